@@ -1,0 +1,1 @@
+"""Times fitline beside its peers. Run `python -m benchmarks [words in a case name]`."""

@@ -1,0 +1,45 @@
+"""Linear models that get every digit right and say what is wrong with the fit.
+
+Names are imported when they are first used, so that the command line does not wait for
+scikit-learn and the estimators do not wait for the file readers.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fitline import errors as errors
+from fitline.errors import FitlineError as FitlineError
+
+if TYPE_CHECKING:
+    from fitline.estimators.least_squares import LinearRegression as LinearRegression
+    from fitline.estimators.polynomial import PolynomialRegression as PolynomialRegression
+    from fitline.model.linear import Model as Model
+    from fitline.model.linear import fit as fit
+    from fitline.model.loading import load as load
+    from fitline.tables.reading import Reading as Reading
+    from fitline.tables.result import Table as Table
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "fit": "model.linear",
+    "Model": "model.linear",
+    "load": "model.loading",
+    "Reading": "tables.reading",
+    "Table": "tables.result",
+    "LinearRegression": "estimators.least_squares",
+    "PolynomialRegression": "estimators.polynomial",
+}
+__all__ = ["FitlineError", "errors"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fitline' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"fitline.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

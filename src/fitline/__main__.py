@@ -1,0 +1,3 @@
+from fitline.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""One file for each finding about a fit. Checks return data; `render` shows it."""

@@ -1,0 +1,134 @@
+"""The commands and their options. Nothing heavy is imported here, so that help is instant."""
+
+import argparse
+from typing import Any
+
+from fitline import __version__
+
+_FILES = "CSV, TSV, Parquet or xlsx files, or globs; text may be gzipped; - is standard input"
+_FORMULAS = """formulas:
+  y ~ a + b          two predictors; text columns are categories
+  y ~ .              every other column
+  y ~ a * b          a, b and their interaction a:b
+  y ~ poly(x)        a polynomial, its degree chosen by BIC; poly(x, 3) fixes it
+  log(y) ~ C(month) + I(a / b) + `unit price`
+
+example:
+  fitline fit penguins.csv "body_mass_g ~ poly(flipper_length_mm) + species + sex"
+"""
+
+
+class _Command(argparse.ArgumentParser):
+    """Lets options stand between the files and the formula."""
+
+    _inside = False
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        if self._inside:
+            return super().parse_known_args(args, namespace)
+        self._inside = True
+        return self.parse_known_intermixed_args(args, namespace)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "fitline", description="Fit linear models to tables, check them, and predict."
+    )
+    parser.add_argument("--version", action="version", version=f"fitline {__version__}")
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", parser_class=_Command
+    )
+
+    def command(name: str, summary: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=summary.capitalize() + ".",
+            epilog=epilog,
+            allow_abbrev=False,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            usage=f"fitline {name} {'FILE... FORMULA' if epilog else 'MODEL FILE...'} [options]",
+        )
+
+    _fit_options(command("fit", "fit a regression and check it", _FORMULAS))
+    _predict_options(command("predict", "predict new rows with a saved model"))
+    for subparser in commands.choices.values():
+        subparser.add_argument(
+            "--json", action="store_true", help="print the results as one JSON object"
+        )
+        _reading_options(subparser)
+    return parser
+
+
+def _model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
+    parser.add_argument("formula", metavar="FORMULA", help='such as "y ~ a + b", in quotes')
+    parser.add_argument("--save", metavar="MODEL", help="save the model to this file")
+
+
+def _fit_options(parser: argparse.ArgumentParser) -> None:
+    _model_options(parser)
+    add = parser.add_argument_group("the model").add_argument
+    add("--weights", metavar="COLUMN", help="precision weights: 1 / the variance of each row")
+    add(
+        "--criterion",
+        choices=("bic", "aic", "cv"),
+        help="how poly(x) chooses its degree (default: bic)",
+    )
+    add(
+        "--max-degree", type=int, metavar="N", help="the highest degree that it tries (default: 20)"
+    )
+    add("--se", metavar="KIND", help="standard errors: classic, HC0 to HC3, newey-west or cluster")
+    add("--cluster", metavar="COLUMN", help="the groups of rows for cluster errors")
+    add("--lag", type=int, metavar="N", help="the longest lag for Newey-West errors")
+    add("--order", metavar="COLUMN", help="the order of the rows in time (default: file order)")
+    add("--errors", choices=("ar1",), help="let each error lean on the one before")
+    add("--loss", choices=("squared", "huber"), help="huber limits the pull of outliers")
+
+
+def _predict_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file written by --save")
+    parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        help="a .csv or .parquet file (default: CSV on standard output)",
+    )
+    parser.add_argument(
+        "--interval",
+        choices=("confidence", "prediction"),
+        help="add bounds for the mean, or for a new observation",
+    )
+    parser.add_argument("--level", type=float, help="the interval's coverage (default: 0.95)")
+
+
+def _lines(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
+
+
+def _reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("files that are ambiguous").add_argument
+    add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, '.' or ','")
+    add("--date-order", choices=("dmy", "mdy"), help="whether the day or the month comes first")
+    add(
+        "--missing",
+        action="append",
+        metavar="TEXT",
+        help="a cell that means missing, in place of the usual; may be repeated",
+    )
+    add(
+        "--skip-lines",
+        type=_lines,
+        action="extend",
+        metavar="N,N",
+        help="lines of units, totals or notes to leave out",
+    )
+    add("--keep-totals", action="store_true", help="take a last row that looks like totals as data")
+    add(
+        "--level-case",
+        choices=("keep", "merge"),
+        help="whether Male and male are two levels or one",
+    )
+    add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")

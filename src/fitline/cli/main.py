@@ -1,0 +1,43 @@
+"""The `fitline` command: parse the arguments, run one command, and report errors plainly."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from fitline.cli.arguments import build_parser
+from fitline.errors import FitlineError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    if argv is None:
+        # The fits share out their own work; idle BLAS threads would only slow the start.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        from fitline.cli import commands
+
+        getattr(commands, arguments.command)(arguments)
+        sys.stdout.flush()
+    except FitlineError as error:
+        from fitline.tables.display import printable
+
+        print("fitline: error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        return 1
+    except MemoryError:
+        print(
+            "fitline: error: there is not enough memory for a model with this many columns.",
+            file=sys.stderr,
+        )
+        return 1
+    except KeyboardInterrupt:
+        print("fitline: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as in `fitline predict ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

@@ -1,0 +1,1 @@
+"""Numerical algorithms: arrays in, arrays out."""

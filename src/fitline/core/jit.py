@@ -1,0 +1,28 @@
+"""How kernels are compiled. Importing Numba is slow, so only kernel modules import this one."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numba
+
+
+def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Any], Any]:
+    """Compile a function to run without the GIL.
+
+    `reorder` lets sums be regrouped into vector instructions. Numba's cache does not notice a
+    change in another file, so a kernel calls only kernels of its own file, and `simd`.
+    """
+
+    def compile_lazily(function: Any) -> Any:
+        compiled = numba.njit(
+            nogil=True,
+            fastmath={"reassoc", "contract", "nsz"} if reorder else False,
+            error_model="numpy",
+            inline="always" if inline else "never",
+        )(function)
+        with suppress(RuntimeError):  # no folder is writable: compile anew in each process
+            compiled.enable_caching()
+        return compiled
+
+    return compile_lazily

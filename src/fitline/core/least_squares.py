@@ -1,0 +1,235 @@
+"""Least squares from the summary, and the climb to higher precision when the answer is in doubt."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.core.arrays import EPSILON, Array
+from fitline.core.cholesky import careful_inverse_root, inverse_root
+from fitline.core.rows import Rows
+from fitline.core.solution import Solution
+from fitline.core.summarise import FAST_ERROR, choose_frame, summarise
+from fitline.core.summary import Frame, Summary
+from fitline.core.twofold import Twofold, two_sum
+
+PROMISED_ERROR = 1e-10
+_SMALL_CELLS = 20_000  # up to here the exact sums cost no more than choosing a pilot
+_MOST_PASSES = 5
+# Largest variance inflation at which a float64 factor keeps 13 digits, and at which it is of use.
+_WELL_CONDITIONED, _HOPELESS = 1e3, 1e11
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A solution with estimates of its relative errors.
+
+    `error` is that of the worst coefficient, against the larger of itself and its standard error.
+    `error_if_repeated` is what another float64 pass would leave, with this solution as its pilot.
+    `effects` are the coordinates of the targets along each kept column, given those before it
+    (the constant's is not meaningful).
+    """
+
+    solution: Solution
+    error: float
+    error_if_repeated: float
+    rss_error: float
+    effects: Callable[[], Array]
+
+    def within(self, tolerance: float, statistics: bool = True) -> bool:
+        return max(self.error, self.rss_error * statistics) <= tolerance
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What to solve for: the targets on `columns` (by default all), in that order.
+
+    `report` maps coefficients of [1, x] to those the user sees, whose errors are the ones that
+    count. Without `statistics`, only the coefficients must be right, and not the RSS.
+    """
+
+    intercept: bool
+    columns: Array | None = None
+    report: Callable[[Array], Array] | None = None
+    statistics: bool = True
+    tolerance: float = PROMISED_ERROR
+
+
+def is_small(rows: int, columns: int) -> bool:
+    return rows * (columns + 2) <= _SMALL_CELLS
+
+
+def solve(summary: Summary, goal: Goal) -> Attempt:
+    """Least squares from whatever precision the summary has."""
+    attempt = try_solve(summary, goal, insist=True)
+    assert attempt is not None
+    return attempt
+
+
+def try_solve(summary: Summary, goal: Goal, *, insist: bool = False) -> Attempt | None:
+    """Like `solve`, but None where float64 sums cannot tell whether a column is aliased."""
+    p, intercept, columns = summary.width, goal.intercept, goal.columns
+    if not intercept and summary.frame.shift.any():
+        summary = summary.seen_from(Frame(np.zeros_like(summary.frame.shift), summary.frame.pilot))
+    sizes = np.concatenate(([0.0], summary.uncentred_norms()))
+    kept = _varying(summary, intercept, np.arange(p) if columns is None else columns, sizes)
+    gram = summary.gram[kept[:, None], kept]
+    quick = inverse_root(gram.hi)
+    inflation = np.inf if quick is None else _inflation(quick, gram.hi)
+    careful = not inflation <= (_WELL_CONDITIONED if summary.exact else _HOPELESS)
+    if quick is not None and not careful:
+        root = Twofold.of(quick)
+    elif summary.exact or insist:
+        root = careful_inverse_root(gram, sizes[kept], summary.noise[kept])
+        independent = np.flatnonzero(root.hi.diagonal())
+        square = independent[:, None], independent
+        kept, gram, root = kept[independent], gram[square], root[square]
+        inflation = _inflation(root.hi, gram.hi)
+    else:
+        return None
+    return _attempt(_piloted_on(summary, kept), goal, kept, gram, root, careful, inflation)
+
+
+def _inflation(root: Array, gram: Array) -> float:
+    """The largest variance inflation factor, which stands in for the condition number."""
+    scaled = root * np.sqrt(gram.diagonal())[:, None]
+    return float(np.einsum("ij,ij->i", scaled, scaled).max(initial=1.0))
+
+
+def _varying(summary: Summary, intercept: bool, columns: Array, sizes: Array) -> Array:
+    """Positions in the summary of the constant and the columns that vary by more than rounding."""
+    index, gram = 1 + columns, summary.gram.hi
+    if not intercept:
+        return index[sizes[index] > 0]
+    squares = gram.diagonal()[index] - gram[0, index] ** 2 / gram[0, 0]
+    # A spread lost to cancellation here is not judged: the careful factorisation will see it.
+    judged = gram.diagonal()[index] <= (16 * EPSILON * sizes[index]) ** 2
+    return np.concatenate(([0], index[~judged | (squares > (2 * EPSILON * sizes[index]) ** 2)]))
+
+
+def _piloted_on(summary: Summary, kept: Array) -> Summary:
+    """Give back to the targets what the pilot took out by way of columns that are not kept."""
+    if not summary.frame.pilot.any():
+        return summary
+    used = np.zeros((1 + summary.width, 1))
+    used[kept] = 1.0
+    return summary.seen_from(Frame(summary.frame.shift, summary.frame.pilot * used[1:]))
+
+
+def _attempt(
+    summary: Summary,
+    goal: Goal,
+    kept: Array,
+    gram: Twofold,
+    root: Twofold,
+    careful: bool,
+    inflation: float,
+) -> Attempt:
+    p, frame = summary.width, summary.frame
+    targets = np.arange(1 + p, len(summary.noise))
+    moment, squares = summary.gram[kept, 1 + p :], summary.gram[targets, targets]
+    # Solve the normal equations, then once more for what the first answer leaves of them.
+    first = (root @ (root.T @ moment)).hi if careful else root.hi @ (root.hi.T @ moment.hi)
+    if summary.exact:
+        both = summary.gram[np.concatenate((kept, targets))[:, None], kept] @ first
+        left = moment - both[: len(kept)]
+        second = (root @ (root.T @ left)).hi if careful else root.hi @ (root.hi.T @ left.hi)
+        explained = both[targets - 1 - p + len(kept), targets - 1 - p]
+        rss = (squares - explained).hi - (second * moment.hi).sum(axis=0)
+        step = two_sum(first, second)
+    else:
+        rss, step = squares.hi - (first * moment.hi).sum(axis=0), Twofold.of(first)
+    rss = np.maximum(rss, 0.0)
+
+    coef = Twofold.of(np.concatenate((frame.shift[None, p:], frame.pilot)))
+    coef[kept] = step + coef.hi[kept]
+    whole_root = Twofold.zeros(1 + p, len(kept))
+    whole_root[kept] = root
+    signal = np.sqrt(gram.hi.diagonal() @ np.square(coef.hi[kept] * (kept > 0)[:, None]))
+    delicate = inflation > 1e8 or bool((rss < 1e-12 * signal**2).any())
+    solution = Solution(frame.shift[:p], coef, whole_root, kept, rss, delicate)
+
+    def effects() -> Array:
+        slopes = coef[kept].scaled((kept > 0)[:, None])  # the constant would only add rounding
+        return (root.T @ (gram @ slopes)).hi if careful else root.hi.T @ (gram.hi @ slopes.hi)
+
+    return Attempt(solution, *_errors(summary, goal, solution, step.hi, signal, inflation), effects)
+
+
+def _errors(
+    summary: Summary, goal: Goal, solution: Solution, step: Array, signal: Array, inflation: float
+) -> tuple[float, float, float]:
+    """First-order estimates of the errors that the summary's noise and blur cause."""
+    p, kept = summary.width, solution.kept
+    root, residual = solution.root.hi[kept], np.sqrt(solution.rss)
+    noise, blur = summary.noise[kept], summary.blur[kept]
+    slopes = solution.coef.hi[kept] * (kept > 0)[:, None]
+    both = np.concatenate((solution.root.hi, solution.coef.hi), axis=1)
+    both[0] -= solution.shift @ both[1:]  # the intercept is reported at x = 0
+    both = (both if goal.report is None else goal.report(both))[kept]
+    both /= np.abs(both[:, : len(kept)]).max(axis=1, keepdims=True, initial=1e-300)  # no overflow
+    reported, coef = both[:, : len(kept)], both[:, len(kept) :]
+    spread = np.sqrt(np.einsum("ij,ij->i", reported, reported))[:, None]
+    reach = np.sqrt(np.square(reported @ (root.T * (noise + 1e-300))).sum(axis=1))[:, None]
+
+    from_sums = np.sqrt(noise**2 @ step**2 + summary.noise[1 + p :] ** 2)
+    from_values = np.sqrt(blur**2 @ slopes**2 + summary.blur[1 + p :] ** 2)
+    from_columns = (blur / (noise + 1e-300)).max(initial=0.0) * residual
+    # Below the floor, an error is far beneath the rounding of the targets themselves.
+    floor = (
+        1e-12 * (signal + np.abs(solution.coef.hi[0]) * summary.weight**0.5) * summary.exact
+        + 1e-140
+    )
+    sigma = residual / np.sqrt(max(summary.count - len(kept), 1))
+    se = spread * np.maximum(sigma, floor)
+    # A coefficient too far below its standard error for chance has come out of cancellation in
+    # designed data. It is held to its own size, so that its digits can be trusted too.
+    cancelled = (np.abs(coef) < 0.02 / max(len(kept), 1) * se) & (not summary.exact)
+    size = np.maximum(np.abs(coef), np.where(cancelled, 1e-8 * se, se))
+
+    def worst(sums: Array) -> float:
+        return float(
+            ((reach * (sums + from_columns) + spread * from_values) / size).max(initial=0.0)
+        )
+
+    of_rss = float(
+        ((from_sums**2 + 2 * from_values * residual) / np.maximum(residual, floor) ** 2).max()
+    )
+    if summary.exact:
+        return worst(from_sums), 0.0, of_rss
+    repeated = max(worst(residual * FAST_ERROR**0.5), FAST_ERROR * inflation)
+    return max(worst(from_sums), FAST_ERROR * inflation), repeated, of_rss
+
+
+def climb(
+    summary: Summary, again: Callable[[Frame, bool], Summary], goal: Goal
+) -> tuple[Summary, Attempt]:
+    """Solve, and while the answer is in doubt summarise the rows `again(frame, exact)`.
+
+    Each new pass takes the last answer as its pilot, which makes it a step of iterative
+    refinement.
+    """
+    for passes in range(1, _MOST_PASSES):
+        attempt = try_solve(summary, goal)
+        # Exact sums are held to the last digit, since one more pass is all that it can cost.
+        tolerance = goal.tolerance * (1e-5 if summary.exact else 1.0)
+        if attempt is not None and attempt.within(tolerance, goal.statistics):
+            return summary, attempt
+        if attempt is None:
+            summary = again(Frame(summary.frame.shift, np.zeros_like(summary.frame.pilot)), True)
+        else:
+            hopeful = passes == 1 and attempt.error_if_repeated < tolerance / 2
+            exact = summary.exact or not hopeful or (goal.statistics and attempt.solution.delicate)
+            summary = again(attempt.solution.frame(), exact)
+    return summary, solve(summary, goal)
+
+
+def fit_rows(rows: Rows, goal: Goal) -> tuple[Summary, Attempt]:
+    """Least squares on rows that are all in memory."""
+
+    def again(frame: Frame, exact: bool) -> Summary:
+        return summarise(rows, frame, exact=exact)
+
+    exact = is_small(len(rows), rows.width)
+    first = again(choose_frame(rows, goal.intercept, goal.columns, exact=exact), exact)
+    return climb(first, again, goal)

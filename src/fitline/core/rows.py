@@ -1,0 +1,126 @@
+"""A block of numeric rows: what every linear fit consumes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.twofold import Twofold, rounded
+
+Piece = Array | Twofold
+
+
+@dataclass
+class Rows:
+    """Predictors, targets and weights, as views of the caller's arrays.
+
+    The columns are those of the `dense` pieces (each rows x some), then those of `sparse` (CSR).
+    `computed` marks the columns, such as products, that were rounded on the way here.
+    """
+
+    dense: Sequence[Piece]
+    targets: Array
+    weights: Array | None = None
+    sparse: Sparse | None = None
+    computed: Array | None = None
+
+    @staticmethod
+    def of(matrix: Array | Sparse, targets: Array, weights: Array | None = None) -> Rows:
+        targets = targets[:, None] if targets.ndim == 1 else targets
+        if isinstance(matrix, np.ndarray):
+            return Rows([matrix], targets, weights)
+        return Rows([], targets, weights, matrix.tocsr())
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def dense_width(self) -> int:
+        return sum(piece.shape[1] for piece in self.dense)
+
+    @property
+    def width(self) -> int:
+        return self.dense_width + (0 if self.sparse is None else self.sparse.shape[1])
+
+    def __getitem__(self, index: slice | Array) -> Rows:
+        if isinstance(index, slice) and index == slice(0, len(self)):
+            return self
+        return Rows(
+            [piece[index] for piece in self.dense],
+            self.targets[index],
+            None if self.weights is None else self.weights[index],
+            None if self.sparse is None else self.sparse[index],
+            self.computed,
+        )
+
+    def with_targets(self, targets: Array, weights: Array | None) -> Rows:
+        return replace(
+            self, targets=targets[:, None] if targets.ndim == 1 else targets, weights=weights
+        )
+
+    def shifted(self, shift: Array, spare: int = 0) -> Array:
+        """[1, dense - shift] with one data row to a column, above `spare` unset rows."""
+        block = np.empty((1 + self.dense_width + spare, len(self)))
+        block[0] = 1.0
+        start = 0
+        for piece in self.dense:
+            stop = start + piece.shape[1]
+            np.subtract(rounded(piece).T, shift[start:stop, None], out=block[1 + start : 1 + stop])
+            start = stop
+        return block
+
+    def shifted_exactly(self, shift: Array) -> Twofold:
+        """[1, dense - shift, targets - shift], laid out like `shifted`, with no rounding."""
+        block = Twofold.zeros(1 + self.dense_width + self.targets.shape[1], len(self))
+        start = 1
+        for piece in (*self.dense, self.targets):
+            block[start : start + piece.shape[1]] = piece.T
+            start += piece.shape[1]
+        return (
+            block
+            + np.concatenate(([1.0], -shift[: self.dense_width], -shift[self.width :]))[:, None]
+        )
+
+    def matrix(self) -> Array:
+        """All the predictors as one dense array."""
+        pieces = [rounded(piece) for piece in self.dense]
+        pieces += [] if self.sparse is None else [self.sparse.toarray()]
+        return np.hstack([np.empty((len(self), 0)), *pieces])
+
+    def times(self, shift: Array, right: Array) -> Array:
+        """[1, columns - shift] @ right."""
+        split = 1 + self.dense_width
+        product = self.shifted(shift).T @ right[:split]
+        if self.sparse is not None:
+            product += self.sparse @ right[split:]
+        return product
+
+    def times_exactly(self, shift: Array, right: Twofold) -> Twofold:
+        """`times` in twofold precision."""
+        split = 1 + self.dense_width
+        padded = np.concatenate((shift[: self.width], np.zeros(self.targets.shape[1])))
+        product = self.shifted_exactly(padded)[:split].T @ right[:split]
+        if self.sparse is not None:
+            product = product + _sparse_times(self.sparse, right[split:])
+        return product
+
+    def transpose_times(self, shift: Array, right: Array) -> Array:
+        """[1, columns - shift]' @ right."""
+        product = self.shifted(shift) @ right
+        return product if self.sparse is None else np.concatenate((product, self.sparse.T @ right))
+
+
+def _sparse_times(matrix: Sparse, right: Twofold) -> Twofold:
+    """Add up the first entry of every row, then the second, and so on."""
+    product = Twofold.zeros(matrix.shape[0], right.shape[1])
+    lengths = np.diff(matrix.indptr)
+    for place in range(lengths.max(initial=0)):
+        rows = np.flatnonzero(lengths > place)
+        entries = matrix.indptr[rows] + place
+        values = matrix.data[entries, None].astype(np.float64)
+        product[rows] = product[rows] + right[matrix.indices[entries]] * values
+    return product

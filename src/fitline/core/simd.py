@@ -1,0 +1,99 @@
+"""Vector registers for Numba kernels, whose compiler will not keep a tile of sums in them unasked.
+
+`load` and `store` take a flat position in a C-contiguous array, and check no bounds.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+REGISTER_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
+DOUBLES = REGISTER_BYTES // 8
+SINGLES = REGISTER_BYTES // 4
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    """One register full of floats."""
+
+    def __init__(self, element: Any) -> None:
+        self.element, self.lanes = element, REGISTER_BYTES * 8 // element.bitwidth
+        super().__init__(f"Vector({element})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, position: Any) -> Any:
+    return builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
+
+
+def _repeated(builder: Any, value: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    first = builder.insert_element(empty, value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), lanes)(None))
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    """The register's worth of values that starts at a position."""
+    vector = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        pointer = context.get_value_type(vector).as_pointer()
+        return builder.load(
+            builder.bitcast(_address(context, builder, array, *args), pointer), align=1
+        )
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
+def spread(_: Any, array: Any, position: Any) -> Any:
+    """The value at a position, in every lane."""
+    vector = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        value = builder.load(_address(context, builder, array, *args))
+        return _repeated(builder, value, vector.lanes)
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
+def zeros(_: Any, array: Any) -> Any:
+    """Zeros of the array's element type."""
+    vector = Vector(array.dtype)
+    return vector(array), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = _address(context, builder, array, *args[:2])
+        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def add(_: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda _, builder, __, args: builder.fadd(*args)
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        name = f"llvm.fmuladd.v{a.lanes}f{a.element.bitwidth}"
+        signature = ir.FunctionType(args[0].type, [args[0].type] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+    return a(a, b, c), emit

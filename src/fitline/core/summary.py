@@ -1,0 +1,140 @@
+"""The mergeable summary of weighted rows, from which every linear fit is solved.
+
+It holds the sums of products of the columns [1, x, y], not as they are but seen from a *frame*:
+
+    z = [1,  x - shift,  (y - shift) - (x - shift) @ pilot]
+
+The shift removes offsets, and the pilot, a rough guess at the coefficients, removes most of the
+signal. What is summed is then small, and so is its rounding error. Any frame gives the same fit.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.twofold import Twofold, two_sum
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`shift` for the predictors and then the targets; `pilot`, predictors x targets."""
+
+    shift: Array
+    pilot: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.pilot)
+
+    def same_as(self, other: Frame) -> bool:
+        return self is other or (
+            np.array_equal(self.shift, other.shift) and np.array_equal(self.pilot, other.pilot)
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Z'WZ for the framed rows Z, with an account of its rounding errors.
+
+    Entry (i, j) of `gram` is off by about `noise[i] * noise[j]`. Apart from that, the values of
+    column i were rounded before they were summed, by a vector of length about `blur[i]`.
+    `count` and `log_weight` are over the rows of positive weight; a faded row counts for less than 1.
+    """
+
+    frame: Frame
+    gram: Twofold
+    noise: Array
+    blur: Array
+    count: float
+    log_weight: float
+    exact: bool
+
+    @property
+    def width(self) -> int:
+        return self.frame.width
+
+    @property
+    def weight(self) -> float:
+        return float(self.gram.hi[0, 0])
+
+    def __add__(self, other: Summary) -> Summary:
+        if not self.count or not other.count:
+            return self if self.count else other
+        if other.weight > 4 * self.weight:  # the frame of the larger part suits the whole better
+            return other + self
+        other = other.seen_from(self.frame)
+        return Summary(
+            self.frame,
+            self.gram + other.gram,
+            np.hypot(self.noise, other.noise),
+            np.hypot(self.blur, other.blur),
+            self.count + other.count,
+            self.log_weight + other.log_weight,
+            self.exact and other.exact,
+        )
+
+    def faded(self, factor: float) -> Summary:
+        """The summary with every row counting `factor` times as much."""
+        root = np.sqrt(factor)
+        return replace(
+            self,
+            gram=self.gram * factor,
+            noise=self.noise * root,
+            blur=self.blur * root,
+            count=self.count * factor,
+            log_weight=self.log_weight * factor,
+        )
+
+    def seen_from(self, frame: Frame) -> Summary:
+        """The same rows in another frame."""
+        if self.frame.same_as(frame):
+            return self
+        p, gram, noise = self.width, self.gram.copy(), self.noise.copy()
+        step = two_sum(self.frame.shift, -frame.shift)
+        step[p:] = step[p:] - (step[None, :p] @ frame.pilot)[0]
+        turn = two_sum(self.frame.pilot, -frame.pilot)
+        moved = np.flatnonzero(step.hi)
+        # New targets = old + predictors @ turn; then each column gains a multiple of the constant.
+        for side in (gram, gram.T):
+            if turn.hi.any():
+                side[1 + p :] = side[1 + p :] + turn.T @ side[1 : 1 + p]
+            side[1 + moved] = side[1 + moved] + step[moved, None] * side[None, 0]
+        noise[1 + p :] += noise[1 : 1 + p] @ np.abs(turn.hi)
+        noise[1:] += noise[0] * np.abs(step.hi)
+        return replace(self, frame=frame, gram=gram, noise=noise)
+
+    def rearranged(self, origins: Array) -> Summary:
+        """New predictor j is old predictor `origins[j]`, or all zero where that is -1.
+
+        Every old predictor must appear.
+        """
+        p, known = self.width, origins >= 0
+        index = np.concatenate(([0], 1 + origins, np.arange(1 + p, len(self.noise))))
+        keep = np.concatenate(([True], known, np.ones(len(self.noise) - 1 - p, bool)))
+        padded_pilot = np.vstack((self.frame.pilot, np.zeros(self.frame.pilot.shape[1])))
+        frame = Frame((np.r_[0.0, self.frame.shift][index] * keep)[1:], padded_pilot[origins])
+        return replace(
+            self,
+            frame=frame,
+            gram=self.gram[np.ix_(index, index)].scaled(np.outer(keep, keep)),
+            noise=self.noise[index] * keep,
+            blur=self.blur[index] * keep,
+        )
+
+    def moments(self, centred: bool) -> tuple[Array, Array]:
+        """The means of [x, y], and their sums of products about the means, or about zero."""
+        shift = self.frame.shift if centred else np.zeros_like(self.frame.shift)
+        gram = self.seen_from(Frame(shift, np.zeros_like(self.frame.pilot))).gram
+        if not centred:
+            return shift, gram.hi[1:, 1:]
+        offset = gram[0, 1:] / gram[0, 0]
+        return (offset + shift).hi, (gram[1:, 1:] - offset[:, None] * gram[None, 0, 1:]).hi
+
+    def uncentred_norms(self) -> Array:
+        """The length of each predictor as it was given."""
+        p, gram, shift = self.width, self.gram.hi, self.frame.shift[: self.width]
+        squares = gram.diagonal()[1 : 1 + p] + shift * (2 * gram[0, 1 : 1 + p] + shift * gram[0, 0])
+        return np.sqrt(np.abs(squares))

@@ -1,0 +1,1 @@
+"""The scikit-learn door. Nothing else in fitline imports scikit-learn."""

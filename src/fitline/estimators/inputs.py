@@ -1,0 +1,170 @@
+"""Input checks for the estimators. Plain arrays take a short way round scikit-learn's."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    column_or_1d,
+    validate_data,
+)
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.summarise import OutOfRange
+from fitline.errors import DataError, listed, quoted
+
+_FLOATS = (np.float64, np.float32)
+
+
+def _is_plain(array: Any, dimensions: tuple[int, ...]) -> bool:
+    return (
+        type(array) is np.ndarray
+        and array.dtype in _FLOATS
+        and array.ndim in dimensions
+        and array.size > 0
+    )
+
+
+def features(estimator: Any, X: Any, *, reset: bool, allow_sparse: bool = True) -> Array | Sparse:
+    """X as a float array or a float64 CSR array. Whether it is finite is checked separately."""
+    if not reset and "n_features_in_" not in vars(estimator):
+        raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
+    if _is_plain(X, (2,)) and "feature_names_in_" not in vars(estimator):
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == estimator.n_features_in_:
+            return X
+    _require_same_order(estimator, X, reset)
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        dtype=list(_FLOATS),
+        ensure_all_finite=False,
+        accept_sparse=["csr", "csc"] if allow_sparse else False,
+    )
+    if not sparse.issparse(X):
+        return X
+    X = (sparse.csc_array if X.format == "csc" else sparse.csr_array)(X, dtype=np.float64)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _require_same_order(estimator: Any, X: Any, reset: bool) -> None:
+    fitted, given = (
+        list(getattr(estimator, "feature_names_in_", ())),
+        list(getattr(X, "columns", ())),
+    )
+    if not reset and fitted != given and sorted(fitted) == sorted(map(str, given)):
+        raise DataError(
+            "The feature names should match those that were passed during fit.\nFeature names must "
+            f"be in the same order as they were in fit.\nExpected {listed(fitted)}, got {listed(given)}."
+        )
+
+
+def require_y(estimator: Any, y: Any) -> None:
+    if y is None:
+        raise DataError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+
+
+def targets(estimator: Any, y: Any, rows: int, *, several: bool = True) -> Array:
+    require_y(estimator, y)
+    if not _is_plain(y, (1, 2) if several else (1,)):
+        y = check_array(
+            y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False, input_name="y"
+        )
+        y = y if several else column_or_1d(y, warn=True)
+    if len(y) != rows:
+        check_consistent_length(np.empty(rows), y)
+    return y.astype(np.float64, copy=False)
+
+
+def weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    values = np.asarray(sample_weight, dtype=np.float64)
+    values = np.full(rows, values) if values.ndim == 0 else values
+    if values.shape != (rows,):
+        raise DataError(f"sample_weight has shape {values.shape}, but there are {rows:,} rows.")
+    if not (values.min() >= 0 and values.max() < np.inf):
+        row = int(np.flatnonzero(~(values >= 0) | np.isinf(values))[0])
+        raise DataError(
+            f"sample_weight is {values[row]} in row {row}. Weights must be finite and not negative."
+        )
+    if not values.any():
+        raise DataError("Every sample_weight is zero: at least one weight must be above zero.")
+    return values
+
+
+def column_name(estimator: Any, column: int) -> str:
+    names = getattr(estimator, "feature_names_in_", None)
+    return f"column {column if names is None else quoted(names[column])}"
+
+
+def require_finite(estimator: Any, X: Array | Sparse, y: Array | None = None) -> None:
+    for name, values in (("X", X), ("y", y)):
+        if values is None or np.isfinite(
+            _total(values.data if sparse.issparse(values) else values)
+        ):
+            continue
+        if sparse.issparse(values):
+            entries = sparse.coo_array(values)
+            places = np.column_stack(entries.coords)[~np.isfinite(entries.data)]
+        else:
+            places = np.argwhere(~np.isfinite(values))
+        for place in places[:1]:
+            where = f"{column_name(estimator, place[1])}, " if name == "X" else ""
+            problem = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
+            raise DataError(
+                f"{name} has {problem} in {where}row {place[0]}. Drop or fill such rows first; "
+                "fitline.fit drops rows with missing values by itself."
+            )
+
+
+def _total(values: Array) -> float:
+    """Finite if the values are, or nearly always: a large sum may overflow."""
+    if values.size < 1000:
+        return 0.0 if np.isfinite(values).all() else np.nan
+    with np.errstate(all="ignore"):
+        flat = values.ravel(order="K") if values.flags.forc else None
+        return float(values.sum() if flat is None else flat @ flat)
+
+
+@contextmanager
+def naming_bad_values(estimator: Any, X: Array | Sparse, y: Array) -> Iterator[None]:
+    """Sums of products show up a NaN for free, so the search for it waits until they do."""
+    try:
+        yield
+    except OutOfRange as error:
+        require_finite(estimator, X, y)
+        raise error.about(
+            column_name(estimator, error.column) if error.column < X.shape[1] else "y"
+        ) from None
+
+
+@contextmanager
+def all_or_nothing(estimator: Any) -> Iterator[None]:
+    """Put the estimator back as it was if the block fails or is interrupted.
+
+    The block must replace attributes, and not change arrays in place.
+    """
+    before = vars(estimator).copy()
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    warnings.warn(message, category, stacklevel=4)

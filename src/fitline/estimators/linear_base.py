@@ -1,0 +1,65 @@
+"""What the linear regressors share: prediction from `coef_` and `intercept_`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from fitline.core.arrays import Array, Sparse, slices
+from fitline.core.threads import map_spans
+from fitline.estimators import inputs
+
+
+def linear_values(estimator: Any, X: Any) -> Array:
+    """X @ coef_.T + intercept_, in float64."""
+    X = inputs.features(estimator, X, reset=False)
+    coef = estimator.coef_.T
+    with np.errstate(all="ignore"):
+        values = _product(X, coef) + estimator.intercept_
+    # A NaN in X reaches the result, unless BLAS skips it for a coefficient of zero.
+    if not coef.all() or not np.isfinite(values).all():
+        inputs.require_finite(estimator, X)
+    return values
+
+
+def _product(X: Array | Sparse, coef: Array) -> Array:
+    if X.dtype == np.float64:
+        return X @ coef
+    result = np.empty((len(X), *coef.shape[1:]))
+
+    def fill(span: slice) -> None:
+        for piece in slices(span.stop - span.start, 60_000 // X.shape[1]):
+            np.matmul(X[span][piece].astype(np.float64), coef, out=result[span][piece])
+
+    map_spans(fill, len(X), 200_000 // X.shape[1])
+    return result
+
+
+class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    _several_targets = True
+
+    def predict(self, X: Any) -> Array:
+        """The fitted values, of shape (rows,) or (rows, targets)."""
+        return linear_values(self, X)
+
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
+    ) -> tuple[Array | Sparse, Array, Array | None]:
+        X = inputs.features(self, X, reset=reset)
+        rows = X.shape[0]
+        return (
+            X,
+            inputs.targets(self, y, rows, several=self._several_targets),
+            inputs.weights(sample_weight, rows),
+        )
+
+    def _set_coefficients(self, coef: Array, intercept: Array, flat: bool) -> None:
+        """`coef` is columns x targets. `flat` says that y was one-dimensional."""
+        self.coef_ = np.ascontiguousarray(coef[:, 0] if flat else coef.T)
+        self.intercept_ = intercept[0] if flat else intercept
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._several_targets
+        return tags

@@ -1,0 +1,1 @@
+"""The formula language, and the design that turns blocks of a table into numeric rows."""

@@ -1,0 +1,56 @@
+"""Put the levels of a category in order, and refuse columns that make poor categories."""
+
+from collections.abc import Mapping, Sequence
+
+from fitline.errors import DataError, listed, quoted, suggestion
+from fitline.formula.expressions import Name, text_of
+from fitline.tables.reading import how_to_set
+
+
+def sorted_levels(levels: Sequence[str], declared: Sequence[str] | None = None) -> list[str]:
+    """In the declared order if there is one; else by value if all are numbers; else as text."""
+    try:
+        ordered = sorted(sorted(levels), key=float)
+    except ValueError:
+        ordered = sorted(levels)
+    places = {level: place for place, level in enumerate(declared or ())}
+    return sorted(ordered, key=lambda level: places.get(level, len(places)))
+
+
+def base_level(levels: Sequence[str], asked: str | None, column: str) -> str:
+    if asked is None:
+        return levels[0]
+    if asked not in levels and asked.upper() in ("TRUE", "FALSE"):
+        asked = asked.upper()
+    if asked not in levels:
+        raise DataError(
+            f"The base level {quoted(asked)} is not among the usable rows of {quoted(column)}."
+            f"{suggestion(asked, levels)} The levels are {listed(levels)}."
+        )
+    return asked
+
+
+def refuse_identifier(column: str, counts: Mapping[str, int]) -> None:
+    rows = sum(counts.values())
+    if rows >= 5 and len(counts) > 0.8 * rows:
+        raise DataError(
+            f"Column {quoted(column)} looks like an ID: it has {len(counts):,} different values in "
+            f"{rows:,} rows, such as {listed(list(counts)[:3])}. As a category it would fit each row "
+            f"by itself. Leave it out; after a dot, write '. - {text_of(Name(column))}'."
+        )
+
+
+def case_twins(levels: Sequence[str]) -> tuple[str, str] | None:
+    seen: dict[str, str] = {}
+    for level in levels:
+        if seen.setdefault(level.lower(), level) != level:
+            return seen[level.lower()], level
+    return None
+
+
+def case_error(column: str, twins: tuple[str, str], place: str) -> DataError:
+    return DataError(
+        f"Column {quoted(column)} has levels that differ only in letter case: {quoted(twins[0])} and, "
+        f"at {place}, {quoted(twins[1])}. If they are the same, use {how_to_set('level_case', 'merge')}; "
+        "if not, --level-case keep."
+    )

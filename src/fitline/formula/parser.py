@@ -1,0 +1,320 @@
+"""A recursive-descent parser for formulas. Nothing in a formula is ever run as Python."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, NoReturn, TypeVar
+
+from fitline.core.polynomial import MAX_DEGREE
+from fitline.errors import FormulaError, quoted, suggestion
+from fitline.formula.expressions import (
+    FUNCTIONS,
+    IDENTIFIER,
+    Call,
+    Chain,
+    Expression,
+    Name,
+    Number,
+    Power,
+    names_in,
+)
+from fitline.formula.syntax import (
+    AsCategory,
+    Combination,
+    Constant,
+    Crossing,
+    Dot,
+    Formula,
+    Node,
+    Poly,
+    Variable,
+)
+from fitline.tables.display import printable
+from fitline.tables.numbers import number_label
+
+MAX_LENGTH = 1_000_000
+MAX_NESTING = 50
+
+_TOKEN = re.compile(
+    rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?) | (?P<name>{IDENTIFIER})
+    | `(?P<column>(?:[^`]|``)+)` | "(?P<string>(?:[^"]|"")*)" | '(?P<single>[^']*)'
+    | (?P<sign>\*\*|\S) | (?P<end>\Z))""",
+    re.VERBOSE,
+)
+_TRUTHS = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
+_HINTS = {
+    "/": "To divide, write I(a / b).",
+    "|": "For one model per group, use the option by.",
+    "`": "A name in backticks must be closed, and cannot be empty.",
+    "~": "A formula has one ~.",
+}
+Part = TypeVar("Part")
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+
+def parse(text: str) -> Formula:
+    if not isinstance(text, str):
+        raise FormulaError(
+            f"The formula must be text such as 'y ~ x', not {type(text).__name__}. It comes before the data."
+        )
+    if len(text) > MAX_LENGTH:
+        raise FormulaError(
+            f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}."
+        )
+    if "~" not in text:
+        raise FormulaError(
+            f"{quoted(text)} is not a formula: it has no ~. Write it like 'y ~ a + b'."
+        )
+    return _Parser(text).formula()
+
+
+def _tokens(text: str) -> Iterator[Token]:
+    for match in _TOKEN.finditer(text):
+        kind = str(match.lastgroup)
+        value = match[kind].replace("``", "`") if kind == "column" else match[kind]
+        value = value.replace('""', '"') if kind == "string" else value
+        value = "^" if (kind, value) == ("sign", "**") else value
+        yield Token(
+            "string" if kind == "single" else kind, value, match.end() - len(match[0].lstrip())
+        )
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text, self.names, self.depth = text, dict[str, None](), 0
+        self._stream = _tokens(text)
+        self.token = self._read()
+        self.following = self._read()
+
+    def _read(self) -> Token:
+        return next(self._stream, Token("end", "", len(self.text)))
+
+    def take(self) -> Token:
+        token, self.token, self.following = self.token, self.following, self._read()
+        return token
+
+    def at(self, signs: str) -> bool:
+        return self.token.kind == "sign" and self.token.text in signs
+
+    def accept(self, signs: str) -> str:
+        return self.take().text if self.at(signs) else ""
+
+    def fail(self, problem: str, token: Token | None = None) -> NoReturn:
+        start = (token or self.token).start
+        before = ("..." if start > 50 else "") + printable(self.text[max(0, start - 50) : start])
+        after = printable(self.text[start : start + 30])
+        raise FormulaError(f"{problem}\n  {before}{after}\n  {' ' * len(before)}^")
+
+    def unexpected(self, wanted: str) -> NoReturn:
+        found = "the end of the formula" if self.token.kind == "end" else quoted(self.token.text)
+        hint = _HINTS.get(
+            self.token.text, "Put a name with spaces or signs in backticks: `unit price`."
+        )
+        self.fail(
+            f"Expected {wanted}, but found {found}. {'' if self.token.kind == 'end' else hint}".strip()
+        )
+
+    def expect(self, sign: str) -> None:
+        if not self.accept(sign):
+            self.unexpected(repr(sign))
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            self.fail(f"The formula is nested more than {MAX_NESTING} deep.")
+        yield
+        self.depth -= 1
+
+    def steps(self, signs: str, operand: Callable[[], Part]) -> tuple[tuple[str, Part], ...]:
+        steps = []
+        while sign := self.accept(signs):
+            steps.append((sign, operand()))
+        return tuple(steps)
+
+    def formula(self) -> Formula:
+        if self.at("~"):
+            self.fail("Name the column to predict on the left of the ~.")
+        first = self.token
+        response = self.product()
+        if self.at("+-"):
+            self.fail("A model has one response. For a sum or a difference, write I(a + b).")
+        self.expect("~")
+        self.require_column(response, first)
+        right = self.terms()
+        if self.token.kind != "end":
+            self.unexpected("an operator such as +")
+        return Formula(self.text, response, right, tuple(self.names))
+
+    def require_column(self, expression: Expression, token: Token) -> Expression:
+        if not any(True for _ in names_in(expression)):
+            self.fail("This names no column.", token)
+        return expression
+
+    # The right of the tilde, from the loosest operator to the tightest.
+
+    def terms(self) -> Node:
+        first = Constant(True) if self.at("+-") else self.crossed()
+        steps = self.steps("+-", self.crossed)
+        return Combination(first, steps) if steps else first
+
+    def crossed(self) -> Node:
+        first, steps = self.interaction(), self.steps("*", self.interaction)
+        return Combination(first, steps) if steps else first
+
+    def interaction(self) -> Node:
+        first, steps = self.powered(), self.steps(":", self.powered)
+        return Combination(first, steps) if steps else first
+
+    def powered(self) -> Node:
+        node = self.factor()
+        if not self.accept("^"):
+            return node
+        order = self.whole_number("A power here")
+        if isinstance(node, Variable):
+            return (
+                node if order == 1 else Variable(Call("I", Power(node.expression, Number(order))))
+            )
+        if isinstance(node, Poly | AsCategory | Constant):
+            self.fail("Only a number column or a sum of terms can be raised to a power.")
+        return Crossing(node, order)
+
+    def whole_number(self, what: str) -> int:
+        token = self.take()
+        if token.kind != "number" or float(token.text) not in range(1, MAX_DEGREE + 1):
+            self.fail(
+                f"{what} must be a whole number from 1 to {MAX_DEGREE}. Other powers go inside I(...).",
+                token,
+            )
+        return int(float(token.text))
+
+    def factor(self) -> Node:
+        token = self.token
+        if self.accept("("):
+            with self.nested():
+                inner = self.terms()
+            self.expect(")")
+            return inner
+        if self.accept("."):
+            return Dot()
+        if token.kind == "number":
+            if self.take().text not in ("0", "1") or self.token.kind == "name":
+                self.fail(
+                    "Only 0 and 1 can stand as terms. Arithmetic goes inside I(...), and a name that starts with a digit in backticks.",
+                    token,
+                )
+            return Constant(token.text == "1")
+        if self.calls("C", "factor"):
+            return self.category()
+        if self.calls("poly"):
+            return self.poly()
+        return Variable(self.require_column(self.atom(), token))
+
+    def calls(self, *functions: str) -> bool:
+        return (
+            self.token.kind == "name"
+            and self.token.text in functions
+            and self.following[:2] == ("sign", "(")
+        )
+
+    def keyword(self, *keywords: str) -> str:
+        if self.token.kind != "name" or self.following[:2] != ("sign", "="):
+            return ""
+        if self.token.text not in keywords:
+            self.fail(f"The options here are: {', '.join(keywords)}.")
+        return (self.take().text, self.take())[0]
+
+    def category(self) -> AsCategory:
+        function, _, start = self.take().text, self.take(), self.token
+        column, base = self.atom(), None
+        if not isinstance(column, Name):
+            self.fail(f"{function}() takes the name of a column.", start)
+        if self.accept(","):
+            if not self.keyword("base"):
+                self.unexpected("base=")
+            sign = self.accept("-")
+            if self.token.kind not in ("string", "number", "name"):
+                self.unexpected("a level")
+            level = self.take()
+            base = sign + (
+                number_label(self.number(level)) if level.kind == "number" else level.text
+            )
+        self.expect(")")
+        return AsCategory(function, column.name, base)
+
+    def poly(self) -> Poly:
+        start, _ = self.take(), self.take()
+        arguments: list[Expression] = []
+        degree, raw = None, False
+        while True:
+            keyword, token = self.keyword("degree", "raw"), self.token
+            bare_number = token.kind == "number" and self.following.text in (",", ")")
+            if keyword == "raw":
+                if token.text not in _TRUTHS:
+                    self.unexpected("True or False")
+                raw = _TRUTHS[self.take().text]
+            elif keyword or (bare_number and arguments):
+                if degree is not None:
+                    self.fail("The degree is given twice.")
+                degree = self.whole_number("The degree")
+            else:
+                with self.nested():
+                    arguments.append(self.require_column(self.sum(), token))
+            if not self.accept(","):
+                break
+        self.expect(")")
+        if not arguments or len(set(arguments)) < len(arguments):
+            self.fail("poly() needs one or more different columns.", start)
+        return Poly(tuple(arguments), degree, raw)
+
+    # Arithmetic.
+
+    def sum(self) -> Expression:
+        first, steps = self.product(), self.steps("+-", self.product)
+        return Chain(first, steps) if steps else first
+
+    def product(self) -> Expression:
+        first, steps = self.signed(), self.steps("*/", self.signed)
+        return Chain(first, steps) if steps else first
+
+    def signed(self) -> Expression:
+        if sign := self.accept("+-"):
+            with self.nested():
+                return Call("-", self.signed()) if sign == "-" else self.signed()
+        base = self.atom()
+        if not self.accept("^"):
+            return base
+        with self.nested():
+            return Power(base, self.signed())
+
+    def number(self, token: Token) -> float:
+        if float(token.text) == float("inf"):
+            self.fail("This number is too large.", token)
+        return float(token.text)
+
+    def atom(self) -> Expression:
+        token = self.token
+        if token.kind == "number":
+            return Number(self.number(self.take()))
+        called = self.calls(token.text)
+        if called and token.text != "I" and token.text not in FUNCTIONS:
+            hint = suggestion(token.text.removeprefix("np."), [*FUNCTIONS, "poly", "factor"])
+            self.fail(
+                f"{quoted(token.text)} is not a function that can be used here.{hint} The functions are I, {', '.join(FUNCTIONS)}."
+            )
+        if called or self.at("("):
+            function = self.take().text if called else ""
+            self.expect("(")
+            with self.nested():
+                inner = self.sum()
+            self.expect(")")
+            return Call(function, inner) if function else inner
+        if token.kind not in ("name", "column"):
+            self.unexpected("a column")
+        self.names[token.text] = None
+        return Name(self.take().text)

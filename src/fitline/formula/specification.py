@@ -1,0 +1,222 @@
+"""A formula bound to the columns of a table: which are read, as what, and which rows count."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitline.errors import DataError, FormulaError, quoted
+from fitline.formula.expressions import Expression, Name, as_power, evaluate, names_in, text_of
+from fitline.formula.parser import parse
+from fitline.formula.syntax import AsCategory, Factor, Formula, Poly, Variable
+from fitline.formula.terms import expand
+from fitline.tables.block import NUMERIC_KINDS, Block, Field, Kind, Labels, is_missing
+from fitline.tables.source import Source
+
+
+@dataclass(frozen=True)
+class Category:
+    text: str
+    column: Field
+    base: str | None = None
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """A number, a power of one, or a poly(): in every case a polynomial in its `arguments`.
+
+    `degree` is None where it is to be chosen. A plain power has only that one column.
+    """
+
+    text: str
+    arguments: tuple[Expression, ...]
+    degree: int | None
+    is_poly: bool = False
+    orthonormal: bool = False
+
+    @cached_property
+    def argument_texts(self) -> tuple[str, ...]:
+        return tuple(map(text_of, self.arguments))
+
+
+Term = tuple[Category | Numeric, ...]
+
+
+def term_text(term: Term) -> str:
+    return ":".join(factor.text for factor in term)
+
+
+@dataclass(frozen=True)
+class Specification:
+    """`dot` is what "." stands for. `roles` names the columns of weights, cluster, order and by.
+
+    With `labelled`, the response is a class and not a number.
+    """
+
+    formula: str
+    dot: Sequence[str]
+    kinds: Mapping[str, Kind]
+    roles: Mapping[str, str] = field(default_factory=dict)
+    labelled: bool = False
+
+    @staticmethod
+    def bind(
+        formula: Formula, source: Source, roles: Mapping[str, str], *, labelled: bool = False
+    ) -> Specification:
+        spelled = {source.resolve(name): name for name in (*roles.values(), *formula.names)}
+        spoken_for = {
+            *names_in(formula.response),
+            *(n for role, n in roles.items() if role != "order"),
+        }
+        taken = {source.resolve(name) for name in spoken_for}
+        dot = [spelled.get(name, name) for name in source.names if name and name not in taken]
+        used = {*names_in(formula.response), *roles.values()}
+        for term in expand(formula.right, dot)[0]:
+            used.update(name for factor in term for name in _names_of(factor))
+        kinds = {name: source.kind(source.resolve(name)) for name in sorted(used)}
+        bound = Specification(
+            formula.text, [name for name in dot if name in used], kinds, roles, labelled
+        )
+        bound.validate()
+        return bound
+
+    @cached_property
+    def _parsed(self) -> tuple[Expression, list[Term], bool]:
+        formula = parse(self.formula)
+        terms, intercept = expand(formula.right, self.dot)
+        return formula.response, [tuple(map(self._bound, term)) for term in terms], intercept
+
+    @property
+    def response(self) -> Expression:
+        return self._parsed[0]
+
+    @property
+    def terms(self) -> list[Term]:
+        return self._parsed[1]
+
+    @property
+    def intercept(self) -> bool:
+        return self._parsed[2]
+
+    def _bound(self, factor: Factor) -> Category | Numeric:
+        match factor:
+            case AsCategory(_, name, base):
+                return Category(factor.text, Field(name, "category"), base)
+            case Variable(Name(name)) if self.kinds[name] not in NUMERIC_KINDS:
+                return Category(factor.text, Field(name, "category"))
+            case Poly(arguments, degree, raw):
+                orthonormal = degree is not None and not raw and len(arguments) == 1
+                return Numeric(factor.text, arguments, degree, True, orthonormal)
+        assert isinstance(factor, Variable)
+        argument, power = as_power(factor.expression)
+        return Numeric(factor.text, (argument,), power)
+
+    @cached_property
+    def categories(self) -> list[Category]:
+        return list(
+            dict.fromkeys(f for term in self.terms for f in term if isinstance(f, Category))
+        )
+
+    @cached_property
+    def numerics(self) -> list[Numeric]:
+        return list(dict.fromkeys(f for term in self.terms for f in term if isinstance(f, Numeric)))
+
+    @cached_property
+    def arguments(self) -> dict[str, Expression]:
+        """The expressions that the numeric factors are built on, by their text."""
+        return {text_of(a): a for factor in self.numerics for a in factor.arguments}
+
+    def number_field(self, name: str) -> Field:
+        return Field(name, self.kinds[name] if self.kinds[name] in NUMERIC_KINDS else "number")
+
+    def role_field(self, role: str) -> Field | None:
+        if role not in self.roles:
+            return None
+        name = self.roles[role]
+        return Field(name, "category") if role in ("cluster", "by") else self.number_field(name)
+
+    @cached_property
+    def predictor_fields(self) -> list[Field]:
+        numbers = (self.number_field(n) for a in self.arguments.values() for n in names_in(a))
+        return list(dict.fromkeys((*numbers, *(category.column for category in self.categories))))
+
+    @cached_property
+    def response_fields(self) -> list[Field]:
+        names = names_in(self.response)
+        return [
+            Field(name, "category") if self.labelled else self.number_field(name) for name in names
+        ]
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        roles = filter(None, map(self.role_field, self.roles))
+        return list(dict.fromkeys((*self.response_fields, *self.predictor_fields, *roles)))
+
+    def validate(self) -> None:
+        if not self.terms and not self.intercept:
+            raise FormulaError(
+                "The formula has no terms and no intercept: there is nothing to fit."
+            )
+        if self.labelled and not isinstance(self.response, Name):
+            raise FormulaError(
+                "To classify, the left of the ~ must be the column of classes itself."
+            )
+        for term in self.terms:
+            if term_text(term) == text_of(self.response):
+                raise FormulaError(
+                    f"{quoted(term_text(term))} is on both sides of the ~. Remove it from the right."
+                )
+        for column in self.fields:
+            if column.kind == "number" and self.kinds[column.name] == "category":
+                is_response = column in self.response_fields
+                advice = " To predict a category, use classify." if is_response else ""
+                raise DataError(
+                    f"Column {quoted(column.name)} holds text, but is used as a number.{advice}"
+                )
+
+    def values(self, expression: Expression, block: Block, exact: bool = False) -> Any:
+        with np.errstate(all="ignore"):  # whoever asks reports the rows that are undefined
+            return evaluate(expression, lambda name: block[self.number_field(name)], exact)
+
+    def weights(self, block: Block) -> Any:
+        column = self.role_field("weights")
+        return None if column is None else block.columns.get(column)
+
+    def usable_rows(self, block: Block) -> Block:
+        """The block without its rows that have a missing value or no weight."""
+        keep: Any = np.True_
+        for column in map(block.__getitem__, self.fields):
+            lowest = (column.codes if isinstance(column, Labels) else column).min(initial=0)
+            if np.isnan(lowest) or (isinstance(column, Labels) and lowest < 0):
+                keep = keep & ~is_missing(column)
+        weights = self.weights(block)
+        if weights is not None:
+            for row in np.flatnonzero(weights < 0)[:1]:
+                raise DataError(
+                    f"Column {quoted(self.roles['weights'])}, {block.place(row)}: the weight "
+                    f"{weights[row]:g} is negative. Weights must be zero or more."
+                )
+            keep = keep & (weights > 0)
+        return block.keep(keep)
+
+    def rewritten(self, response: str | None = None, terms: Sequence[str] | None = None) -> str:
+        """The formula with another response or other terms."""
+        left = text_of(self.response) if response is None else response
+        if terms is None:
+            return f"{left} ~ {self.formula[self._tilde() + 1 :].strip()}"
+        return f"{left} ~ {' + '.join(['0'] * (not self.intercept) + list(terms)) or '1'}"
+
+    def _tilde(self) -> int:
+        tildes = (place for place, sign in enumerate(self.formula) if sign == "~")
+        return next(place for place in tildes if self.formula.count("`", 0, place) % 2 == 0)
+
+
+def _names_of(factor: Factor) -> list[str]:
+    if isinstance(factor, AsCategory):
+        return [factor.name]
+    expressions = factor.arguments if isinstance(factor, Poly) else [factor.expression]
+    return [name for expression in expressions for name in names_in(expression)]

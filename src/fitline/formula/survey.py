@@ -1,0 +1,157 @@
+"""The first pass over the data: counts, levels and ranges, in a form that merges."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.polynomial import sketch
+from fitline.core.summarise import MAX_COLUMNS
+from fitline.errors import DataError, counted, listed, quoted
+from fitline.formula.expressions import Expression, Name, names_in, text_of
+from fitline.formula.specification import Numeric, Specification
+from fitline.tables.block import Block, is_missing
+
+_EXAMPLES = 5
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What became of the rows. `missing` counts by column; `examples` are some dropped rows."""
+
+    total: int = 0
+    used: int = 0
+    zero_weight: int = 0
+    blank_lines: int = 0
+    missing: Mapping[str, int] = field(default_factory=dict)
+    examples: tuple[str, ...] = ()
+
+    @property
+    def dropped(self) -> int:
+        return self.total - self.used
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally(
+            self.total + other.total,
+            self.used + other.used,
+            self.zero_weight + other.zero_weight,
+            self.blank_lines + other.blank_lines,
+            dict(Counter(self.missing) + Counter(other.missing)),
+            (*self.examples, *other.examples)[:_EXAMPLES],
+        )
+
+    def reasons(self) -> str:
+        parts = []
+        if self.missing:
+            columns = ", ".join(f"{name} in {count:,}" for name, count in self.missing.items())
+            parts.append(f"{self.dropped - self.zero_weight:,} with a missing value ({columns})")
+        if self.zero_weight:
+            parts.append(f"{self.zero_weight:,} with zero weight")
+        return " and ".join(parts)
+
+    def require_rows(self, title: str) -> None:
+        if not self.total:
+            raise DataError(f"There are no rows in {title}.")
+        if not self.used:
+            raise DataError(
+                f"None of the {counted(self.total, 'row')} can be used: {self.reasons()}."
+            )
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`levels` counts rows by column and level. `ranges` and `outlines` go by expression."""
+
+    tally: Tally
+    levels: Mapping[str, Counter[str]]
+    ranges: Mapping[str, tuple[float, float]]
+    outlines: Mapping[str, Array]
+
+    @staticmethod
+    def of(spec: Specification, block: Block) -> Survey:
+        """Survey a block that has been through `spec.usable_rows`."""
+        tally = _tally(spec, block)
+        if not block.size:
+            return Survey(tally, {}, {}, {})
+        levels = {f.name: Counter(block[f].counts()) for f in spec.fields if f.kind == "category"}
+        columns = {text_of(Name(f.name)): Name(f.name) for f in spec.fields if f.kind != "category"}
+        response = {} if spec.labelled else {text_of(spec.response): spec.response}
+        expressions: dict[str, Expression] = columns | response | spec.arguments
+        curved = {
+            text
+            for term in spec.terms
+            for factor in term
+            if isinstance(factor, Numeric)
+            and (len(term) > 1 or factor.is_poly or factor.degree != 1)
+            for text in factor.argument_texts
+        }
+        ranges, outlines = {}, {}
+        for text, expression in expressions.items():
+            values = spec.values(expression, block)
+            ranges[text] = float(values.min()), float(values.max())
+            if not np.isfinite(ranges[text]).all():
+                raise _undefined(spec, expression, block, int(np.isfinite(values).argmin()))
+            if text in curved:
+                outlines[text] = sketch(values)
+        return Survey(tally, levels, ranges, outlines)._within_limits(spec)
+
+    def joined(self, other: Survey, spec: Specification) -> Survey:
+        return Survey(
+            self.tally + other.tally,
+            _union(self.levels, other.levels, _added),
+            _union(self.ranges, other.ranges, lambda a, b: (min(a[0], b[0]), max(a[1], b[1]))),
+            _union(self.outlines, other.outlines, lambda a, b: sketch(np.concatenate((a, b)))),
+        )._within_limits(spec)
+
+    def _within_limits(self, spec: Specification) -> Survey:
+        columns = [c.column for c in spec.categories] + spec.response_fields * spec.labelled
+        for name, _ in columns:
+            if len(self.levels.get(name, ())) > MAX_COLUMNS:
+                raise DataError(
+                    f"Column {quoted(name)} has more than {MAX_COLUMNS:,} levels, the limit for a "
+                    f"category. If it is an ID or a measurement, do not use it as one."
+                )
+        return self
+
+
+def _added(first: Counter[str], second: Counter[str]) -> Counter[str]:
+    total = first.copy()
+    total.update(second)
+    return total
+
+
+def _union(
+    a: Mapping[str, Value], b: Mapping[str, Value], join: Callable[[Value, Value], Value]
+) -> dict[str, Value]:
+    return {**a, **{key: join(a[key], value) if key in a else value for key, value in b.items()}}
+
+
+def _tally(spec: Specification, block: Block) -> Tally:
+    rest = block.rest
+    if rest is None:
+        return Tally(block.size, block.size, 0, block.blank_lines)
+    gaps: dict[str, Any] = {column.name: is_missing(rest[column]) for column in spec.fields}
+    complete = int((~np.any(list(gaps.values()), axis=0)).sum())
+    missing = {name: int(gap.sum()) for name, gap in gaps.items() if gap.any()}
+    examples = tuple(rest.place(row) for row in range(min(rest.size, _EXAMPLES)))
+    return Tally(block.size + rest.size, block.size, complete, block.blank_lines, missing, examples)
+
+
+def _undefined(spec: Specification, expression: Expression, block: Block, row: int) -> DataError:
+    if isinstance(expression, Name):
+        return DataError(
+            f"Column {quoted(expression.name)}, {block.place(row)}: the value is infinite. "
+            "Correct it, or leave it empty to drop the row."
+        )
+    names = dict.fromkeys(names_in(expression))
+    values = listed(f"{name} = {block[spec.number_field(name)][row]:g}" for name in names)
+    return DataError(
+        f"{text_of(expression)} has no finite value at {block.place(row)}, where {values}. "
+        "Correct or remove such rows, or choose a transform that suits them."
+    )

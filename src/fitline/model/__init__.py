@@ -1,0 +1,1 @@
+"""The formula door: fit, classify, the fitted objects and their files."""

@@ -1,0 +1,40 @@
+"""Type II tests: each term after all the others, except those that contain it."""
+
+import numpy as np
+
+from fitline.errors import OptionError
+from fitline.formula.specification import Numeric, Term, term_text
+from fitline.model.state import Fit
+from fitline.stats.distributions import f_upper
+from fitline.stats.inference import wald
+from fitline.tables.result import Table
+
+
+def anova_table(fit: Fit) -> Table:
+    if not fit.has_errors:
+        raise OptionError("A penalised fit has no tests, and so no ANOVA. Refit with penalty=None.")
+    terms, rows = fit.design.spec.terms, fit.design.term_rows(fit.solution.kept)
+    classic = not fit.options.methods
+    spread = fit.solution.root if classic else fit.spread
+    working = fit.solution.coef.hi[:, 0], spread.hi
+    shown = (
+        (fit.shown(fit.solution.coef)[:, 0], fit.shown(spread))
+        if fit.change.couples_terms()
+        else working
+    )
+    table = []
+    for place, own in rows.items():
+        above = [other for other in rows if set(terms[place]) < set(terms[other])]
+        # A polynomial is tested in its stable basis, which spans the same hypothesis.
+        estimates, root = working if any(_has_poly(terms[t]) for t in (place, *above)) else shown
+        index = np.concatenate([*(rows[other] for other in above), own])
+        statistic = wald(estimates[index], root[index], len(index) - len(own))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            f = np.float64(statistic) / len(own) / (fit.stats.sigma**2 if classic else 1.0)
+        p = f_upper(f, len(own), fit.df)
+        table.append((term_text(terms[place]), statistic if classic else np.nan, len(own), f, p))
+    return Table.of_rows(("term", "sum_sq", "df", "f", "p"), table)
+
+
+def _has_poly(term: Term) -> bool:
+    return any(isinstance(factor, Numeric) and factor.is_poly for factor in term)

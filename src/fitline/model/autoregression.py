@@ -1,0 +1,150 @@
+"""Regression with AR(1) errors, by exact maximum likelihood."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.cholesky import inverse_root
+from fitline.core.degree import log_likelihood
+from fitline.core.rows import Rows
+from fitline.core.search import minimise
+from fitline.errors import DataError
+from fitline.model.sandwich import with_spread
+from fitline.model.screening import Notes
+from fitline.model.state import Fit
+from fitline.passes.regression import Regression
+from fitline.stats.fit_stats import information
+from fitline.tables.block import Block
+
+_STEEPEST = 8.0  # the largest atanh(phi) that is tried
+
+
+def fit_ar1(fit: Fit, regression: Regression) -> Fit:
+    """Work in the orthonormal basis of the least-squares fit, on the rows z = [Q, residual]."""
+    n, rank, solution = regression.count, regression.solution.rank, regression.solution
+    if n < rank + 3:
+        raise DataError(
+            f"AR(1) errors need at least {rank + 3} rows for this model; there are {n}."
+        )
+    lagged = regression.lagged(
+        lambda part: np.column_stack((part.basis(), part.residuals)), np.eye(2)
+    )
+    (same, previous), first, last = lagged.sums, lagged.head[0], lagged.tail[0]
+    inner = same - np.outer(first, first) - np.outer(last, last)
+
+    def solve(phi: float) -> tuple[Array, Array, float]:
+        """Least squares on the rows z[t] - phi z[t-1], and sqrt(1 - phi^2) z[0]."""
+        gram = same - phi * (previous + previous.T) + phi**2 * inner
+        root = inverse_root(gram[:rank, :rank])
+        assert root is not None
+        effects = root.T @ gram[:rank, rank]
+        return root, root @ effects, float(gram[rank, rank] - effects @ effects)
+
+    def profile(phi: float) -> float:
+        return float(log_likelihood(solve(phi)[2], n, np.log1p(-(phi**2))))
+
+    phi = float(
+        np.tanh(
+            minimise(
+                lambda grid: -np.array([profile(v) for v in np.tanh(grid)]),
+                -_STEEPEST,
+                _STEEPEST,
+                6,
+            )
+        )
+    )
+    root, step, rss = solve(phi)
+    moved = replace(
+        solution,
+        coef=solution.coef + solution.root @ step[:, None],
+        root=solution.root @ root,
+        rss=np.array([rss]),
+    )
+    innovation = (rss / (n - rank)) ** 0.5
+    plain_rss = regression.rss + float(step @ step)
+    r2 = 1 - plain_rss * (1 - fit.stats.r2) / regression.rss
+    stats = replace(
+        fit.stats,
+        sigma=(rss / n / (1 - phi**2)) ** 0.5,
+        rss=plain_rss,
+        r2=r2,
+        adj_r2=1 - (1 - r2) * (n - fit.design.spec.intercept) / (n - rank),
+        **information(profile(phi), rank + 2, n),
+    )
+    details = {
+        "phi": phi,
+        "last_residual": float(last[rank] - last[:rank] @ step),
+        "last_spread": last[:rank] @ root * innovation,
+        **_clock(regression),
+    }
+    return with_spread(
+        replace(fit, solution=moved, stats=stats, details=details), moved.root * innovation
+    )
+
+
+def _clock(regression: Regression) -> dict[str, float | str]:
+    """The column that tells the time: `order`, or else a predictor that rises in near-even steps."""
+    spec = regression.design.spec
+    order = spec.role_field("order")
+    for column in [order] if order else [f for f in spec.predictor_fields if f.kind != "category"]:
+        spans = regression.dataset.collect(
+            lambda block, c=column: (
+                block[c][0],
+                block[c][-1],
+                np.diff(block[c]).min(initial=np.inf),
+            )  # type: ignore[misc]
+        )
+        starts, ends, gaps = np.array(spans).T
+        step = (ends[-1] - starts[0]) / (regression.count - 1)
+        smallest = min(gaps.min(), (starts[1:] - ends[:-1]).min(initial=np.inf))
+        if step > 0 and (order or smallest > step / 2):
+            return {"clock": column.name, "last_time": float(ends[-1]), "time_step": float(step)}
+    return {}
+
+
+def forecast_decay(fit: Fit, block: Block, notes: Notes) -> Array:
+    """How much of the last residual reaches each new row: phi to the number of steps ahead."""
+    if "phi" not in fit.details:
+        return np.zeros(block.size)
+    clock = (
+        fit.design.spec.number_field(str(fit.details["clock"])) if "clock" in fit.details else None
+    )
+    if clock in block.columns:
+        steps = np.rint((block[clock] - fit.number("last_time")) / fit.number("time_step"))
+    else:
+        steps = block.row_numbers() + 1.0
+    ahead = notes.usable & (steps > 0)
+    decay = np.where(ahead, fit.number("phi") ** np.where(ahead, steps, 1), 0.0)
+    felt = np.flatnonzero(np.abs(decay) > 1e-3)
+    notes.add(
+        felt,
+        np.array([f"forecast, step {step:g} after the last row" for step in steps[felt]], object),
+    )
+    return decay
+
+
+def innovations(fit: Fit, regression: Regression) -> Regression:
+    """The regression whose errors are independent if the model is right (Prais and Winsten).
+
+    Dividing each differenced row by 1 - phi, and making up for it in its weight, keeps the
+    constant column at 1.
+    """
+    phi, rows_of = fit.number("phi"), regression.rows_of
+    ends = regression.dataset.collect(lambda block: (block.serial, block.take(slice(-1, None))))
+    before = {later: last for (later, _), (_, last) in zip(ends[1:], ends, strict=False)}
+
+    def differenced(block: Block, exact: bool) -> Rows:
+        rows = rows_of(
+            Block.joined([before[block.serial], block]) if block.serial in before else block, False
+        )
+        values, weights = (
+            np.column_stack((rows.matrix(), rows.targets)),
+            np.full(len(rows), (1 - phi) ** 2),
+        )
+        values[1:] = values[:-1] + np.diff(values, axis=0) / (1 - phi)
+        weights[0] = 1 - phi**2
+        own = slice(len(rows) - block.size, None)
+        return Rows([values[own, :-1]], values[own, -1:], weights[own])
+
+    return replace(regression, rows_of=differenced, solution=fit.solution)

@@ -1,0 +1,145 @@
+"""Put a fit into words and tables, for `render` to lay out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fitline.core.degree import rounding_rss
+from fitline.errors import counted, listed, quoted
+from fitline.formula.expressions import text_of
+from fitline.formula.survey import Tally
+from fitline.model.state import Fit
+from fitline.render.description import Description
+from fitline.tables.display import number_text, p_text
+from fitline.tables.result import Table
+
+_EQUATION_TERMS = 12
+
+
+def describe(fit: Fit, coefficients: Table) -> Description:
+    if not fit.has_errors:
+        coefficients = Table({name: coefficients[name] for name in ("term", "estimate")})
+    return Description(
+        title=fit.design.spec.formula,
+        method=_method(fit),
+        equation=equation(fit),
+        lead=list(_degree_lines(fit)),
+        tables={"Coefficients": coefficients},
+        facts=_facts(fit),
+        notes=[rows_line(fit.tally), *notes_of(fit)],
+    )
+
+
+def equation(fit: Fit, limit: float = _EQUATION_TERMS) -> str:
+    design, present = fit.design, np.flatnonzero(~fit.aliased & (fit.estimates != 0))
+    # Terms that cancel each other need more digits, or the printed equation would be another curve.
+    sizes = np.abs(fit.estimates[present]) * [
+        _largest_power(fit, row) for row in design.reported[present]
+    ]
+    low, high = design.ranges[text_of(design.spec.response)]
+    digits = int(np.clip(np.log10(sizes.max(initial=0.0) / (high - low or 1.0) + 1) + 5, 6, 17))
+    text = ""
+    for place in present[: int(min(limit, len(present)))]:
+        value, row = fit.estimates[place], design.reported[place]
+        text += (" - " if value < 0 else " + ") + number_text(abs(value), digits)
+        text += f"*{design.name(row, as_powers=True)}" if row else ""
+    text = text.removeprefix(" + ").replace(" - ", "-", text.startswith(" - ")) or "0"
+    more = f" + ({len(present) - limit:,.0f} more)" if len(present) > limit else ""
+    return f"{text_of(design.spec.response)} = {text}{more}"
+
+
+def _largest_power(fit: Fit, row: int) -> float:
+    """The largest value of a column, roughly."""
+    if row == 0:
+        return 1.0
+    column, size = fit.design.columns[row - 1], 0.0
+    for factor, part in zip(fit.design.spec.terms[column.term], column.parts, strict=True):
+        if not isinstance(part, str) and not getattr(factor, "orthonormal", False):
+            tops = (max(map(abs, fit.design.ranges[text])) for text in factor.argument_texts)  # type: ignore[union-attr]
+            size += sum(power * np.log10(top or 1.0) for top, power in zip(tops, part, strict=True))
+    return float(10 ** min(size, 250))
+
+
+def _method(fit: Fit) -> str:
+    options = fit.options
+    method = "Least squares"
+    if options.penalty:
+        chosen = ", chosen by cross-validation" if options.alpha is None else ""
+        method = f"{options.penalty.capitalize()} on standardised columns, alpha {fit.number('alpha'):.4g}{chosen}"
+    elif options.loss == "huber":
+        method = (
+            f"Huber regression, {counted(int(fit.number('downweighted')), 'row')} given less weight"
+        )
+    elif options.errors:
+        method = f"Maximum likelihood with AR(1) errors, phi {fit.number('phi'):.4g}"
+    elif options.se == "cluster":
+        method += f", standard errors clustered by {options.cluster} ({fit.number('clusters'):,.0f} clusters)"
+    elif options.se == "newey-west":
+        method += f", Newey-West standard errors to lag {fit.number('lag'):.0f}"
+    elif options.se != "classic":
+        method += f", {options.se} standard errors"
+    if options.solver == "gd":
+        method += f", by gradient descent in {counted(np.size(fit.details['losses']), 'epoch')}"
+    method += f", weighted by {options.weights}" if options.weights else ""
+    return method + (f", in order of {options.order}" if options.order else "")
+
+
+def _degree_lines(fit: Fit) -> Iterator[str]:
+    criterion = {"cv": "leave-one-out error"}.get(
+        fit.options.criterion, fit.options.criterion.upper()
+    )
+    for text, sweep in fit.sweeps.items():
+        line = f"{text}: degree {sweep.chosen}, chosen by {criterion} from 1 to {sweep.degrees[-1]}"
+        yield line + (", the highest allowed" if sweep.chosen == fit.options.max_degree else "")
+
+
+def _facts(fit: Fit) -> dict[str, str]:
+    stats = fit.stats
+    facts = {
+        "R2": stats.r2,
+        "adjusted R2": stats.adj_r2,
+        "sigma": stats.sigma,
+        "AIC": stats.aic,
+        "BIC": stats.bic,
+    }
+    shown = {name: number_text(value) for name, value in facts.items() if np.isfinite(value)}
+    if np.isfinite(stats.f):
+        df = f"{stats.rank - fit.design.spec.intercept:,} and {fit.df:,.0f} df"
+        shown["F"] = f"{stats.f:.5g} on {df}, {p_text(stats.f_p)}"
+    return shown
+
+
+def rows_line(tally: Tally) -> str:
+    if not tally.dropped:
+        return f"Used all {counted(tally.total, 'row')}."
+    where = ", ".join(tally.examples)
+    origin = " of " + tally.examples[0].partition(" of ")[2]
+    if all(example.endswith(origin) for example in tally.examples):
+        where = where.replace(origin + ",", ",")
+    where += ", ..." if tally.dropped > len(tally.examples) else "."
+    return f"Used {tally.used:,} rows. Dropped {tally.dropped:,} of {tally.total:,} rows: {tally.reasons()}. See {where}"
+
+
+def notes_of(fit: Fit) -> list[str]:
+    design, notes = fit.design, []
+    if fit.aliased.any():
+        names = listed(design.name(row) for row in design.reported[fit.aliased])
+        notes.append(
+            f"Aliased, so not estimated: {names}. The columns before it add up to such a column."
+        )
+    for name, levels in design.levels.items():
+        if len(levels) == 1:
+            notes.append(
+                f"{quoted(name)} has one level, {quoted(levels[0])}, so there is nothing to compare it with."
+            )
+    if fit.stats.df_resid <= 0 and fit.has_errors:
+        notes.append(
+            "There are as many coefficients as rows, so the fit is exact and has no standard errors."
+        )
+    elif fit.stats.rss <= rounding_rss(fit.summary):
+        notes.append(
+            "The fit is perfect: the residuals are rounding errors, and tests on them mean nothing."
+        )
+    if not design.spec.intercept and np.isfinite(fit.stats.r2):
+        notes.append("With no intercept, R2 and F are measured from zero and not from the mean.")
+    return [*notes, *fit.notes]

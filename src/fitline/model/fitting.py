@@ -1,0 +1,41 @@
+"""From a surveyed dataset to a fit, by whichever method the options ask for."""
+
+from dataclasses import replace
+
+from fitline.core.degree import rounding_rss
+from fitline.errors import DataError
+from fitline.model.autoregression import fit_ar1
+from fitline.model.exact import fit_least_squares, learn_design, require_enough_rows, summariser_for
+from fitline.model.huber import fit_huber
+from fitline.model.intake import Intake
+from fitline.model.options import Options
+from fitline.model.sandwich import fit_sandwich
+from fitline.model.state import Fit
+from fitline.passes.dataset import Dataset
+from fitline.passes.regression import Regression
+
+
+def regression_of(fit: Fit, dataset: Dataset) -> Regression:
+    summariser = summariser_for(dataset, fit.design)
+    return Regression(
+        summariser.dataset, fit.design, summariser.rows_of, fit.solution, fit.tally.used
+    )
+
+
+def fit_intake(intake: Intake, options: Options) -> Fit:
+    design, tally = learn_design(intake, options), intake.survey.tally
+    require_enough_rows(design, options, tally)
+    fit = fit_least_squares(intake.dataset, design, options, tally)
+    fit = replace(fit, notes=tuple(intake.notes()), merge_case=intake.reading.level_case == "merge")
+    if options.errors == "ar1":
+        if fit.stats.rss <= rounding_rss(fit.summary):
+            raise DataError("The fit is perfect, so there are no errors for errors='ar1' to model.")
+        return fit_ar1(fit, regression_of(fit, intake.ordered))
+    if options.loss == "huber":
+        return fit_huber(fit, regression_of(fit, intake.dataset))
+    if options.se != "classic":
+        return fit_sandwich(
+            fit,
+            regression_of(fit, intake.ordered if options.se == "newey-west" else intake.dataset),
+        )
+    return fit

@@ -1,0 +1,91 @@
+"""Huber regression by iteratively reweighted least squares, with the scale from the median."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.degree import rounding_rss
+from fitline.core.least_squares import Goal, solve
+from fitline.core.rows import Rows
+from fitline.errors import DataError
+from fitline.model.sandwich import with_spread
+from fitline.model.state import Fit
+from fitline.passes.median import median_magnitude
+from fitline.passes.regression import Part, Regression
+
+BEND = 1.345  # in units of the scale: 95% efficiency when the errors are normal
+_NORMAL_MEDIAN = 0.6745
+_MOST_ITERATIONS = 300
+_TOLERANCE = 1e-10
+
+
+def huber_weights(residuals: Array, scale: float) -> Array:
+    return BEND * scale / np.maximum(np.abs(residuals), BEND * scale)
+
+
+def fit_huber(fit: Fit, regression: Regression) -> Fit:
+    if regression.df_resid < 1:
+        raise DataError("loss='huber' needs more rows than coefficients.")
+    start, n = regression.solution, regression.count
+    goal = Goal(fit.design.spec.intercept, start.kept[start.kept > 0] - 1)
+    least_scale = max((rounding_rss(fit.summary) / n) ** 0.5, 1e-150)
+    notes = fit.notes
+    for _ in range(_MOST_ITERATIONS):
+        scale = max(
+            median_magnitude(regression, lambda part: part.weighted_residuals) / _NORMAL_MEDIAN,
+            least_scale,
+        )
+
+        def reweighted(part: Part, scale: float = scale) -> Rows:
+            return part.rows.with_targets(
+                part.residuals, part.weights * huber_weights(part.weighted_residuals, scale)
+            )
+
+        # Fitting the residuals, and not the response, makes each step correct the last one's rounding.
+        summary = regression.derived(reweighted).gram(start.shift, fit.summary.exact)
+        attempt = solve(summary, goal)
+        step, size = attempt.solution.coef, len(start.coef)
+        moved = replace(regression.solution, coef=regression.solution.coef + step)
+        regression = replace(regression, solution=moved)
+        movement = (step.T @ (summary.gram[:size, :size] @ step)).hi[0, 0] / n
+        if movement <= (_TOLERANCE * scale + least_scale) ** 2:
+            break
+    else:
+        notes += (
+            f"Huber regression stopped short of convergence after {_MOST_ITERATIONS} iterations.",
+        )
+    return _with_errors(replace(fit, notes=notes), regression, scale)
+
+
+def _with_errors(fit: Fit, regression: Regression, scale: float) -> Fit:
+    """Huber's standard errors with his small-sample correction, as in R's MASS."""
+
+    def totals(part: Part) -> tuple[Array, ...]:
+        residuals = part.weighted_residuals
+        clipped = np.clip(residuals, -BEND * scale, BEND * scale)
+        return (np.array([residuals @ residuals, clipped @ clipped, (clipped == residuals).sum()]),)
+
+    n, rank = regression.count, regression.solution.rank
+    rss, clipped_squares, inside = regression.sums(totals)[0].tolist()
+    share = inside / n
+    correction = 1 + rank * share * (1 - share) / (n - 1) / share**2
+    deviation = (clipped_squares / (n - rank)) ** 0.5 * correction / share
+    nothing = dict.fromkeys(("r2", "adj_r2", "loglik", "aic", "bic"), np.nan)
+    stats = replace(fit.stats, sigma=scale, rss=rss, **nothing)  # type: ignore[arg-type]
+    solution = replace(regression.solution, rss=np.array([clipped_squares]))
+    details = {"scale": scale, "downweighted": n - inside}
+    return with_spread(
+        replace(fit, solution=solution, stats=stats, details=details), solution.root * deviation
+    )
+
+
+def winsorised(fit: Fit, regression: Regression) -> Regression:
+    """The rows with their residuals clipped. Least squares on these gives the Huber fit."""
+    regression, scale = replace(regression, solution=fit.solution), fit.number("scale")
+
+    def clipped(part: Part) -> Rows:
+        kept = part.residuals * huber_weights(part.weighted_residuals, scale)
+        return part.rows.with_targets(part.fitted + kept, part.rows.weights)
+
+    return replace(regression, rows_of=regression.derived(clipped).rows_of)

@@ -1,0 +1,104 @@
+"""From the user's data to a surveyed dataset: the first pass of every fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fitline.errors import counted, quoted
+from fitline.formula.levels import case_error, case_twins, refuse_identifier
+from fitline.formula.parser import parse
+from fitline.formula.specification import Specification
+from fitline.formula.survey import Survey, Tally
+from fitline.passes.dataset import Dataset
+from fitline.passes.local import LocalDataset
+from fitline.tables.block import Field
+from fitline.tables.opening import open_source
+from fitline.tables.reading import Reading
+from fitline.tables.source import Source
+
+_UNITS = {"days": "days since 1970-01-01", "seconds": "seconds since 1970-01-01 00:00 UTC"}
+
+
+@dataclass(frozen=True)
+class Intake:
+    source: Source
+    reading: Reading
+    spec: Specification
+    dataset: Dataset
+    survey: Survey
+
+    @staticmethod
+    def of_formula(
+        formula: str,
+        data: Any,
+        roles: Mapping[str, str],
+        reading: Reading | None,
+        *,
+        labelled: bool = False,
+    ) -> Intake:
+        parsed = parse(formula)
+        source = open_source(data, reading, [*parsed.names, *roles.values()])
+        spec = Specification.bind(parsed, source, roles, labelled=labelled)
+        intake = Intake.of_spec(spec, source, reading)
+        for name in {category.column.name for category in spec.categories}:
+            refuse_identifier(name, intake.survey.levels[name])
+        return intake
+
+    @staticmethod
+    def of_spec(spec: Specification, data: Any, reading: Reading | None) -> Intake:
+        source = open_source(data, reading, list(spec.kinds))
+        dataset = LocalDataset(source, spec.fields, spec.usable_rows)
+        survey = dataset.scan(lambda block: Survey.of(spec, block), lambda a, b: a.joined(b, spec))
+        (survey.tally if survey else Tally()).require_rows(source.title)
+        assert survey is not None
+        intake = Intake(source, reading or Reading(), spec, dataset, survey)
+        if source.is_text and intake.reading.level_case is None:
+            for name, twins in intake._case_twins():
+                raise case_error(name, twins, intake._first_place(name, twins[1]))
+        return intake
+
+    @cached_property
+    def ordered(self) -> Dataset:
+        key = self.spec.role_field("order")
+        return self.dataset if key is None else self.dataset.sorted_by(key)
+
+    def declared_orders(self) -> dict[str, Sequence[str] | None]:
+        return {
+            name: self.source.level_order(self.source.resolve(name)) for name in self.survey.levels
+        }
+
+    def _case_twins(self) -> Iterator[tuple[str, tuple[str, str]]]:
+        for name, counts in self.survey.levels.items():
+            if twins := case_twins(sorted(counts, key=counts.__getitem__, reverse=True)):
+                yield name, twins
+
+    def _first_place(self, name: str, level: str) -> str:
+        column = Field(name, "category")
+        rows = self.dataset.reduce(
+            lambda b: b.row_numbers()[b[column].codes_in([level]) == 0][:1].tolist()
+        )
+        return self.dataset.place(rows[0])
+
+    def notes(self) -> list[str]:
+        """How the data were read, where the user could not take it for granted."""
+        notes = list(self.source.notes)
+        if self.survey.tally.blank_lines:
+            notes.append(f"Skipped {counted(self.survey.tally.blank_lines, 'empty line')}.")
+        if self.reading.skip_lines:
+            notes.append(f"Skipped as asked: line {', '.join(map(str, self.reading.skip_lines))}.")
+        for name, kind in self.spec.kinds.items():
+            if kind in _UNITS and Field(name, kind) in self.spec.fields:
+                notes.append(
+                    f"{quoted(name)} is counted in {_UNITS[kind]} (a time with no date, from zero)."
+                )
+            elif self.source.unit(self.source.resolve(name)) == "%":
+                notes.append(f"{quoted(name)} is in percentage points: 12% is read as 12.")
+        if self.reading.level_case is None:
+            notes += [
+                f"{quoted(n)} has levels that differ only in case: {quoted(a)} and {quoted(b)}."
+                for n, (a, b) in self._case_twins()
+            ]
+        return notes

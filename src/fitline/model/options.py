@@ -1,0 +1,98 @@
+"""The options of `fit`, and which of them go together."""
+
+from dataclasses import dataclass
+
+from fitline.core.degree import CRITERIA
+from fitline.core.polynomial import MAX_DEGREE
+from fitline.errors import OptionError, require_choice, require_number
+
+SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
+STANDARD_ERRORS = ("classic", *SANDWICHES, "newey-west", "cluster")
+PENALTIES = ("ridge", "lasso", "elasticnet")
+ROLES = ("weights", "cluster", "order", "by")
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `fitline.fit`."""
+
+    weights: str | None = None
+    se: str = "classic"
+    cluster: str | None = None
+    lag: int | None = None
+    order: str | None = None
+    errors: str | None = None
+    loss: str = "squared"
+    penalty: str | None = None
+    alpha: float | None = None
+    l1_ratio: float | None = None
+    solver: str = "exact"
+    by: str | None = None
+    criterion: str = "bic"
+    max_degree: int = 20
+
+    def __post_init__(self) -> None:
+        self._check_values()
+        if self.se == "classic" and (self.cluster is not None or self.lag is not None):
+            object.__setattr__(self, "se", "newey-west" if self.cluster is None else "cluster")
+        self._check_combinations()
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return {role: getattr(self, role) for role in ROLES if getattr(self, role) is not None}
+
+    @property
+    def methods(self) -> list[str]:
+        """The options that depart from plain least squares, as the user would write them."""
+        defaults = {"se": "classic", "errors": None, "loss": "squared", "penalty": None}
+        return [
+            f"{name}={getattr(self, name)!r}"
+            for name, value in defaults.items()
+            if getattr(self, name) != value
+        ]
+
+    def _check_values(self) -> None:
+        for role, name in self.roles.items():
+            if not isinstance(name, str):
+                raise OptionError(f"{role} takes the name of a column, not {type(name).__name__}.")
+        require_choice("se", self.se, STANDARD_ERRORS)
+        require_choice("errors", self.errors, (None, "ar1"))
+        require_choice("loss", self.loss, ("squared", "huber"))
+        require_choice("penalty", self.penalty, (None, *PENALTIES))
+        require_choice("solver", self.solver, ("exact", "gd"))
+        require_choice("criterion", self.criterion, CRITERIA)
+        require_number("max_degree", self.max_degree, 1, MAX_DEGREE, whole=True)
+        if self.lag is not None:
+            require_number("lag", self.lag, 0, whole=True)
+        if self.alpha is not None:
+            require_number("alpha", self.alpha, 0)
+        if self.l1_ratio is not None:
+            require_number("l1_ratio", self.l1_ratio, 0, 1, strict=True)
+
+    def _check_combinations(self) -> None:
+        refusals = {
+            "se='cluster' needs cluster, the column that says which rows belong together.": self.se
+            == "cluster"
+            and self.cluster is None,
+            f"cluster goes with se='cluster', not se={self.se!r}.": self.cluster is not None
+            and self.se != "cluster",
+            f"lag goes with se='newey-west', not se={self.se!r}.": self.lag is not None
+            and self.se != "newey-west",
+            "alpha needs a penalty: 'ridge', 'lasso' or 'elasticnet'.": self.alpha is not None
+            and self.penalty is None,
+            "l1_ratio goes with penalty='elasticnet'.": self.l1_ratio is not None
+            and self.penalty != "elasticnet",
+            f"{' and '.join(self.methods)} do not go together: each has its own account of the errors. Choose one.": len(
+                self.methods
+            )
+            > 1,
+            "errors='ar1' does not take weights: it assumes that the errors have one variance.": self.errors
+            is not None
+            and self.weights is not None,
+            "solver='gd' does not go with errors='ar1' or loss='huber', which have solvers of their own.": self.solver
+            == "gd"
+            and (self.errors is not None or self.loss == "huber"),
+        }
+        for message, applies in refusals.items():
+            if applies:
+                raise OptionError(message)

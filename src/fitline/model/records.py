@@ -1,0 +1,81 @@
+"""What a saved model holds. These names are the file format: see docs/model-format.md."""
+
+from dataclasses import asdict
+from typing import Any
+
+from fitline.core.degree import Sweep
+from fitline.core.polynomial import NewtonBasis
+from fitline.core.solution import Solution
+from fitline.core.summary import Frame, Summary
+from fitline.formula.design import Design
+from fitline.formula.specification import Specification
+from fitline.formula.survey import Tally
+from fitline.model.options import Options
+from fitline.model.state import Fit
+from fitline.stats.fit_stats import FitStats
+
+Record = dict[str, Any]
+
+
+def _pick(source: Any, names: str) -> Record:
+    return {name: getattr(source, name) for name in names.split()}
+
+
+def design_record(design: Design) -> Record:
+    return {
+        "specification": _pick(design.spec, "formula dot kinds roles labelled"),
+        "bases": {text: _pick(basis, "nodes scales") for text, basis in design.bases.items()},
+        "centred": sorted(design.centred),
+        **_pick(design, "levels ranges limits moments degrees"),
+    }
+
+
+def design_from(record: Record) -> Design:
+    design = Design(
+        Specification(**record["specification"]),
+        record["levels"],
+        {text: (low, high) for text, (low, high) in record["ranges"].items()},
+        {text: NewtonBasis(**basis) for text, basis in record["bases"].items()},
+        record["limits"],
+        frozenset(record["centred"]),
+        record["moments"],
+        record["degrees"],
+    )
+    design.require_width()
+    return design
+
+
+def tally_from(record: Record) -> Tally:
+    return Tally(**{**record, "examples": tuple(record["examples"])})
+
+
+def fit_record(fit: Fit) -> Record:
+    return {
+        "design": design_record(fit.design),
+        "options": asdict(fit.options),
+        "tally": asdict(fit.tally),
+        "stats": asdict(fit.stats),
+        "sweeps": {text: asdict(sweep) for text, sweep in fit.sweeps.items()},
+        "summary": _pick(fit.summary.frame, "shift pilot")
+        | _pick(fit.summary, "gram noise blur count log_weight exact"),
+        "solution": _pick(fit.solution, "shift coef root kept rss delicate"),
+        **_pick(fit, "df own_spread details notes merge_case"),
+    }
+
+
+def fit_from(record: Record) -> Fit:
+    summary = dict(record["summary"])
+    return Fit(
+        options=Options(**record["options"]),
+        design=design_from(record["design"]),
+        tally=tally_from(record["tally"]),
+        summary=Summary(Frame(summary.pop("shift"), summary.pop("pilot")), **summary),
+        solution=Solution(**record["solution"]),
+        stats=FitStats(**record["stats"]),
+        df=record["df"],
+        sweeps={text: Sweep(**sweep) for text, sweep in record["sweeps"].items()},
+        own_spread=record["own_spread"],
+        details=record["details"],
+        notes=tuple(record["notes"]),
+        merge_case=record["merge_case"],
+    )

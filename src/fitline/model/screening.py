@@ -1,0 +1,82 @@
+"""Look over new rows before predicting: which have no answer, and which deserve a warning."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.errors import quoted
+from fitline.formula.design import Design
+from fitline.formula.expressions import Name, text_of
+from fitline.formula.specification import Specification
+from fitline.passes.local import stream
+from fitline.tables.block import Block, Field, Labels, Places, is_missing
+from fitline.tables.opening import open_source
+from fitline.tables.reading import Reading
+from fitline.tables.source import Source
+
+
+class Notes:
+    """A note for each row, and whether the row can still be answered."""
+
+    def __init__(self, size: int) -> None:
+        self.texts = np.full(size, "", dtype=object)
+        self.usable = np.ones(size, bool)
+
+    def add(self, rows: Array, text: str | Array, *, fatal: bool = False) -> None:
+        """`rows` is a mask or positions; `text` is one note, or one for each of those rows."""
+        earlier = self.texts[rows]
+        self.texts[rows] = np.where(earlier == "", "", earlier + "; ") + text
+        if fatal:
+            self.usable[rows] = False
+
+
+def screen(design: Design, block: Block) -> Notes:
+    spec, notes = design.spec, Notes(block.size)
+    for column in {field.name: field for field in spec.predictor_fields}.values():
+        notes.add(is_missing(block[column]), f"missing {column.name}", fatal=True)
+    complete = notes.usable.copy()
+    for name, levels in design.levels.items():
+        labels: Labels = block[Field(name, "category")]
+        unseen = np.flatnonzero((labels.codes_in(levels) < 0) & (labels.codes >= 0))
+        texts = labels[unseen].renamed(
+            lambda level, name=name: f"unseen level {quoted(level)} of {name}"
+        )  # type: ignore[misc]
+        notes.add(unseen, texts.texts(), fatal=True)
+    for text, argument in spec.arguments.items():
+        notes.add(
+            complete & ~np.isfinite(spec.values(argument, block)),
+            f"{text} has no finite value",
+            fatal=True,
+        )
+    for column in (field for field in spec.predictor_fields if field.kind != "category"):
+        low, high = design.ranges[text_of(Name(column.name))]
+        outside = notes.usable & ((block[column] < low) | (block[column] > high))
+        notes.add(outside, f"extrapolation: {column.name} is outside {low:.10g} to {high:.10g}")
+    return notes
+
+
+def open_new_rows(
+    data: Any, reading: Reading | None, spec: Specification, merge_case: bool
+) -> Source:
+    if merge_case and (reading is None or reading.level_case is None):
+        reading = replace(reading or Reading(), level_case="merge")
+    return open_source(data, reading, [field.name for field in spec.predictor_fields])
+
+
+def answers(
+    source: Source, fields: list[Field], work: Any
+) -> Iterator[tuple[Block, dict[str, Array]]]:
+    """Each block of new rows with its answers. A table with no rows gives one empty block."""
+    empty = True
+    for pair in stream(source, fields, work):
+        empty = False
+        yield pair
+    if empty:
+        columns = {
+            f: Labels.of([]) if f.kind in ("category", "verbatim") else np.empty(0) for f in fields
+        }
+        block = Block(0, columns, Places("row", range(0)))
+        yield block, work(block)

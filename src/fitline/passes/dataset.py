@@ -1,0 +1,83 @@
+"""The usable rows of a table, to be passed over any number of times."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import reduce
+from operator import add
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.tables.block import Block, Field, Places
+
+Result = TypeVar("Result")
+Work = Callable[[Block], Result]
+Merge = Callable[[Result, Result], Result]
+
+
+class Dataset(ABC):
+    """`scan` comes first, and sees every block. Later passes see only blocks that have rows."""
+
+    def __init__(self) -> None:
+        self.piece_rows = 1 << 62
+        self.starts: list[int] = []
+        self.places: list[Places] = []
+
+    @abstractmethod
+    def scan(self, work: Work[Result], merge: Merge[Result]) -> Result | None:
+        """The first pass, or None if the table has no blocks."""
+
+    @abstractmethod
+    def _reduce(self, work: Work[Result], merge: Merge[Result]) -> Result: ...
+
+    @abstractmethod
+    def on_sample(self, work: Work[Result]) -> Result:
+        """Run `work` on one block of a few thousand rows."""
+
+    @abstractmethod
+    def sorted_by(self, key: Field) -> Dataset:
+        """The rows in the order of a numeric column. Ties keep their order."""
+
+    def reduce(self, work: Work[Result], merge: Merge[Result] = add) -> Result:
+        """Merge the results for all blocks. Neighbours are merged, the earlier on the left."""
+        rows = self.piece_rows
+        return self._reduce(lambda block: reduce(merge, map(work, block.pieces(rows))), merge)
+
+    def collect(self, work: Work[Result]) -> list[Result]:
+        return self.reduce(lambda block: [work(block)])
+
+    def in_pieces(self, rows: int) -> Self:
+        """The same rows, handed to `work` at most so many at a time."""
+        view = copy.copy(self)
+        view.piece_rows = rows
+        return view
+
+    def is_sorted_by(self, key: Field) -> bool:
+        def ends(block: Block) -> tuple[Any, Any, bool]:
+            return block[key][0], block[key][-1], bool((np.diff(block[key]) >= 0).all())
+
+        return self.reduce(ends, lambda a, b: (a[0], b[1], a[2] and b[2] and a[1] <= b[0]))[2]
+
+    def place(self, row: int) -> str:
+        """Where the user finds the data row of this number."""
+        block = bisect_right(self.starts, row) - 1
+        return self.places[block].name(row - self.starts[block])
+
+    def locations(self, rows: Array) -> dict[str, Array]:
+        """Columns that lead the user to rows: the file and the line, or a pandas index."""
+        blocks = np.searchsorted(self.starts, rows, side="right") - 1
+        columns: dict[str, Array] = {}
+        if len({places.origin for places in self.places}) > 1:
+            columns["file"] = np.array([places.origin for places in self.places], object)[blocks]
+        if self.places[0].unit == "line" or "file" in columns:
+            columns["line"] = np.concatenate(
+                [p.number(np.arange(len(p.numbers))) for p in self.places]
+            )[rows]
+        if self.places[0].index is not None:
+            columns["index"] = np.concatenate([np.asarray(p.index) for p in self.places])[rows]
+        return columns

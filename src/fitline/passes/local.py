@@ -1,0 +1,97 @@
+"""Passes on this machine's threads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.core.arrays import spread_sample
+from fitline.core.threads import ordered_map
+from fitline.passes.dataset import Dataset, Merge, Result, Work
+from fitline.passes.progress import progress
+from fitline.passes.store import MEMORY_BYTES, Store
+from fitline.tables.block import Block, Field
+from fitline.tables.opening import tasks_by_name
+from fitline.tables.source import Source
+
+_SAMPLE_BLOCKS, _SAMPLE_ROWS = 8, 2048
+_SORTED_ROWS = 200_000
+
+
+def stream(
+    source: Source, fields: Sequence[Field], work: Work[Result]
+) -> Iterator[tuple[Block, Result]]:
+    """Each block of a source with its result, in order and keeping nothing."""
+
+    def numbered() -> Iterator[Block]:
+        start = 0
+        for block in ordered_map(lambda task: task(), tasks_by_name(source, fields)):
+            yield replace(block, start=start)
+            start += block.size
+
+    with progress("Reading", "rows") as advance:
+        for block, result in ordered_map(lambda block: (block, work(block)), numbered()):
+            advance(block.size)
+            yield block, result
+
+
+class LocalDataset(Dataset):
+    def __init__(
+        self, source: Source, fields: Sequence[Field], prepare: Callable[[Block], Block]
+    ) -> None:
+        super().__init__()
+        self._source, self._fields, self._prepare = source, fields, prepare
+        self._store = self._new_store()
+
+    def _new_store(self) -> Store:
+        return Store(np.inf if self._source.in_memory else MEMORY_BYTES)
+
+    def scan(self, work: Work[Result], merge: Merge[Result]) -> Result | None:
+        def prepared(block: Block) -> tuple[Block, Result]:
+            block = self._prepare(block)
+            return block, work(block)
+
+        total = None
+        for raw, (block, result) in stream(self._source, self._fields, prepared):
+            total = result if total is None else merge(total, result)
+            self.starts.append(raw.start)
+            self.places.append(raw.places)
+            if block.size:
+                self._store.append(replace(block, serial=(len(self._store), 0)))
+        return total
+
+    def _reduce(self, work: Work[Result], merge: Merge[Result]) -> Result:
+        with progress("Computing", "blocks", len(self._store)) as advance:
+            results = ordered_map(lambda place: work(self._store[place]), range(len(self._store)))
+            total = next(results)
+            for result in results:
+                total = merge(total, result)
+                advance(1)
+        return total
+
+    def on_sample(self, work: Work[Result]) -> Result:
+        places = spread_sample(len(self._store), _SAMPLE_BLOCKS)
+        each = min(_SAMPLE_ROWS, self.piece_rows) // len(places)
+        blocks = [b.take(spread_sample(b.size, each)) for b in map(self._store.__getitem__, places)]
+        return work(blocks[0] if len(blocks) == 1 else Block.joined(blocks))
+
+    def sorted_by(self, key: Field) -> Dataset:
+        """A distribution sort: deal the rows into ranges of the key, then sort each range."""
+        if self.is_sorted_by(key):
+            return self
+        marks = np.sort(np.concatenate(self.collect(lambda block: block[key][::100])))
+        bounds = np.unique(marks[_SORTED_ROWS // 100 :: _SORTED_ROWS // 100])
+        dealt = self._new_store()
+        hands: list[list[int]] = [[] for _ in range(len(bounds) + 1)]
+        for block in map(self._store.__getitem__, range(len(self._store))):
+            ranges = np.searchsorted(bounds, block[key])
+            for hand in np.unique(ranges):
+                hands[hand].append(len(dealt))
+                dealt.append(block.take(np.flatnonzero(ranges == hand)))
+        result = self.in_pieces(self.piece_rows)
+        result._store = self._new_store()
+        for hand_places in filter(None, hands):
+            block = Block.joined([dealt[place] for place in hand_places])
+            block = block.take(np.argsort(block[key], kind="stable"))
+            result._store.append(replace(block, serial=(len(result._store), 0)))
+        return result

@@ -1,0 +1,108 @@
+"""A fitted regression together with its rows: what every pass after the fit works from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from operator import add
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.rows import Rows
+from fitline.core.solution import Solution
+from fitline.formula.design import Design
+from fitline.passes.dataset import Dataset, Merge, Result
+from fitline.passes.summaries import RowsOf, Summariser
+from fitline.stats.lagged import Lagged
+from fitline.tables.block import Block
+
+_WHITENED_CELLS = 2_000_000
+
+
+class Part:
+    """One block of a regression. Each quantity is computed when it is first asked for."""
+
+    def __init__(self, block: Block, rows_of: RowsOf, solution: Solution) -> None:
+        self.block, self.solution = block, solution
+        self.rows = rows_of(block, solution.delicate)
+
+    @cached_property
+    def residuals(self) -> Array:
+        return self.solution.residuals(self.rows)[:, 0]
+
+    @cached_property
+    def fitted(self) -> Array:
+        return self.rows.targets[:, 0] - self.residuals
+
+    @cached_property
+    def weights(self) -> Array:
+        return np.ones(len(self.rows)) if self.rows.weights is None else self.rows.weights
+
+    @cached_property
+    def weighted_residuals(self) -> Array:
+        return (
+            self.residuals if self.rows.weights is None else self.residuals * np.sqrt(self.weights)
+        )
+
+    @cached_property
+    def hat(self) -> Array:
+        hat = self.weights * self.solution.variances(self.rows, self.solution.root)
+        return np.where(hat > 1 - 1e-10, 1.0, hat)
+
+    def basis(self) -> Array:
+        """These rows of Q, the orthonormal basis of the weighted columns."""
+        basis = self.solution.apply(self.rows, self.solution.root)
+        return basis if self.rows.weights is None else basis * np.sqrt(self.weights)[:, None]
+
+    def project(self, columns: Array) -> Array:
+        """Q' sqrt(W) columns."""
+        weighted = columns if self.rows.weights is None else columns * self.weights[:, None]
+        return self.solution.project(self.rows, weighted)
+
+
+@dataclass(frozen=True)
+class Regression:
+    dataset: Dataset
+    design: Design
+    rows_of: RowsOf
+    solution: Solution
+    count: int
+
+    @property
+    def df_resid(self) -> int:
+        return self.count - self.solution.rank
+
+    @property
+    def rss(self) -> float:
+        return float(self.solution.rss[0])
+
+    def reduce(
+        self, work: Callable[[Part], Result], merge: Merge[Result] = add, *, dense: bool = False
+    ) -> Result:
+        """A pass over the parts. `dense` work holds a rows x rank array, so its parts are small."""
+        rows_of, solution, dataset = self.rows_of, self.solution, self.dataset
+        if dense:
+            dataset = dataset.in_pieces(
+                min(dataset.piece_rows, max(256, _WHITENED_CELLS // (solution.rank + 1)))
+            )
+        return dataset.reduce(lambda block: work(Part(block, rows_of, solution)), merge)
+
+    def collect(self, work: Callable[[Part], Result]) -> list[Result]:
+        return self.reduce(lambda part: [work(part)])
+
+    def sums(self, work: Callable[[Part], tuple[Array, ...]]) -> tuple[Array, ...]:
+        return self.reduce(work, lambda a, b: tuple(map(add, a, b)))
+
+    def lagged(self, rows: Callable[[Part], Array], kernels: Array) -> Lagged:
+        return self.reduce(lambda part: Lagged.of(rows(part), kernels), dense=True)
+
+    def derived(self, change: Callable[[Part], Rows]) -> Summariser:
+        """A summariser of other rows with the same columns, such as those with other weights."""
+        rows_of, solution = self.rows_of, self.solution
+
+        def changed(block: Block, exact: bool) -> Rows:
+            return change(Part(block, lambda b, delicate: rows_of(b, delicate or exact), solution))
+
+        return Summariser(self.dataset, self.design, changed)

@@ -1,0 +1,62 @@
+"""Least squares over a dataset: summarise each block, merge, solve."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.core.least_squares import Attempt, Goal, climb, is_small
+from fitline.core.rows import Rows
+from fitline.core.summarise import OutOfRange, choose_frame, summarise
+from fitline.core.summary import Frame, Summary
+from fitline.errors import quoted
+from fitline.formula.design import Design
+from fitline.formula.matrix import design_rows
+from fitline.passes.dataset import Dataset
+from fitline.tables.block import Block
+
+RowsOf = Callable[[Block, bool], Rows]  # the flag asks for products in twofold precision
+
+
+def rows_of_design(design: Design) -> RowsOf:
+    return lambda block, exact: design_rows(design, block, exact=exact)
+
+
+@dataclass(frozen=True)
+class Summariser:
+    """Summarises the rows that `rows_of` makes of each block, which have the design's columns."""
+
+    dataset: Dataset
+    design: Design
+    rows_of: RowsOf
+
+    def frame(self, exact: bool) -> Frame:
+        rows_of, intercept, columns = self.rows_of, self.design.spec.intercept, self.design.selected
+        return self.dataset.on_sample(
+            lambda block: choose_frame(rows_of(block, False), intercept, columns, exact=exact)
+        )
+
+    def summary(self, frame: Frame, exact: bool) -> Summary:
+        rows_of = self.rows_of
+        try:
+            return self.dataset.reduce(
+                lambda block: summarise(rows_of(block, exact), frame, exact=exact)
+            )
+        except OutOfRange as error:
+            inside = error.column < len(self.design.columns)
+            raise error.about(
+                quoted(self.design.name(1 + error.column)) if inside else "the response"
+            ) from None
+
+    def first_summary(self, count: float) -> Summary:
+        exact = is_small(
+            int(count) // 4, len(self.design.columns)
+        )  # a formula's overhead hides more
+        return self.summary(self.frame(exact), exact)
+
+    def climb(self, summary: Summary, goal: Goal) -> tuple[Summary, Attempt]:
+        return climb(summary, self.summary, goal)
+
+    def gram(self, shift: np.ndarray, exact: bool) -> Summary:
+        """The summary about a given shift, of rows whose one target does not matter."""
+        return self.summary(Frame(np.append(shift, 0.0), np.zeros((len(shift), 1))), exact)

@@ -1,0 +1,1 @@
+"""Text, charts and HTML, from plain data."""

@@ -1,0 +1,1 @@
+"""Inference: distributions, fit statistics, ANOVA and robust covariances."""

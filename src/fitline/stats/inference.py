@@ -1,0 +1,47 @@
+"""Tests and intervals for coefficients, given a root S of their covariance S S'."""
+
+import numpy as np
+from scipy import linalg
+
+from fitline.core.arrays import Array, row_norms
+from fitline.stats.distributions import t_critical, t_two_sided
+
+
+def coefficient_columns(estimate: Array, se: Array, df: Array | float) -> dict[str, Array]:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = estimate / se
+    distinct, which = np.unique(df, return_inverse=True)
+    margin = np.array([t_critical(0.05, value) for value in distinct])[which] * se
+    p = t_two_sided(t, df)  # type: ignore[arg-type]
+    return {
+        "estimate": estimate,
+        "se": se,
+        "t": t,
+        "p": p,
+        "ci_low": estimate - margin,
+        "ci_high": estimate + margin,
+    }
+
+
+def wald(estimates: Array, spread: Array, given: int = 0) -> float:
+    """The chi-square for "these are all zero", less that for the first `given` of them.
+
+    NaN if their covariance is singular, as it is with fewer clusters than coefficients.
+    """
+    lengths = row_norms(spread)
+    if len(spread) > spread.shape[1] or not (lengths > 0).all():
+        return np.nan
+    triangle = np.linalg.qr((spread / lengths[:, None]).T, mode="r")
+    if np.abs(triangle.diagonal()).min() < 1e-14:
+        return np.nan
+    independent = linalg.solve_triangular(
+        triangle, estimates / lengths, trans="T", check_finite=False
+    )
+    return float(independent[given:] @ independent[given:])
+
+
+def symmetric_root(matrix: Array) -> Array:
+    """R with R R' = matrix, which may be singular."""
+    values, vectors = np.linalg.eigh(matrix)
+    keep = values > 1e-14 * values.max(initial=0.0)
+    return vectors * np.sqrt(values * keep)

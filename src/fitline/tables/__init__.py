@@ -1,0 +1,1 @@
+"""Any source of data as typed blocks of rows, and the tables that results come in."""

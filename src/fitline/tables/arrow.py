@@ -1,0 +1,89 @@
+"""Arrow columns as our own.
+
+Buffers are read directly, because Arrow's conversions to NumPy import pandas, which is slow.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fitline.core.arrays import Array
+from fitline.tables.block import Kind, Labels
+from fitline.tables.dates import DAY
+from fitline.tables.numbers import number_label
+
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def whole(column: Any) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _values(array: pa.Array, dtype: Any, blank: float) -> Array:
+    if not len(array):
+        return np.empty(0, dtype)
+    valid, data = array.buffers()[:2]
+    span = slice(array.offset, array.offset + len(array))
+    values = np.frombuffer(data, dtype, span.stop)[span]
+    if not array.null_count:
+        return values
+    present = np.unpackbits(np.frombuffer(valid, np.uint8), count=span.stop, bitorder="little")
+    return np.where(present[span], values, blank)
+
+
+def numbers_of(column: Any) -> Array:
+    """Float64 values, with NaN for null. Dates and times come as seconds."""
+    array = whole(column)
+    if pa.types.is_date(array.type):
+        array = array.cast(pa.timestamp("ms"))
+    if pa.types.is_temporal(array.type):
+        ticks = _TICKS[array.type.unit]
+        counts = array.view(pa.int64() if array.type.bit_width == 64 else pa.int32()).cast(
+            pa.int64()
+        )
+        seconds, fraction = np.divmod(_values(counts, np.int64, 0), ticks)
+        return np.where(np.isnan(numbers_of(counts)), np.nan, seconds + fraction / ticks)
+    if pa.types.is_decimal(array.type):
+        array = array.cast(pa.string())  # the direct cast does not round correctly
+    if array.type != pa.float64():
+        array = array.cast(pa.float64(), safe=False)
+    return _values(array, np.float64, np.nan)
+
+
+def labels_of(column: Any) -> Labels:
+    array = whole(column)
+    if not pa.types.is_dictionary(array.type):
+        array = (
+            array.cast(pa.string()) if pa.types.is_null(array.type) else array
+        ).dictionary_encode()
+    indices = array.indices if array.indices.type == pa.int32() else array.indices.cast(pa.int32())
+    return Labels(_values(indices, np.int32, -1), [label(v) for v in array.dictionary.to_pylist()])
+
+
+def label(value: object) -> str:
+    """The name of the level that a value of any type stands for."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
+    if isinstance(value, float):
+        return number_label(float(value)) if value == value else ""
+    return "" if value is None else str(value).removesuffix(" 00:00:00")
+
+
+def is_text(column: Any) -> bool:
+    return column.type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def kind_of(sample: Any) -> Kind | None:
+    """The kind of a column that is not text, or None for lists and the like."""
+    kind = sample.type
+    if pa.types.is_dictionary(kind):
+        return "category"
+    if pa.types.is_boolean(kind):
+        return "boolean"
+    if pa.types.is_temporal(kind):
+        return "seconds" if np.nansum(numbers_of(sample) % DAY) else "days"
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
+    return "number" if any(test(kind) for test in tests) else None

@@ -1,0 +1,88 @@
+"""Parse a tidy chunk of delimited text with Arrow."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from fitline.tables.arrow import labels_of, numbers_of
+from fitline.tables.block import Field, Places
+from fitline.tables.meaning import Meanings
+
+
+class Delimited(Protocol):
+    names: Sequence[str]
+    places: dict[str, int]
+    delimiter: str
+    meanings: Meanings
+
+
+class Parsed(NamedTuple):
+    columns: dict[Field, Any]
+    has_empty_row: bool
+
+
+def parse_chunk(
+    file: Delimited, chunk: bytes, skip: int, fields: Sequence[Field], places: Places
+) -> Parsed | None:
+    """The fields of the chunk, or None unless it has exactly one row for each of the places."""
+    meanings = file.meanings
+    uses = Counter(field.name for field in fields)
+    plain = {
+        f.name
+        for f in fields
+        if f.kind == "number" and uses[f.name] == 1 and meanings.is_plain(f.name)
+    }
+    decimal = "," if any(meanings.decimal(name) == "," for name in plain) else "."
+    plain = {name for name in plain if meanings.decimal(name) in (decimal, None)}
+    if decimal == ",":  # Arrow would take a doubtful 1,234 for a fraction
+        plain = {name for name in plain if meanings.decimal(name)}
+    table = _read(file, chunk, skip, list(uses), plain, decimal)
+    if table is None and plain:  # some cell needs our own reading, or our own message
+        plain = set()
+        table = _read(file, chunk, skip, list(uses), plain, decimal)
+    if table is None or table.num_rows != len(places.numbers):
+        return None
+    columns, empty = {}, np.ones(table.num_rows, bool)
+    for field in fields:
+        column = table[str(file.places[field.name])]
+        if field.name in plain:
+            columns[field] = numbers_of(column)
+            empty = empty & np.isnan(columns[field]) if column.null_count else np.False_
+            continue
+        text = labels_of(column)
+        if any(level.lstrip().startswith('"') for level in text.levels):
+            return None  # a space before a quote hides the quote from Arrow
+        columns[field] = meanings.convert(field, text, places)
+        if empty.any():
+            empty = empty & np.array([not level.strip() for level in text.levels])[text.codes]
+    return Parsed(columns, bool(empty.any()))
+
+
+def _read(
+    file: Delimited, chunk: bytes, skip: int, names: list[str], plain: set[str], decimal: str
+) -> pa.Table | None:
+    text = pa.dictionary(pa.int32(), pa.string())
+    types = {str(file.places[name]): pa.float64() if name in plain else text for name in names}
+    try:
+        return csv.read_csv(
+            pa.py_buffer(chunk),
+            csv.ReadOptions(
+                use_threads=False,
+                block_size=len(chunk) + 1,
+                skip_rows=skip,
+                column_names=[str(place) for place in range(len(file.names))],
+            ),
+            csv.ParseOptions(delimiter=file.delimiter, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=list(file.meanings.reading.missing_cells),
+                decimal_point=decimal,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None

@@ -1,0 +1,45 @@
+"""A Dask DataFrame as a source. Workers read their own partitions; see `passes.cluster`."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from fitline.tables.block import Field, Kind
+from fitline.tables.cells import SAMPLE_LINES
+from fitline.tables.reading import Reading
+from fitline.tables.source import Source, Task
+from fitline.tables.typed import Frame
+
+
+def _kind_in(partition: Any, name: str, reading: Reading) -> Kind | None:
+    column = partition.loc[:, [str(own) == name for own in partition.columns]].dropna()
+    return Frame(column.head(SAMPLE_LINES), reading).kind(name) if len(column) else None
+
+
+class Partitions(Source):
+    def __init__(self, frame: Any, reading: Reading) -> None:
+        self.frame, self.reading = frame, reading
+        self._empty = Frame(frame._meta, reading)
+        self.names = self._empty.names
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        return list(self.frame.to_delayed())
+
+    def kind(self, name: str) -> Kind:
+        import dask
+
+        dtype = self.frame.dtypes.iloc[list(self.names).index(name)]
+        if dtype.kind in "fiub" or dtype.name == "category":
+            return self._empty.kind(name)
+        # What text or times mean shows only in the values, which a worker looks at for us.
+        kinds = (dask.delayed(_kind_in)(part, name, self.reading).compute() for part in self._parts)
+        return next(filter(None, kinds), "number")
+
+    def level_order(self, name: str) -> Sequence[str] | None:
+        order = self._empty.level_order(name)
+        return None if order is None or "__UNKNOWN_CATEGORIES__" in order else order
+
+    def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
+        for part in self._parts:
+            yield from Frame(part.compute(), self.reading).tasks(fields)

@@ -1,0 +1,85 @@
+"""The options that settle how an ambiguous file is read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from fitline.errors import OptionError, require_choice, require_number
+
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV")
+_MISSING = frozenset(
+    ("", "NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "<NA>", *_SPREADSHEET_ERRORS)
+)
+# These could name a real category, so they are missing only among numbers and dates.
+_MISSING_NUMBERS = frozenset(
+    ("na", "n.a.", "n/a", "nan", "nat", "null", "none", "missing", "-", "--", "–", "—", ".", "\\n")
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file where it does not speak for itself.
+
+    Parameters
+    ----------
+    decimal : "." or ","
+        The decimal mark. The other one then separates thousands.
+    date_order : "dmy" or "mdy"
+        Whether 03/04/2025 is in April or in March.
+    missing : list of str
+        The cells that mean a missing value, in place of the usual spellings. An empty cell always
+        does.
+    skip_lines : list of int
+        Lines to leave out, counted from 1: a row of units, of totals or of notes.
+    keep_totals : bool
+        Take a last row that looks like totals as data.
+    level_case : "keep" or "merge"
+        Whether levels that differ only in letter case are different levels.
+    sheet : str
+        The sheet of a workbook.
+    encoding : str
+        The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+    """
+
+    decimal: str | None = None
+    date_order: str | None = None
+    missing: Sequence[str] | None = None
+    skip_lines: Sequence[int] = ()
+    keep_totals: bool = False
+    level_case: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("decimal", self.decimal, (None, ".", ","))
+        require_choice("date_order", self.date_order, (None, "dmy", "mdy"))
+        require_choice("level_case", self.level_case, (None, "keep", "merge"))
+        if isinstance(self.missing, str) or not isinstance(self.skip_lines, list | tuple | range):
+            raise OptionError("missing and skip_lines take lists, such as ['NA'] and [2].")
+        for line in self.skip_lines:
+            require_number("each of skip_lines", line, 1, whole=True)
+
+    @cached_property
+    def missing_cells(self) -> frozenset[str]:
+        return _MISSING if self.missing is None else frozenset(("", *map(str, self.missing)))
+
+    def is_missing_number(self, cell: str) -> bool:
+        return cell in self.missing_cells or (
+            self.missing is None and cell.lower() in _MISSING_NUMBERS
+        )
+
+
+def how_to_set(option: str, value: object) -> str:
+    """An option of `Reading` as it is typed on the command line and in Python."""
+    typed = (
+        " ".join(map(str, value))
+        if isinstance(value, list)
+        else ""
+        if value is True
+        else str(value)
+    )
+    typed = typed if typed.isalnum() or not typed else repr(typed)
+    return (
+        f"--{option.replace('_', '-')} {typed}".strip()
+        + f" (in Python, reading=Reading({option}={value!r}))"
+    )

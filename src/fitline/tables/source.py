@@ -1,0 +1,72 @@
+"""What every source of rows provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from fitline.errors import DataError, listed, quoted, suggestion
+from fitline.tables.block import Block, Field, Kind
+
+# Reading is cut into tasks so that threads can parse blocks side by side.
+Task = Callable[[], Block]
+
+
+def loosely(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+class Source(ABC):
+    """A table that can be read, and read again, in blocks."""
+
+    names: Sequence[str]
+    title = "the data"
+    notes: Sequence[str] = ()
+    paths: Sequence[str] = ()
+    in_memory = False
+    is_text = False  # typed by hand, for all we know
+
+    @abstractmethod
+    def kind(self, name: str) -> Kind:
+        """What a column holds, to judge from a sample of it."""
+
+    @abstractmethod
+    def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
+        """One task for each block, in order."""
+
+    def unit(self, name: str) -> str:
+        """The percent or currency sign that a column's numbers are written with."""
+        return ""
+
+    def level_order(self, name: str) -> Sequence[str] | None:
+        """The order of a category's levels, if the table declares one."""
+        return None
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.names:
+            spellings.setdefault(loosely(name), []).append(name)
+        return spellings
+
+    def has(self, name: str) -> bool:
+        return loosely(name) in self._spellings
+
+    def resolve(self, name: str) -> str:
+        """The table's own spelling of a name, which may differ in letter case and spacing."""
+        similar = self._spellings.get(loosely(name), [])
+        matches = [own for own in similar if own == name] or similar
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise DataError(
+                f"{len(matches)} columns of {self.title} could be {quoted(name)}: "
+                f"{listed(matches)}. Give them different names."
+            )
+        hint = suggestion(name, self.names)
+        for own in self.names:
+            if own.startswith(name) and not own.replace(".", "_").isidentifier():
+                hint = f" Did you mean {quoted('`' + own + '`')}, with the backticks?"
+        raise DataError(
+            f"There is no column {quoted(name)} in {self.title}.{hint} "
+            f"The columns are {listed(self.names, 20)}."
+        )

@@ -1,0 +1,59 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from fitline.cli.main import main
+
+ROOT = Path(__file__).parent.parent
+R_CASES = [
+    "airquality_missing",
+    "chickweight_cluster",
+    "dnase_weighted",
+    "lakehuron_ar1",
+    "longley_collinear",
+    "mtcars_aliased",
+    "prestige_interaction",
+    "stackloss_outliers",
+    "toothgrowth_cell_means",
+    "trees_no_intercept",
+    "uspop_poly",
+    "warpbreaks_factorial",
+]
+
+
+def unavailable(reason):
+    """Skip, except in CI, where everything must run."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    folder = ROOT.parent / "shared" / "reference"
+    if not folder.is_dir():
+        unavailable("the reference answers are not at ../shared/reference")
+    return folder
+
+
+@pytest.fixture(params=R_CASES)
+def r_case(request, reference):
+    case = json.loads((reference / "r" / f"{request.param}.json").read_text())
+    tolerance = 1e-6 if request.param == "longley_collinear" else 1e-8
+    return case | {"path": reference / "r" / case["csv"], "tolerance": tolerance}
+
+
+@pytest.fixture(scope="session")
+def penguins():
+    return ROOT / "examples" / "penguins.csv"
+
+
+@pytest.fixture
+def run(capsys):
+    """Run the command line; gives the exit status, standard output and standard error."""
+
+    def command(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return command

@@ -1,0 +1,67 @@
+import io
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from helpers import close
+
+MAIN_JOB = "body_mass_g ~ poly(flipper_length_mm) + species + sex"
+
+
+def test_the_main_job(run, penguins):
+    status, out, _ = run("fit", penguins, MAIN_JOB)
+    assert status == 0
+    for expected in (
+        "body_mass_g = ",
+        "chosen by BIC",
+        "speciesGentoo",
+        "adjusted R2",
+        "Dropped 11 of 344 rows",
+    ):
+        assert expected in out
+
+
+def test_json_agrees_with_statsmodels(run, penguins):
+    result = json.loads(run("fit", "--json", penguins, "body_mass_g ~ species + bill_length_mm")[1])
+    expected = smf.ols("body_mass_g ~ species + bill_length_mm", pd.read_csv(penguins)).fit()
+    close([row["estimate"] for row in result["coefficients"]], expected.params)
+    close(result["stats"]["r2"], expected.rsquared)
+
+
+def test_predict_keeps_every_row_and_column(run, penguins, tmp_path):
+    run("fit", penguins, MAIN_JOB, "--save", tmp_path / "m.json")
+    arguments = "predict", tmp_path / "m.json", penguins, "--interval", "prediction"
+    printed = pd.read_csv(io.StringIO(run(*arguments)[1]))
+    original = pd.read_csv(penguins)
+    assert printed[original.columns].equals(original)
+    assert printed.fit.isna().sum() == printed.note.notna().sum() == 11
+    for name, read in (("p.csv", pd.read_csv), ("p.parquet", pd.read_parquet)):
+        run(*arguments, "-o", tmp_path / name)
+        close(read(tmp_path / name).high, printed.high)
+    assert json.loads(run(*arguments, "--json")[1])["predictions"][3]["fit"] is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["body_mass ~ sex"], "Did you mean 'body_mass_g'"),
+        (["body_mass_g ~ sex", "--se", "HC9"], "se must be one of"),
+        (["body_mass_g ~ sex", "--save", "no/such/folder/m.json"], "folder does not exist"),
+        (["body_mass_g"], "must be a formula"),
+    ],
+)
+def test_bad_input_gives_one_message(run, penguins, arguments, message):
+    status, out, err = run("fit", penguins, *arguments)
+    assert (status, out) == (1, "")
+    assert message in err
+
+
+def test_a_small_fit_imports_nothing_heavy(penguins):
+    script = f"from fitline.cli.main import main; import sys; main(['fit', {str(penguins)!r}, {MAIN_JOB!r}]); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {"numba", "sklearn", "pandas", "scipy.stats", "matplotlib", "pyarrow"} & set(loaded)

@@ -1,0 +1,93 @@
+import mpmath
+import numpy as np
+import pytest
+from helpers import close, exact_least_squares, simulated
+
+import fitline
+from fitline import PolynomialRegression
+
+
+def test_bic_finds_a_quartic_whatever_x_is_called():
+    x, chosen = np.linspace(-1, 1, 100), []
+    for seed in range(150):
+        y = 2 * x**4 + x**3 + 2 * x**2 + np.random.default_rng(seed).normal(0, 0.4, 100)
+        chosen.append(PolynomialRegression().fit(x[:, None], y).degree_)
+        assert PolynomialRegression().fit(np.arange(1926, 2026)[:, None], y).degree_ == chosen[-1]
+    assert np.mean(np.array(chosen) == 4) > 0.85
+
+
+@pytest.mark.parametrize("criterion", ["bic", "aic", "cv"])
+def test_scores_equal_those_of_separate_fits(criterion):
+    table = simulated(80)
+    search = fitline.fit(
+        "y ~ poly(x) + g", table, weights="w", criterion=criterion, max_degree=5
+    ).degree_search
+    assert list(search["degree"]) == [1, 2, 3, 4, 5]
+    for degree, score in zip(search["degree"], search[criterion], strict=True):
+        formula = f"y ~ poly(x, {degree}) + g"
+        if criterion != "cv":
+            close(score, getattr(fitline.fit(formula, table, weights="w").stats, criterion), 1e-11)
+        elif degree == 3:
+            left_out = [
+                fitline.fit(formula, table.drop(i), weights="w").predict(table[i : i + 1])["fit"][0]
+                for i in table.index
+            ]
+            close(score, np.average((table.y - left_out) ** 2, weights=table.w))
+
+
+@pytest.mark.parametrize("shape", ["skewed", "outlier", "timestamps"])
+def test_high_degrees_on_awkward_x(shape):
+    r = np.random.default_rng(3)
+    x = {
+        "skewed": r.lognormal(0, 2, 150),
+        "outlier": np.r_[r.uniform(size=149), 1e5],
+        "timestamps": 1.8e9 + r.uniform(0, 1e6, 150),
+    }[shape]
+    y = r.normal(size=150)
+    with mpmath.workdps(120):
+        expected, se = exact_least_squares(
+            [
+                [(mpmath.mpf(v) / 2 ** np.frexp(x.max())[1].item()) ** k for v in x]
+                for k in range(9)
+            ],
+            y,
+        )
+    units = 2.0 ** (np.frexp(x.max())[1] * np.arange(9))
+    table = fitline.fit("y ~ poly(x, 8, raw=True)", {"x": x, "y": y}).coefficients
+    close(table["estimate"] * units, expected, 1e-11)
+    close(table["se"] * units, se, 1e-11)
+
+
+def test_cross_terms():
+    a, b = np.random.default_rng(0).uniform(10, 20, (2, 60))
+    model = PolynomialRegression().fit(np.c_[a, b], 1 + 2 * a - b + 3 * a * b + b**2)
+    assert model.degree_ == 2
+    assert model.powers_.tolist() == [[1, 0], [0, 1], [2, 0], [1, 1], [0, 2]]
+    close([model.intercept_, *model.coef_], [1, 2, -1, 0, 3, 1], atol=1e-10)
+
+
+def test_each_polynomial_gets_its_own_degree():
+    table = simulated(2000).assign(y=lambda t: t.y + (t.z - 2000) ** 3 / 500)
+    assert fitline.fit("y ~ poly(x) + poly(z) + g", table).degrees == {"x": 2, "z": 3}
+
+
+def test_few_rows_or_few_values_limit_the_degree():
+    r = np.random.default_rng(1)
+    assert (
+        fitline.fit("y ~ poly(x)", {"x": np.arange(8), "y": r.normal(size=8)})
+        .degree_search["degree"]
+        .max()
+        == 3
+    )
+    assert (
+        fitline.fit("y ~ poly(x)", {"x": np.arange(90) % 3, "y": r.normal(size=90)})
+        .degree_search["degree"]
+        .max()
+        == 2
+    )
+    assert fitline.fit("y ~ poly(x)", {"x": np.arange(6), "y": np.arange(6) ** 4}).degrees == {
+        "x": 4
+    }
+    assert fitline.fit("y ~ poly(x)", {"x": np.arange(30), "y": np.full(30, 0.1)}).degrees == {
+        "x": 1
+    }

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
+from scipy import stats
 from sklearn import linear_model
+from statsmodels.stats import diagnostic, stattools
+from statsmodels.stats.outliers_influence import variance_inflation_factor
 
 import fitline
 from benchmarks import data
@@ -35,7 +38,7 @@ def least_squares(n: int, p: int, target: float = 1, intel: float = 0, layout: s
         return f"allocates {peak / 1e6:.1f} MB for {X.nbytes / 1e6:,.0f} MB of X"
 
     tolerance = 1e-2 if layout == "float32" else 1e-6  # scikit-learn then works in float32
-    rival = fitter(linear_model.LinearRegression, tol=0)  # its default drops small singular values
+    rival = fitter(linear_model.LinearRegression, tol=1e-12)  # its default drops real columns
     peers = [Peer("scikit-learn", rival, target, lambda a, b: near(a, b, tolerance))]
     if intel and find_spec("sklearnex"):
         from sklearnex.linear_model import LinearRegression
@@ -116,4 +119,32 @@ case("predict, 1M x 50", predict, 1_000_000, 50)
 case("BIC over degrees 1 to 20, 200k rows", degree_search, 200_000)
 case("fitline.fit, pandas, 1M rows, 10 numbers, 20 levels", formula_fit, 1_000_000, 25)
 case("fitline.fit, pandas, 500 rows", formula_fit, 500, 1)
-case("fitline fit, 200 rows, whole process", command_line, 200)
+case("fitline fit with checks, 200 rows, whole process", command_line, 200)
+
+
+def with_checks(n: int) -> Race:
+    frame, formula = data.table(n)
+
+    def ours() -> list[float]:
+        found = fitline.fit(formula, frame).check()
+        return [
+            found["heteroscedasticity"].statistics["breusch_pagan"],
+            found["autocorrelation"].statistics["breusch_godfrey"],
+        ]
+
+    def theirs() -> list[float]:
+        fit = smf.ols(formula, frame).fit()
+        influence, X = fit.get_influence(), fit.model.exog
+        diagnostic.linear_reset(fit, use_f=True), stattools.durbin_watson(fit.resid)
+        influence.hat_matrix_diag, influence.cooks_distance, influence.dffits_internal  # noqa: B018
+        [variance_inflation_factor(X, j) for j in range(1, X.shape[1])]
+        stats.shapiro(fit.resid[:5000])
+        return [
+            diagnostic.het_breuschpagan(fit.resid, X)[0],
+            diagnostic.acorr_breusch_godfrey(fit, 1)[0],
+        ]
+
+    return Race(ours, [Peer("statsmodels", theirs, 20)])
+
+
+case("fit and all checks, 200k rows, 30 columns", with_checks, 200_000)

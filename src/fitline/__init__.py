@@ -13,6 +13,7 @@ from fitline.errors import FitlineError as FitlineError
 if TYPE_CHECKING:
     from fitline.estimators.least_squares import LinearRegression as LinearRegression
     from fitline.estimators.polynomial import PolynomialRegression as PolynomialRegression
+    from fitline.model.comparing import compare as compare
     from fitline.model.linear import Model as Model
     from fitline.model.linear import fit as fit
     from fitline.model.loading import load as load
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "fit": "model.linear",
     "Model": "model.linear",
+    "compare": "model.comparing",
     "load": "model.loading",
     "Reading": "tables.reading",
     "Table": "tables.result",

@@ -64,10 +64,14 @@ def _model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
     parser.add_argument("formula", metavar="FORMULA", help='such as "y ~ a + b", in quotes')
     parser.add_argument("--save", metavar="MODEL", help="save the model to this file")
+    parser.add_argument("--report", metavar="PAGE", help="write an HTML report to this file")
 
 
 def _fit_options(parser: argparse.ArgumentParser) -> None:
     _model_options(parser)
+    checking = parser.add_mutually_exclusive_group().add_argument
+    checking("--no-check", action="store_true", help="skip the checks")
+    checking("--remedies", action="store_true", help="try remedies even on large data")
     add = parser.add_argument_group("the model").add_argument
     add("--weights", metavar="COLUMN", help="precision weights: 1 / the variance of each row")
     add(

@@ -4,16 +4,19 @@ import inspect
 import io
 import json
 import os
+import shlex
 import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 import fitline
 from fitline.errors import OptionError, counted, quoted
-from fitline.model.options import Options
+from fitline.model.options import Options, with_changes
+from fitline.render.findings import findings_text
 from fitline.tables.display import printable
 from fitline.tables.opening import expand
 from fitline.tables.reading import Reading
@@ -67,10 +70,40 @@ def fit(arguments: Namespace) -> None:
     options = _given(arguments, (field.name for field in fields(Options)))
     model = fitline.fit(arguments.formula, arguments.files, reading=_reading(arguments), **options)
     _save(model, arguments.save)
+    findings = None if arguments.no_check else model.check(remedies=arguments.remedies or None)
+    spell = partial(_as_command, arguments, options)
+    _report(model, arguments.report, findings, spell)
     if arguments.json:
-        _print_json(model.to_dict())
-    else:
-        print(model)
+        _print_json(
+            model.to_dict() | ({} if findings is None else {"findings": findings.to_dict()})
+        )
+        return
+    print(model)
+    if findings is not None:
+        print("\n" + findings_text(findings, spell, "--remedies"))
+
+
+def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mapping[str, Any]) -> str:
+    """The command that was run, with a remedy applied and without its outputs."""
+    changed = with_changes(options, remedy)
+    formula = changed.pop("formula", arguments.formula)
+    words = ["fitline", "fit", *arguments.files, formula]
+    for name, value in (
+        changed | _given(arguments, (field.name for field in fields(Reading)))
+    ).items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            words.append(flag)
+        elif value is not False and value != getattr(Options, name, None):
+            for item in map(str, value if isinstance(value, list) else [value]):
+                words += [f"{flag}={item}"] if item.startswith("-") else [flag, item]
+    return shlex.join(words)
+
+
+def _report(model: Any, path: str | None, findings: Any = None, spell: Any = None) -> None:
+    if path:
+        model.write_report(path, findings, spell)
+        _note(f"Wrote the report to {path}.")
 
 
 def predict(arguments: Namespace) -> None:

@@ -4,11 +4,12 @@ import numpy as np
 
 from fitline.core import simd
 from fitline.core.arrays import Array
-from fitline.core.jit import kernel
+from fitline.core.jit import kernel, read_only
 from fitline.core.simd import DOUBLES
 
 _TILE = 8  # rows of the result held in registers
 _BLOCK = 64  # data rows multiplied at a time
+_RUN = 64 * _BLOCK  # data rows added up before they join the total, which keeps rounding small
 
 
 @kernel(inline=True)
@@ -17,12 +18,17 @@ def _add_to(sums: Array, position: int, vector: object) -> None:
 
 
 @kernel()
-def _add_products(block: Array, count: int, width: int, sums: Array) -> None:
-    """sums += block' block, on and above the diagonal tiles."""
+def _add_products(block: Array, count: int, width: int, sums: Array, x: Array, ahead: int) -> None:
+    """sums += block' block, on and above the diagonal tiles. Meanwhile, fetch the next rows of x."""
+    tiles = (width // _TILE) * (width // _TILE + 1) // 2 * (_TILE // DOUBLES)
+    pace = (256 * x.shape[1]) // tiles + 1  # in 256ths of a value
+    ahead *= 256 * x.shape[1]
     for i in range(0, width, _TILE):
         for j in range(i, width, DOUBLES):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = simd.zeros(block)
             for row in range(count):
+                simd.prefetch(x, ahead >> 8)
+                ahead += pace
                 right = simd.load(block, row * width + j)
                 left = row * width + i
                 s0 = simd.multiply_add(simd.spread(block, left), right, s0)
@@ -43,56 +49,74 @@ def _add_products(block: Array, count: int, width: int, sums: Array) -> None:
             _add_to(sums, (i + 7) * width + j, s7)
 
 
-@kernel(reorder=True)
-def _dot(a: Array, b: Array, start: int) -> float:
-    total = 0.0
-    for j in range(np.uintp(len(a))):
-        total += a[j] * b[np.uintp(start) + j]
-    return total
+@kernel()
+def _frame_rows(
+    x: Array, y: Array, start: int, count: int, shift: Array, pilot: Array, block: Array
+) -> None:
+    """Fill the block with rows [x - shift, y - shift - (x - shift) pilot, 1, anything]."""
+    p, width = x.shape[1], pilot.shape[1]
+    for row in range(count):
+        source, first = (start + row) * p, row * width
+        if source + width <= x.size:  # whole registers may run on into the next rows
+            for j in range(0, p, DOUBLES):
+                simd.store(
+                    block,
+                    first + j,
+                    simd.subtract(simd.load_doubles(x, source + j), simd.load(shift, j)),
+                )
+        else:
+            for j in range(p):
+                block[first + j] = x[start + row, j] - shift[j]
+    for t in range(y.shape[1]):
+        for row in range(count):
+            predicted = simd.zeros(block)
+            for j in range(0, p, DOUBLES):
+                predicted = simd.multiply_add(
+                    simd.load(block, row * width + j), simd.load(pilot, t * width + j), predicted
+                )
+            block[row * width + p + t] = (y[start + row, t] - shift[p + t]) - simd.total(predicted)
+    for row in range(count):
+        block[row * width + p + y.shape[1]] = 1.0
 
 
 @kernel()
 def _accumulate(
-    x: Array, y: Array, weights: Array, shift: Array, pilot: Array, block: Array, sums: Array
+    x: Array,
+    y: Array,
+    weights: Array,
+    shift: Array,
+    pilot: Array,
+    block: Array,
+    run: Array,
+    total: Array,
 ) -> None:
-    n, p = x.shape
-    width = len(sums)
-    for start in range(0, n, _BLOCK):
-        count = min(_BLOCK, n - start)
-        for row in range(count):
-            first = np.uintp(row * width + 1)  # unsigned, to skip the test for negative indices
-            for j in range(np.uintp(p)):
-                block[first + j] = x[start + row, j] - shift[j]
-        for row in range(count):
-            block[row * width] = 1.0
-            for t in range(y.shape[1]):
-                predicted = _dot(pilot[t], block, row * width + 1)
-                block[row * width + 1 + p + t] = (y[start + row, t] - shift[p + t]) - predicted
-        if len(weights):
-            for row in range(count):
-                root = np.sqrt(weights[start + row])
-                for j in range(np.uintp(width)):
-                    block[np.uintp(row * width) + j] *= root
-        _add_products(block, count, width, sums)
-
-
-def _aligned_zeros(count: int) -> Array:
-    buffer = np.zeros(count + 8)
-    return buffer[-buffer.ctypes.data % 64 // 8 :][:count]
-
-
-def _read_only(array: Array) -> Array:
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False  # one compiled version then serves read-only input too
-    return view
+    width = len(shift)
+    for start in range(0, len(x), _BLOCK):
+        count = min(_BLOCK, len(x) - start)
+        _frame_rows(x, y, start, count, shift, pilot, block)
+        for row in range(count if len(weights) else 0):
+            root = np.sqrt(weights[start + row])
+            for j in range(np.uintp(width)):  # unsigned, to skip the test for negative indices
+                block[np.uintp(row * width) + j] *= root
+        _add_products(block, count, width, run, x, start + count)
+        if (start + count) % _RUN == 0 or start + count == len(x):
+            for j in range(len(run)):
+                total[j] += run[j]
+                run[j] = 0.0
 
 
 def framed_gram(x: Array, y: Array, weights: Array | None, shift: Array, pilot: Array) -> Array:
     """Z'WZ for the rows Z = [1, x - shift, y - shift - (x - shift) pilot]."""
     size = 1 + len(shift)
     width = -(-size // _TILE) * _TILE
-    sums = _aligned_zeros(width * width).reshape(width, width)
-    inputs = x, y, np.empty(0) if weights is None else weights, shift, pilot.T
-    _accumulate(*map(_read_only, inputs), _aligned_zeros(_BLOCK * width), sums)
-    upper = np.triu(sums[:size, :size])
-    return upper + np.triu(upper, 1).T
+    padded = (
+        np.pad(shift, (0, width - len(shift))),
+        np.pad(pilot.T, ((0, 0), (0, width - len(pilot)))),
+    )
+    inputs = map(read_only, (x, y, np.empty(0) if weights is None else weights, *padded))
+    total = np.zeros(width * width)
+    _accumulate(
+        *inputs, simd.aligned_zeros(_BLOCK * width), simd.aligned_zeros(width * width), total
+    )
+    upper = np.triu(total.reshape(width, width)[:size, :size])
+    return np.roll(upper + np.triu(upper, 1).T, 1, axis=(0, 1))

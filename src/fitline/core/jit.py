@@ -5,6 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 import numba
+import numpy as np
+
+from fitline.core.arrays import Array
 
 
 def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Any], Any]:
@@ -26,3 +29,10 @@ def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Any], An
         return compiled
 
     return compile_lazily
+
+
+def read_only(array: Array) -> Array:
+    """A C-contiguous view that cannot be written, so that one compiled version serves any input."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -45,7 +45,8 @@ class Goal:
     """What to solve for: the targets on `columns` (by default all), in that order.
 
     `report` maps coefficients of [1, x] to those the user sees, whose errors are the ones that
-    count. Without `statistics`, only the coefficients must be right, and not the RSS.
+    count. Without `statistics`, only the coefficients must be right, and not the RSS. `ridge`
+    times the squared length of the coefficients is added to what is minimised.
     """
 
     intercept: bool
@@ -53,6 +54,7 @@ class Goal:
     report: Callable[[Array], Array] | None = None
     statistics: bool = True
     tolerance: float = PROMISED_ERROR
+    ridge: float = 0.0
 
 
 def is_small(rows: int, columns: int) -> bool:
@@ -71,6 +73,8 @@ def try_solve(summary: Summary, goal: Goal, *, insist: bool = False) -> Attempt 
     p, intercept, columns = summary.width, goal.intercept, goal.columns
     if not intercept and summary.frame.shift.any():
         summary = summary.seen_from(Frame(np.zeros_like(summary.frame.shift), summary.frame.pilot))
+    if goal.ridge:
+        summary = summary.with_ridge(goal.ridge)
     sizes = np.concatenate(([0.0], summary.uncentred_norms()))
     kept = _varying(summary, intercept, np.arange(p) if columns is None else columns, sizes)
     gram = summary.gram[kept[:, None], kept]

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from fitline.core.arrays import EPSILON, Array
+from fitline.core.cholesky import inverse_root
 from fitline.core.rows import Rows
 
 
@@ -14,9 +15,32 @@ def minimum_norm(rows: Rows, intercept: bool) -> tuple[Array, Array, int]:
     x_mean, y_mean = (intercept * (v[0] + weights @ (v - v[0]) / weights.sum()) for v in (x, y))
     root = np.sqrt(weights)[:, None]
     x, y = (x - x_mean) * root, (y - y_mean) * root
+    quick = _by_row_products(x, y, intercept * root / np.linalg.norm(root))
+    coef, rank = (
+        _by_orthogonal_factors(x, y, x_mean * weights.sum() ** 0.5)
+        if quick is None
+        else (quick, len(x) - intercept)
+    )
+    return coef, y_mean - x_mean @ coef, rank
+
+
+def _by_row_products(x: Array, y: Array, null: Array) -> Array | None:
+    """x'(xx')^-1 y, if the rows are far from dependent. `null` is the direction lost to centring."""
+    products = x @ x.T
+    products += null @ null.T * products.diagonal().mean()
+    root = inverse_root(products)
+    if root is None or not products.trace() * np.square(root).sum() < 1e10:
+        return None
+    coef = np.zeros((x.shape[1], y.shape[1]))
+    for _ in range(3):  # each round corrects the rounding of the one before
+        coef += x.T @ (root @ (root.T @ (y - x @ coef)))
+    return coef
+
+
+def _by_orthogonal_factors(x: Array, y: Array, offsets: Array) -> tuple[Array, int]:
     # The rank is judged on columns of one size, so that no column's unit can hide another.
     lengths = np.linalg.norm(x, axis=0)
-    size = np.hypot(lengths, x_mean * weights.sum() ** 0.5)
+    size = np.hypot(lengths, offsets)
     left, values, _ = linalg.svd(x / np.where(lengths > 0, size, 1.0), full_matrices=False)
     basis = left[:, values > 4 * EPSILON * max(x.shape)]
     # The shortest solution of the independent equations. Householder QR is accurate for each of
@@ -26,4 +50,4 @@ def minimum_norm(rows: Rows, intercept: bool) -> tuple[Array, Array, int]:
     if basis.size:
         q, r, pivots = linalg.qr((x.T @ basis)[order], mode="economic", pivoting=True)
         coef[order] = q @ linalg.solve_triangular(r, (basis.T @ y)[pivots], trans="T")
-    return coef, y_mean - x_mean @ coef, basis.shape[1]
+    return coef, basis.shape[1]

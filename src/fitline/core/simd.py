@@ -5,14 +5,23 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from fitline.core.arrays import Array
+
 REGISTER_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
 DOUBLES = REGISTER_BYTES // 8
 SINGLES = REGISTER_BYTES // 4
+
+
+def aligned_zeros(count: int, dtype: Any = np.float64) -> Array:
+    """Zeros that start on a cache line, so that no register's load straddles two."""
+    buffer = np.zeros(count + 16, dtype)
+    return buffer[-buffer.ctypes.data % 64 // buffer.itemsize :][:count]
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -55,6 +64,25 @@ def load(_: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
+def load_doubles(_: Any, array: Any, position: Any) -> Any:
+    """A register of float64 from an array of either precision."""
+    vector = Vector(types.float64)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(array.dtype), DOUBLES).as_pointer()
+        values = builder.load(
+            builder.bitcast(_address(context, builder, array, *args), stored), align=1
+        )
+        return (
+            values
+            if array.dtype == types.float64
+            else builder.fpext(values, context.get_value_type(vector))
+        )
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
 def spread(_: Any, array: Any, position: Any) -> Any:
     """The value at a position, in every lane."""
     vector = Vector(array.dtype)
@@ -64,6 +92,20 @@ def spread(_: Any, array: Any, position: Any) -> Any:
         return _repeated(builder, value, vector.lanes)
 
     return vector(array, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Start fetching a cache line. The position may lie outside the array."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *args), cgutils.voidptr_t)
+        word = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(2), word(1)])  # to read, into L2, as data
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic
@@ -85,6 +127,30 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
 @intrinsic
 def add(_: Any, a: Any, b: Any) -> Any:
     return a(a, b), lambda _, builder, __, args: builder.fadd(*args)
+
+
+@intrinsic
+def subtract(_: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda _, builder, __, args: builder.fsub(*args)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        sums, lanes = args[0], vector.lanes
+        while lanes > 1:
+            lanes //= 2
+            mask = ir.VectorType(ir.IntType(32), lanes)
+            halves = (
+                builder.shuffle_vector(sums, sums, mask(list(range(i, i + lanes))))
+                for i in (0, lanes)
+            )
+            sums = builder.fadd(*halves)
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return vector.element(vector), emit
 
 
 @intrinsic

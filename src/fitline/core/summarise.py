@@ -129,7 +129,7 @@ def _method(rows: Rows, size: int, exact: bool) -> tuple[Callable[..., Array | T
         and len(rows) * size >= _KERNEL_CELLS
         and size <= _KERNEL_COLUMNS
     ):
-        return _compiled_gram, 16_384
+        return _compiled_gram, 262_144
     return _fast_gram, max(
         2048, 32 * (size - rows.dense_width), _CACHED_CELLS // (2 + rows.dense_width)
     )

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.twofold import Twofold, two_sum
+from fitline.core.twofold import Twofold, two_product, two_sum
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,16 @@ class Summary:
             count=self.count * factor,
             log_weight=self.log_weight * factor,
         )
+
+    def with_ridge(self, strength: float) -> Summary:
+        """The summary with one more row for each predictor, which pulls its coefficient to zero."""
+        p, gram, pilot = self.width, self.gram.copy(), self.frame.pilot
+        own, pulled = np.arange(1, 1 + p), two_product(pilot, strength)
+        gram[own, own] = gram[own, own] + strength
+        for side in (gram, gram.T):
+            side[1 : 1 + p, 1 + p :] = side[1 : 1 + p, 1 + p :] - pulled
+        gram[1 + p :, 1 + p :] = gram[1 + p :, 1 + p :] + pilot.T @ pulled
+        return replace(self, gram=gram)
 
     def seen_from(self, frame: Frame) -> Summary:
         """The same rows in another frame."""

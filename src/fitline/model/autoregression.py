@@ -28,7 +28,7 @@ def fit_ar1(fit: Fit, regression: Regression) -> Fit:
             f"AR(1) errors need at least {rank + 3} rows for this model; there are {n}."
         )
     lagged = regression.lagged(
-        lambda part: np.column_stack((part.basis(), part.residuals)), np.eye(2)
+        lambda part: np.column_stack((part.basis(), part.residuals)), np.eye(2), rank + 1
     )
     (same, previous), first, last = lagged.sums, lagged.head[0], lagged.tail[0]
     inner = same - np.outer(first, first) - np.outer(last, last)
@@ -135,9 +135,8 @@ def innovations(fit: Fit, regression: Regression) -> Regression:
     before = {later: last for (later, _), (_, last) in zip(ends[1:], ends, strict=False)}
 
     def differenced(block: Block, exact: bool) -> Rows:
-        rows = rows_of(
-            Block.joined([before[block.serial], block]) if block.serial in before else block, False
-        )
+        earlier = before.get(block.serial)
+        rows = rows_of(block if earlier is None else Block.joined([earlier, block]), False)
         values, weights = (
             np.column_stack((rows.matrix(), rows.targets)),
             np.full(len(rows), (1 - phi) ** 2),

@@ -3,22 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+from fitline.checks.finding import FindingsByName
 from fitline.core.arrays import Array
-from fitline.errors import DataError
+from fitline.errors import DataError, OptionError, require_choice
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
 from fitline.model.archive import write_archive
 from fitline.model.intake import Intake
 from fitline.model.screening import answers, open_new_rows
+from fitline.render.chart import Chart
 from fitline.render.description import Description
+from fitline.render.findings import Spelling, as_call
 from fitline.render.text import description_text
 from fitline.tables.block import Block, Field
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table, plain
 from fitline.tables.source import Source
-from fitline.tables.writing import PathLike
+from fitline.tables.writing import PathLike, atomic
 
 
 class BlockPredictor(Protocol):
@@ -55,13 +59,59 @@ class FittedModel(ABC):
         """Write the model to one JSON file, which `fitline.load` opens."""
         write_archive(path, self.KIND, self.to_record(), self._inputs)
 
+    @abstractmethod
+    def charts(self) -> list[Chart]: ...
+
+    def findings_for_report(self) -> FindingsByName | None:
+        return None
+
+    def plot(self, *which: str, path: PathLike | None = None) -> Any:
+        """A matplotlib figure of all the model's charts, or of those named. `path` also saves it."""
+        from fitline.render.figures import figure_of, image_of
+
+        charts = self.charts()
+        if not charts:
+            raise OptionError("This model has nothing to plot.")
+        for key in which:
+            require_choice(
+                "a plot of this model", key, dict.fromkeys(chart.key for chart in charts)
+            )
+        figure = figure_of([chart for chart in charts if chart.key in which or not which])
+        if path is not None:
+            kind = Path(path).suffix[1:].lower()
+            require_choice("the ending of path", kind, ("png", "svg", "pdf"))
+            with atomic(path, self._inputs) as stream:
+                stream.write(image_of(figure, kind))
+        return figure
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML page: verdicts, results and plots."""
+        self.write_report(path, self.findings_for_report(), as_call)
+
+    def write_report(
+        self, path: PathLike, findings: FindingsByName | None, spell: Spelling
+    ) -> None:
+        from fitline.render.page import page
+
+        with atomic(path, self._inputs) as stream:
+            stream.write(page(self.describe(), findings, self.charts(), spell).encode())
+
+    def _repr_html_(self) -> str:
+        from fitline.render.page import notebook_view
+
+        return notebook_view(model=self.describe())
+
     def __repr__(self) -> str:
         return description_text(self.describe())
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_intake": None}  # a pickle, like a saved model, leaves the rows
+        # A pickle, like a saved model, leaves the rows behind.
+        return {name: value for name, value in vars(self).items() if name != "_subject"} | {
+            "_intake": None
+        }
 
-    def _rows(self, purpose: str) -> Intake:
+    def intake(self, purpose: str) -> Intake:
+        """The rows that the model was fitted to."""
         if self._intake is None:
             raise DataError(
                 f"{purpose}() needs the rows that the model was fitted to, and a loaded or updated "

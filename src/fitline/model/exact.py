@@ -51,7 +51,7 @@ def summariser_for(dataset: Dataset, design: Design) -> Summariser:
 
 def fit_least_squares(dataset: Dataset, design: Design, options: Options, tally: Tally) -> Fit:
     summariser = summariser_for(dataset, design)
-    summary, sweeps = summariser.first_summary(tally.used), {}
+    summary, sweeps = summariser.first_summary(tally.used, design.spec.intercept), {}
     if design.limits:
         summary, _ = summariser.climb(
             summary, Goal(design.spec.intercept, design.selected, tolerance=_SEARCH_TOLERANCE)

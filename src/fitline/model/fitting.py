@@ -1,14 +1,16 @@
 """From a surveyed dataset to a fit, by whichever method the options ask for."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
 
 from fitline.core.degree import rounding_rss
-from fitline.errors import DataError
+from fitline.errors import DataError, OptionError, quoted, suggestion
 from fitline.model.autoregression import fit_ar1
 from fitline.model.exact import fit_least_squares, learn_design, require_enough_rows, summariser_for
 from fitline.model.huber import fit_huber
 from fitline.model.intake import Intake
-from fitline.model.options import Options
+from fitline.model.options import Options, with_changes
 from fitline.model.sandwich import fit_sandwich
 from fitline.model.state import Fit
 from fitline.passes.dataset import Dataset
@@ -26,6 +28,8 @@ def fit_intake(intake: Intake, options: Options) -> Fit:
     design, tally = learn_design(intake, options), intake.survey.tally
     require_enough_rows(design, options, tally)
     fit = fit_least_squares(intake.dataset, design, options, tally)
+    if not fit.solution.rank:
+        raise DataError("Every column of the model is zero, so there is nothing to fit.")
     fit = replace(fit, notes=tuple(intake.notes()), merge_case=intake.reading.level_case == "merge")
     if options.errors == "ar1":
         if fit.stats.rss <= rounding_rss(fit.summary):
@@ -39,3 +43,27 @@ def fit_intake(intake: Intake, options: Options) -> Fit:
             regression_of(fit, intake.ordered if options.se == "newey-west" else intake.dataset),
         )
     return fit
+
+
+def revised(fit: Fit, intake: Intake, changes: Mapping[str, Any]) -> tuple[Intake, Options]:
+    """The intake and the options of a fit, after changes to its formula or options."""
+    changes, current = dict(changes), asdict(fit.options)
+    formula = changes.pop("formula", None)
+    for name in changes.keys() - current.keys():
+        raise OptionError(f"{quoted(name)} is not an option of refit.{suggestion(name, current)}")
+    options = Options(**with_changes(current, changes))
+    if formula is not None or options.roles != fit.options.roles:
+        intake = intake.revised(
+            fit.design.spec.formula if formula is None else formula, options.roles
+        )
+    if all(factor.degree for factor in intake.spec.numerics):
+        options = replace(
+            options,
+            **{n: getattr(Options, n) for n in ("criterion", "max_degree") if n not in changes},
+        )
+    return intake, options
+
+
+def refit(fit: Fit, intake: Intake, changes: Mapping[str, Any]) -> tuple[Fit, Intake]:
+    intake, options = revised(fit, intake, changes)
+    return fit_intake(intake, options), intake

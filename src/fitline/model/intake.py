@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +14,16 @@ from fitline.formula.specification import Specification
 from fitline.formula.survey import Survey, Tally
 from fitline.passes.dataset import Dataset
 from fitline.passes.local import LocalDataset
-from fitline.tables.block import Field
+from fitline.tables.block import Block, Field
 from fitline.tables.opening import open_source
 from fitline.tables.reading import Reading
 from fitline.tables.source import Source
 
 _UNITS = {"days": "days since 1970-01-01", "seconds": "seconds since 1970-01-01 00:00 UTC"}
+
+
+def open_dataset(source: Source, fields: Sequence[Field], prepare: Callable[[Block], Block]) -> Dataset:
+    return LocalDataset(source, fields, prepare)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ class Intake:
     @staticmethod
     def of_spec(spec: Specification, data: Any, reading: Reading | None) -> Intake:
         source = open_source(data, reading, list(spec.kinds))
-        dataset = LocalDataset(source, spec.fields, spec.usable_rows)
+        dataset = open_dataset(source, spec.fields, spec.usable_rows)
         survey = dataset.scan(lambda block: Survey.of(spec, block), lambda a, b: a.joined(b, spec))
         (survey.tally if survey else Tally()).require_rows(source.title)
         assert survey is not None
@@ -59,6 +63,19 @@ class Intake:
             for name, twins in intake._case_twins():
                 raise case_error(name, twins, intake._first_place(name, twins[1]))
         return intake
+
+    def revised(self, formula: str, roles: Mapping[str, str]) -> Intake:
+        """The same data for another formula. Rows that are already parsed are not read again."""
+        spec = Specification.bind(parse(formula), self.source, roles)
+        same_rows = set(spec.fields) == set(self.spec.fields) or (
+            set(spec.fields) <= set(self.spec.fields) and not self.survey.tally.dropped
+        )
+        if not same_rows or roles.get("weights") != self.spec.roles.get("weights"):
+            return Intake.of_formula(formula, self.source, roles, self.reading)
+        survey = self.dataset.reduce(
+            lambda block: Survey.of(spec, block), lambda a, b: a.joined(b, spec)
+        )
+        return replace(self, spec=spec, survey=replace(survey, tally=self.survey.tally))
 
     @cached_property
     def ordered(self) -> Dataset:

@@ -2,28 +2,40 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
-from functools import cached_property
+from dataclasses import asdict, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from fitline.errors import OptionError, quoted, require_number, suggestion
+from fitline.checks.battery import CHECKS, run_check
+from fitline.checks.box_cox import BoxCox, box_cox
+from fitline.checks.finding import CannotRun
+from fitline.checks.subject import Subject
+from fitline.errors import DataError, OptionError, require_number
 from fitline.formula.expressions import Name, text_of
 from fitline.model import describing, records
 from fitline.model.anova import anova_table
 from fitline.model.base import FittedModel
-from fitline.model.fitting import fit_intake
+from fitline.model.diagnosis import influence_table, require_same_rows, subject_of
+from fitline.model.findings import Findings
+from fitline.model.fitting import fit_intake, regression_of, revised
 from fitline.model.intake import Intake
 from fitline.model.inversion import invert
-from fitline.model.options import Options
+from fitline.model.options import PLAIN_METHODS, Options
+from fitline.model.pictures import effect_charts, residual_charts, search_charts
 from fitline.model.prediction import Predictor
+from fitline.model.remedies import Clinic
+from fitline.model.screening import with_case
 from fitline.model.state import Fit
+from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.stats.fit_stats import FitStats
 from fitline.stats.inference import coefficient_columns
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
+
+_REMEDY_CELLS = 250_000  # rows x columns, above which remedies wait until they are asked for
 
 
 class Model(FittedModel):
@@ -34,6 +46,10 @@ class Model(FittedModel):
     def __init__(self, fit: Fit, intake: Intake | None = None) -> None:
         super().__init__(fit.design.spec, fit.tally, fit.merge_case, intake)
         self._fit = fit
+
+    @property
+    def state(self) -> Fit:
+        return self._fit
 
     @property
     def options(self) -> Options:
@@ -120,19 +136,70 @@ class Model(FittedModel):
 
     def refit(self, formula: str | None = None, **options: Any) -> Any:
         """A new model of the same data, with another formula or other options of `fit`."""
-        intake, current = self._rows("refit"), asdict(self.options)
-        for name in options.keys() - current.keys():
-            raise OptionError(f"{quoted(name)} is not an option of fit.{suggestion(name, current)}")
-        # What belongs to a method goes when that method does.
-        for owner, owned in (("se", ("cluster", "lag")), ("penalty", ("alpha", "l1_ratio"))):
-            if options.get(owner, current[owner]) != current[owner]:
-                current |= dict.fromkeys(owned)
-        chosen = Options(**(current | options))
-        if formula is not None or chosen.roles != self.options.roles:
-            intake = Intake.of_formula(
-                formula or self.formula, intake.source, chosen.roles, intake.reading
-            )
-        return model_of(intake, chosen)
+        return model_of(*revised(self._fit, self.intake("refit"), {"formula": formula, **options}))
+
+    def with_data(self, data: Any, *, reading: Reading | None = None) -> Model:
+        """A loaded or updated model, joined again with all the rows that it was fitted to."""
+        intake = Intake.of_spec(self._spec, data, with_case(reading, self._merge_case))
+        require_same_rows(self._fit, intake)
+        return Model(self._fit, intake)
+
+    def _checked_intake(self, purpose: str) -> Intake:
+        intake = self.intake(purpose)
+        if intake.source.may_change:
+            require_same_rows(self._fit, intake)
+        return intake
+
+    @cached_property
+    def _subject(self) -> Subject | CannotRun:
+        return subject_of(self._fit, self.intake("check"))
+
+    def check(self, *, remedies: bool | None = None) -> Findings:
+        """Look for the classic problems of a regression, and try a remedy for each that is found.
+
+        Remedies take more fits. By default they are tried at once on small data, and on large
+        data only when a finding's `remedy` is asked for.
+        """
+        clinic = Clinic(self._fit, self._checked_intake("check"))
+        findings = Findings([run_check(name, self._subject) for name in CHECKS])
+        small = self.rows.used * len(self._fit.design.reported) <= _REMEDY_CELLS
+        for finding in map(findings.__getitem__, findings.flagged):
+            finding.trial = partial(clinic.remedy, finding)
+            if remedies or (remedies is None and small):
+                _ = finding.remedy
+        return findings
+
+    def influence(self) -> Table:
+        """row, fitted, residual, hat, rstandard, rstudent, cooks_d and dffits of each row used.
+
+        `row` counts data rows from 0. A file's rows also have their `line`.
+        """
+        return influence_table(self._fit, self._checked_intake("influence"))
+
+    def box_cox(self) -> BoxCox:
+        """The power of the response that suits the model best, with its 95% interval."""
+        plain = self if not self.options.methods else self.refit(**PLAIN_METHODS)
+        try:
+            return box_cox(regression_of(plain.state, plain._checked_intake("box_cox").dataset))
+        except CannotRun as reason:
+            raise DataError(str(reason)) from None
+
+    def charts(self) -> list[Chart]:
+        charts = [*search_charts(self._fit)]
+        if self._intake is None and charts:
+            return charts
+        intake, subject = self._checked_intake("plot"), self._subject
+        charts = [*effect_charts(self._fit, intake, subject), *charts]
+        if isinstance(subject, CannotRun) or subject.perfect or subject.regression.df_resid < 3:
+            return charts
+        unclipped = replace(subject, regression=regression_of(self._fit, intake.dataset))
+        return [
+            *charts,
+            *residual_charts(subject, unclipped if self.options.loss == "huber" else subject),
+        ]
+
+    def findings_for_report(self) -> Findings:
+        return self.check()
 
     def describe(self) -> Description:
         return describing.describe(self._fit, self.coefficients)

@@ -1,6 +1,8 @@
 """The options of `fit`, and which of them go together."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from fitline.core.degree import CRITERIA
 from fitline.core.polynomial import MAX_DEGREE
@@ -9,6 +11,12 @@ from fitline.errors import OptionError, require_choice, require_number
 SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
 STANDARD_ERRORS = ("classic", *SANDWICHES, "newey-west", "cluster")
 PENALTIES = ("ridge", "lasso", "elasticnet")
+PLAIN_METHODS: dict[str, Any] = {
+    "se": "classic",
+    "errors": None,
+    "loss": "squared",
+    "penalty": None,
+}
 ROLES = ("weights", "cluster", "order", "by")
 
 
@@ -44,10 +52,9 @@ class Options:
     @property
     def methods(self) -> list[str]:
         """The options that depart from plain least squares, as the user would write them."""
-        defaults = {"se": "classic", "errors": None, "loss": "squared", "penalty": None}
         return [
             f"{name}={getattr(self, name)!r}"
-            for name, value in defaults.items()
+            for name, value in PLAIN_METHODS.items()
             if getattr(self, name) != value
         ]
 
@@ -96,3 +103,12 @@ class Options:
         for message, applies in refusals.items():
             if applies:
                 raise OptionError(message)
+
+
+def with_changes(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Options after some changes. What belongs to a method goes when that method does."""
+    kept = dict(options)
+    for owner, owned in (("se", ("cluster", "lag")), ("penalty", ("alpha", "l1_ratio"))):
+        if owner in changes and changes[owner] != kept.get(owner):
+            kept |= dict.fromkeys(owned)
+    return kept | dict(changes)

@@ -76,7 +76,7 @@ def _newey_west(regression: Regression, lag: int) -> Array:
         raise OptionError(f"lag must be less than the number of rows, {regression.count:,}.")
     bartlett = 1 - np.arange(lag + 1) / (lag + 1)
     bartlett[0] = 0.5
-    half = regression.lagged(_scores, bartlett[None]).sums[0]
+    half = regression.lagged(_scores, bartlett[None], regression.solution.rank).sums[0]
     return half + half.T
 
 
@@ -92,7 +92,7 @@ def _clustered(regression: Regression) -> tuple[Array, int]:
     _, sums = regression.reduce(
         lambda part: totals(part.block[column], _scores(part)),
         lambda a, b: totals(Labels.of(a[0] + b[0]), np.concatenate((a[1], b[1]))),
-        dense=True,
+        width=regression.solution.rank // 8 + 1,
     )
     clusters = len(sums)
     if clusters < 2:

@@ -58,12 +58,22 @@ def screen(design: Design, block: Block) -> Notes:
     return notes
 
 
+def with_case(reading: Reading | None, merge_case: bool) -> Reading:
+    """Later rows of a model are read with the choice about letter case that it was fitted with."""
+    reading = reading or Reading()
+    return (
+        replace(reading, level_case="merge")
+        if merge_case and reading.level_case is None
+        else reading
+    )
+
+
 def open_new_rows(
     data: Any, reading: Reading | None, spec: Specification, merge_case: bool
 ) -> Source:
-    if merge_case and (reading is None or reading.level_case is None):
-        reading = replace(reading or Reading(), level_case="merge")
-    return open_source(data, reading, [field.name for field in spec.predictor_fields])
+    return open_source(
+        data, with_case(reading, merge_case), [field.name for field in spec.predictor_fields]
+    )
 
 
 def answers(

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, slices
 from fitline.core.rows import Rows
 from fitline.core.solution import Solution
 from fitline.formula.design import Design
@@ -18,15 +18,24 @@ from fitline.passes.summaries import RowsOf, Summariser
 from fitline.stats.lagged import Lagged
 from fitline.tables.block import Block
 
-_WHITENED_CELLS = 2_000_000
+_PART_CELLS = 250_000
 
 
 class Part:
     """One block of a regression. Each quantity is computed when it is first asked for."""
 
-    def __init__(self, block: Block, rows_of: RowsOf, solution: Solution) -> None:
-        self.block, self.solution = block, solution
-        self.rows = rows_of(block, solution.delicate)
+    def __init__(self, block: Block, rows: Rows, solution: Solution) -> None:
+        self.block, self.rows, self.solution = block, rows, solution
+
+    def __getitem__(self, span: slice) -> Part:
+        return Part(self.block.take(span), self.rows[span], self.solution)
+
+    def pieces(self, rows: int) -> Iterable[Part]:
+        return (
+            [self]
+            if len(self.rows) <= rows
+            else map(self.__getitem__, slices(len(self.rows), rows))
+        )
 
     @cached_property
     def residuals(self) -> Array:
@@ -79,30 +88,33 @@ class Regression:
         return float(self.solution.rss[0])
 
     def reduce(
-        self, work: Callable[[Part], Result], merge: Merge[Result] = add, *, dense: bool = False
+        self, work: Callable[[Part], Result], merge: Merge[Result] = add, *, width: int = 1
     ) -> Result:
-        """A pass over the parts. `dense` work holds a rows x rank array, so its parts are small."""
-        rows_of, solution, dataset = self.rows_of, self.solution, self.dataset
-        if dense:
-            dataset = dataset.in_pieces(
-                min(dataset.piece_rows, max(256, _WHITENED_CELLS // (solution.rank + 1)))
+        """A pass over the parts. Work that holds `width` numbers for each row gets small parts."""
+        rows_of, solution, rows = self.rows_of, self.solution, max(256, _PART_CELLS // width)
+
+        def on_block(block: Block) -> Result:
+            return reduce(
+                merge,
+                map(work, Part(block, rows_of(block, solution.delicate), solution).pieces(rows)),
             )
-        return dataset.reduce(lambda block: work(Part(block, rows_of, solution)), merge)
+
+        return self.dataset.reduce(on_block, merge)
 
     def collect(self, work: Callable[[Part], Result]) -> list[Result]:
         return self.reduce(lambda part: [work(part)])
 
-    def sums(self, work: Callable[[Part], tuple[Array, ...]]) -> tuple[Array, ...]:
-        return self.reduce(work, lambda a, b: tuple(map(add, a, b)))
+    def sums(self, work: Callable[[Part], tuple[Array, ...]], width: int = 1) -> tuple[Array, ...]:
+        return self.reduce(work, lambda a, b: tuple(map(add, a, b)), width=width)
 
-    def lagged(self, rows: Callable[[Part], Array], kernels: Array) -> Lagged:
-        return self.reduce(lambda part: Lagged.of(rows(part), kernels), dense=True)
+    def lagged(self, rows: Callable[[Part], Array], kernels: Array, width: int) -> Lagged:
+        return self.reduce(lambda part: Lagged.of(rows(part), kernels), width=width)
 
     def derived(self, change: Callable[[Part], Rows]) -> Summariser:
         """A summariser of other rows with the same columns, such as those with other weights."""
         rows_of, solution = self.rows_of, self.solution
 
         def changed(block: Block, exact: bool) -> Rows:
-            return change(Part(block, lambda b, delicate: rows_of(b, delicate or exact), solution))
+            return change(Part(block, rows_of(block, exact or solution.delicate), solution))
 
         return Summariser(self.dataset, self.design, changed)

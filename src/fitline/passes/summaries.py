@@ -30,8 +30,8 @@ class Summariser:
     design: Design
     rows_of: RowsOf
 
-    def frame(self, exact: bool) -> Frame:
-        rows_of, intercept, columns = self.rows_of, self.design.spec.intercept, self.design.selected
+    def frame(self, exact: bool, intercept: bool) -> Frame:
+        rows_of, columns = self.rows_of, self.design.selected
         return self.dataset.on_sample(
             lambda block: choose_frame(rows_of(block, False), intercept, columns, exact=exact)
         )
@@ -48,11 +48,11 @@ class Summariser:
                 quoted(self.design.name(1 + error.column)) if inside else "the response"
             ) from None
 
-    def first_summary(self, count: float) -> Summary:
+    def first_summary(self, count: float, intercept: bool) -> Summary:
         exact = is_small(
             int(count) // 4, len(self.design.columns)
         )  # a formula's overhead hides more
-        return self.summary(self.frame(exact), exact)
+        return self.summary(self.frame(exact, intercept), exact)
 
     def climb(self, summary: Summary, goal: Goal) -> tuple[Summary, Attempt]:
         return climb(summary, self.summary, goal)

@@ -124,7 +124,10 @@ class Block:
 
     def take(self, index: Array | slice) -> Block:
         columns = {key: column[index] for key, column in self.columns.items()}
-        positions = self.original_positions()[index]
+        whole = isinstance(index, slice) and self.positions is None
+        positions = (
+            np.arange(*index.indices(self.size)) if whole else self.original_positions()[index]
+        )  # type: ignore[union-attr]
         return replace(self, size=len(positions), columns=columns, positions=positions, rest=None)
 
     def pieces(self, rows: int) -> list[Block]:

@@ -17,6 +17,8 @@ def _kind_in(partition: Any, name: str, reading: Reading) -> Kind | None:
 
 
 class Partitions(Source):
+    may_change = True
+
     def __init__(self, frame: Any, reading: Reading) -> None:
         self.frame, self.reading = frame, reading
         self._empty = Frame(frame._meta, reading)

@@ -23,6 +23,7 @@ class Source(ABC):
     notes: Sequence[str] = ()
     paths: Sequence[str] = ()
     in_memory = False
+    may_change = False  # between passes, because it is not copied
     is_text = False  # typed by hand, for all we know
 
     @abstractmethod

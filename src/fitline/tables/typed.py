@@ -92,7 +92,7 @@ def _block_rows(fields: Sequence[Field]) -> int:
 class Frame(TypedSource):
     """A pandas, polars or Arrow table, or a dict of columns. Numbers are not copied."""
 
-    in_memory = True
+    in_memory = may_change = True
 
     def __init__(self, data: Any, reading: Reading) -> None:
         self._index = None

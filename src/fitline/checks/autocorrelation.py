@@ -1,0 +1,129 @@
+"""Does each residual lean on the one before it? Durbin-Watson and Breusch-Godfrey."""
+
+import numpy as np
+
+from fitline.checks.finding import ALARM, Finding, verdict
+from fitline.checks.subject import Subject
+from fitline.core.arrays import Array
+from fitline.passes.regression import Part, Regression
+from fitline.stats.distributions import chi2_upper, normal_lower, quadratic_form_below_zero
+from fitline.stats.lagged import Lagged
+from fitline.tables.display import p_text
+
+_CORRELATION_THAT_MATTERS = 0.1
+_EXACT_ROWS = 700
+_MOMENT_COLUMNS = 200
+
+
+def check(subject: Subject) -> Finding:
+    subject.require_residuals(3)
+    regression = subject.ordered
+    n, rss = regression.count, regression.rss
+    narrow = regression.solution.rank <= _MOMENT_COLUMNS or n <= _EXACT_ROWS
+    if narrow:
+        lagged = regression.lagged(
+            lambda part: np.column_stack((part.basis(), part.weighted_residuals)),
+            np.eye(3)[1:],
+            regression.solution.rank + 1,
+        )
+        along = lagged.sums[0][:-1, -1]
+    else:
+        lagged, along = (
+            regression.lagged(lambda part: part.weighted_residuals[:, None], np.eye(2)[1:], 1),
+            _lag_along_columns(regression),
+        )
+    product, first, last = lagged.sums[0][-1, -1], lagged.head[0, -1], lagged.tail[-1, -1]
+    durbin_watson = float((2 * rss - first**2 - last**2 - 2 * product) / rss)
+    # Breusch and Godfrey regress the residuals on the columns and the residual before.
+    beyond = max(rss - last**2 - along @ along, 1e-15 * rss)
+    godfrey = float(n * product**2 / beyond / rss)
+    if n <= _EXACT_ROWS:
+        p = _exact_p(regression, durbin_watson)
+    else:
+        mean, variance = _moments(lagged, n) if narrow else _moments_by_rows(regression)
+        p = float(normal_lower((durbin_watson - mean) / variance**0.5))
+    correlation, either_way = float(product / rss), min(2 * min(p, 1 - p), 1.0)
+    present = either_way < ALARM and abs(correlation) >= _CORRELATION_THAT_MATTERS
+    order = regression.design.spec.roles.get("order")
+    where = f"In order of {order}" if order else "In file order"
+    evidence = (
+        f"correlation {correlation:.2f}; Durbin-Watson {durbin_watson:.2f}, {p_text(either_way)}"
+    )
+    if not present:
+        message = f"{where}, neighbouring residuals show no link that is both clear and large ({evidence})."
+    else:
+        message = f"{where}, each residual {'resembles' if correlation > 0 else 'opposes'} the one before ({evidence})."
+        message += subject.handled.get("autocorrelation") or (
+            f" The standard errors are likely too {'small' if correlation > 0 else 'large'}."
+            + " If the rows are merely sorted, and not in time, look for a missing term."
+            * (not order)
+        )
+    statistics = {
+        "lag1_correlation": correlation,
+        "durbin_watson": durbin_watson,
+        "durbin_watson_p": p,
+        "breusch_godfrey": godfrey,
+        "breusch_godfrey_p": chi2_upper(godfrey, 1),
+    }
+    return Finding(
+        "autocorrelation",
+        verdict(present, "autocorrelation" in subject.handled),
+        message,
+        statistics,
+    )
+
+
+def _exact_p(regression: Regression, statistic: float) -> float:
+    """P(d <= statistic), from the eigenvalues of the differencing form on the residual space."""
+    basis = np.concatenate(regression.collect(Part.basis))
+    differences = np.diff(np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :], axis=0)
+    return quadratic_form_below_zero(np.linalg.eigvalsh(differences.T @ differences) - statistic)
+
+
+def _moments(lagged: Lagged, n: int) -> tuple[float, float]:
+    """The exact mean and variance of d, from traces of Q'AQ and Q'AAQ for the differencing form A."""
+    one, two = lagged.sums[:, :-1, :-1]
+    head, tail, rank = lagged.head[:, :-1], lagged.tail[:, :-1], len(one)
+    ends = np.outer(head[0], head[0]) + np.outer(tail[-1], tail[-1])
+    form = 2 * np.eye(rank) - ends - one - one.T
+    squared = (
+        6 * rank
+        - 4 * ends.trace()
+        - 8 * one.trace()
+        + 2 * (head[0] @ head[1] + tail[0] @ tail[1] + two.trace())
+    )
+    first, second = 2 * (n - 1) - form.trace(), 2 * (3 * n - 4) - 2 * squared + (form * form).sum()
+    mean = first / (n - rank)
+    return mean, 2 * (second - first * mean) / ((n - rank) * (n - rank + 2))
+
+
+def _lag_along_columns(regression: Regression) -> Array:
+    """Q' (the residuals one row earlier), without forming Q. The few pairs across blocks are left out."""
+
+    def project(part: Part) -> Array:
+        earlier = np.append(0.0, part.weighted_residuals[:-1]) / np.sqrt(part.weights)
+        return part.project(earlier[:, None])[:, 0]
+
+    return regression.reduce(project)
+
+
+def _moments_by_rows(regression: Regression) -> tuple[float, float]:
+    """For very many columns: the mean of d from a run of rows in each block, and its large-sample variance."""
+
+    def differences(part: Part) -> Array:
+        run = part[:1000].basis()
+        return np.array([np.square(np.diff(run, axis=0)).sum(), np.square(run[1:]).sum()])
+
+    changes, leverage = regression.reduce(differences)
+    mean = (
+        2 * (regression.count - 1) - regression.solution.rank * changes / leverage
+    ) / regression.df_resid
+    return mean, 4 / regression.df_resid
+
+
+def correlations(regression: Regression, lags: int) -> Array:
+    """The autocorrelations of the residuals at lags 1 to `lags`."""
+    lagged = regression.lagged(
+        lambda part: part.weighted_residuals[:, None], np.eye(lags + 1)[1:], 1
+    )
+    return lagged.sums[:, 0, 0] / regression.rss

@@ -1,0 +1,126 @@
+"""Do some terms move together? The generalised variance inflation factor of Fox and Monette."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fitline.checks.finding import CannotRun, Finding, verdict
+from fitline.checks.subject import Subject
+from fitline.core.arrays import Array, row_norms
+from fitline.formula.specification import Category, Term, term_text
+
+_INFLATION_THAT_MATTERS = 10.0  # of the variance, for each column of the term
+_MOST_NAMES = 6
+
+
+def check(subject: Subject) -> Finding:
+    regression = subject.regression
+    design, solution = regression.design, regression.solution
+    terms, rows = design.spec.terms, design.term_rows(solution.kept)
+    aliased = np.setdiff1d(design.reported, solution.kept)
+    if len(rows) < 2 and not len(aliased):
+        raise CannotRun("It takes two terms to move together.")
+    root = solution.root.hi
+    shown = subject.change.exactly(solution.root).hi if subject.change.couples_terms() else root
+    gvif = _gvif(shown, rows) if len(rows) > 1 else dict.fromkeys(rows, 1.0)
+    # x and x^2 move together only until x is centred, which changes no prediction and no test of
+    # the highest term. So the verdict is on the centred columns, and on terms that share no variable.
+    families = _families(terms, rows)
+    inflation = {t: value ** (1 / len(families[t])) for t, value in _gvif(root, families).items()}
+    inflated = sorted(
+        (t for t in inflation if inflation[t] > _INFLATION_THAT_MATTERS),
+        key=lambda t: -inflation[t],
+    )
+    statistics = {
+        "gvif": {term_text(terms[t]): value for t, value in gvif.items()},
+        "gvif_adjusted": {
+            term_text(terms[t]): value ** (0.5 / len(rows[t])) for t, value in gvif.items()
+        },
+        "aliased": [design.name(row) for row in aliased],
+    }
+    sentences, blamed = [], [term_text(terms[t]) for t in inflated]
+    if len(aliased):
+        names = ", ".join(statistics["aliased"][:_MOST_NAMES])  # type: ignore[index]
+        sentences.append(
+            f"Other columns add up exactly to {names}{' and more' * (len(aliased) > _MOST_NAMES)}, which cannot be estimated."
+        )
+        blamed = [term_text(term) for t, term in enumerate(terms) if t not in rows] + blamed
+    if inflation:
+        worst = max(inflation, key=inflation.__getitem__)
+        size = f"the standard error of {term_text(terms[worst])} is {inflation[worst] ** 0.5:,.1f} times what it would be alone (VIF {inflation[worst]:.3g})"
+        if inflated:
+            group = [
+                term_text(terms[t])
+                for t in dict.fromkeys((worst, *_partners(root, families, worst), *inflated))
+            ]
+            sentences.append(
+                f"{', '.join(group[:_MOST_NAMES])} move together: {size}. Their separate effects are poorly known; predictions do not suffer."
+            )
+        elif not sentences:
+            sentences.append(f"The terms can be told apart. At worst, {size}.")
+    present = bool(inflated) or bool(len(aliased))
+    message = " ".join(sentences) + subject.handled.get("collinearity", "") * present
+    return Finding(
+        "collinearity",
+        verdict(present, "collinearity" in subject.handled),
+        message,
+        statistics,
+        terms=blamed,
+    )
+
+
+def _families(terms: list[Term], rows: Mapping[int, Array]) -> dict[int, Array]:
+    """The rows of each variable's main effect, all its powers together; or, with none, of each term."""
+    families: dict[object, list[int]] = {}
+    for place in rows:
+        if len(terms[place]) == 1:
+            factor = terms[place][0]
+            families.setdefault(
+                factor.column if isinstance(factor, Category) else factor.argument_texts, []
+            ).append(place)
+    groups = list(families.values()) or [[place] for place in rows]
+    return {group[0]: np.concatenate([rows[place] for place in group]) for group in groups}
+
+
+def _correlation_root(root: Array, groups: Mapping[int, Array]) -> tuple[Array, dict[int, slice]]:
+    """A square root of the correlation matrix of the groups' columns, and each group's place in it.
+
+    Leading columns of a triangular root are those of the model without the later ones, so the
+    columns after the last group (the interactions) are left out.
+    """
+    index = np.concatenate(list(groups.values()))
+    used = np.flatnonzero(root[index].any(axis=0))
+    last = max(int(np.flatnonzero(root[row])[0]) for row in index)
+    block = root[np.ix_(index, used[used <= last] if (used <= last).sum() == len(index) else used)]
+    block = block / row_norms(block)[:, None]
+    block = block if block.shape[0] == block.shape[1] else np.linalg.qr(block.T, mode="r").T
+    ends = np.cumsum([len(rows) for rows in groups.values()])
+    return block, {t: slice(end - len(groups[t]), end) for t, end in zip(groups, ends, strict=True)}
+
+
+def _gvif(root: Array, groups: Mapping[int, Array]) -> dict[int, float]:
+    """det(V) det(C) over each group's columns, where V is the covariance and C its inverse."""
+    if not groups:
+        return {}
+    block, places = _correlation_root(root, groups)
+    inverse = np.linalg.inv(block)
+
+    def log_volume(columns: Array) -> float:
+        return float(2 * np.log(np.abs(np.linalg.qr(columns, mode="r").diagonal()) + 1e-300).sum())
+
+    return {
+        t: float(np.exp(min(log_volume(block[own].T) + log_volume(inverse[:, own]), 700)))
+        for t, own in places.items()
+    }
+
+
+def _partners(root: Array, groups: Mapping[int, Array], worst: int) -> list[int]:
+    """The groups whose estimates trade off most against those of the worst."""
+    block, places = _correlation_root(root, groups)
+    links = {
+        t: float(np.abs(block[own] @ block[places[worst]].T).max())
+        for t, own in places.items()
+        if t != worst
+    }
+    ranked = sorted(links, key=lambda t: -links[t])
+    return [t for t in ranked if links[t] > 0.7 * links[ranked[0]]]

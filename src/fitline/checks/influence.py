@@ -1,0 +1,102 @@
+"""How far each row is from the fit, and how hard it pulls on it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.passes.regression import Part, Regression
+from fitline.stats.shapiro import MOST_VALUES
+
+Columns = dict[str, Array]
+_EXTREMES = 200
+
+
+def influence_columns(part: Part, rss: float, df_resid: int) -> Columns:
+    """As in R. A row of leverage 1 has no residual to judge, and gets NaN."""
+    hat, residuals = part.hat, part.weighted_residuals
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slack = np.where(hat < 1, 1 - hat, np.nan)
+        rstandard = residuals / np.sqrt(np.divide(rss, df_resid) * slack)
+        rstudent = rstandard * np.sqrt(
+            (df_resid - 1 or np.nan) / np.maximum(df_resid - rstandard**2, 0.0)
+        )
+        return {
+            "row": part.block.row_numbers(),
+            "fitted": part.fitted,
+            "residual": part.residuals,
+            "hat": hat,
+            "rstandard": rstandard,
+            "rstudent": rstudent,
+            "cooks_d": rstandard**2 * hat / (slack * part.solution.rank),
+            "dffits": rstudent * np.sqrt(hat / slack),
+        }
+
+
+def joined(*parts: Columns) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def taken(columns: Columns, index: Array) -> Columns:
+    return {name: values[index] for name, values in columns.items()}
+
+
+def in_sample(rows: Array, count: int) -> Array:
+    """Which of these row numbers are in the sample: all of a small table, and an even scatter of a large one."""
+    if count <= MOST_VALUES:
+        return np.ones(len(rows), bool)
+    scatter = rows * 0.6180339887498949
+    return scatter - np.floor(scatter) < 0.98 * MOST_VALUES / count
+
+
+def _extremes(columns: Columns) -> Columns:
+    if len(columns["row"]) <= _EXTREMES:
+        return columns
+    sizes = (np.fmax(np.abs(columns[name]), 0.0) for name in ("rstandard", "hat", "cooks_d"))
+    return taken(
+        columns, np.unique([np.argpartition(size, -_EXTREMES)[-_EXTREMES:] for size in sizes])
+    )
+
+
+@dataclass(frozen=True)
+class Overview:
+    """One pass's worth of influence: a `sample` of the rows and the `extremes`.
+
+    `powers` are the sums of the first to fourth powers of the weighted residuals, in units of
+    their root mean square.
+    """
+
+    sample: Columns
+    extremes: Columns
+    powers: Array
+    fitted_range: tuple[float, float]
+
+    @staticmethod
+    def of(regression: Regression) -> Overview:
+        rss, df_resid, count = regression.rss, regression.df_resid, regression.count
+
+        def of_part(part: Part) -> Overview:
+            scaled = part.weighted_residuals / ((rss / count) ** 0.5 or 1.0)
+            columns, squares = (
+                influence_columns(part, rss, df_resid) | {"scaled": scaled},
+                scaled**2,
+            )
+            powers = np.array([scaled.sum(), squares.sum(), squares @ scaled, squares @ squares])
+            sample = taken(columns, np.flatnonzero(in_sample(columns["row"], count)))
+            return Overview(
+                sample, _extremes(columns), powers, (part.fitted.min(), part.fitted.max())
+            )
+
+        return regression.reduce(of_part)
+
+    def __add__(self, other: Overview) -> Overview:
+        ends = (*self.fitted_range, *other.fitted_range)
+        extremes = _extremes(joined(self.extremes, other.extremes))
+        return Overview(
+            joined(self.sample, other.sample),
+            extremes,
+            self.powers + other.powers,
+            (min(ends), max(ends)),
+        )

@@ -1,0 +1,146 @@
+"""Does the model have the right shape? RESET, a bend in each predictor, and lack of fit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitline.checks.finding import ALARM, CannotRun, Finding, percent, verdict
+from fitline.checks.replicates import pure_error
+from fitline.checks.subject import Subject
+from fitline.core.arrays import Array
+from fitline.formula.design import Design
+from fitline.passes.regression import Part, Regression
+from fitline.stats.distributions import f_upper
+from fitline.tables.display import p_text
+
+_SHARE_THAT_MATTERS = 0.02  # of the residual variance
+
+
+class Test(NamedTuple):
+    """An F test of more columns. `share` is what they explain of the residuals beyond chance."""
+
+    f: float
+    df: int
+    p: float
+    share: float
+
+    @staticmethod
+    def of(gain: float, df: int, regression: Regression) -> "Test":
+        left, df_left = max(regression.rss - gain, 1e-30 * regression.rss), regression.df_resid - df
+        f = gain / df / (left / df_left)
+        share = 1 - (left / df_left) / (regression.rss / regression.df_resid)
+        return Test(f, df, float(f_upper(f, df, df_left)), max(share, 0.0))
+
+
+def check(subject: Subject) -> Finding:
+    subject.require_residuals(3)
+    regression = subject.regression
+    degrees = degrees_in_model(regression.design)
+    reset, *bends = _added_powers(regression, list(_ladders(subject, degrees)))
+    by_predictor = {text: test for text, test in zip(degrees, bends, strict=True) if test}
+    lack = None if subject.differenced else _lack_of_fit(regression)
+    # The chance of a false alarm is shared equally by the three kinds of test.
+    tests = [(test, 3 * len(by_predictor)) for test in by_predictor.values()]
+    tests += [(test, 3) for test in (reset, lack) if test]
+    if not tests:
+        raise CannotRun("The model already gives every combination of the predictors its own mean.")
+    failed = [
+        test
+        for test, sharing in tests
+        if test.p * sharing < ALARM and test.share >= _SHARE_THAT_MATTERS
+    ]
+    bent = sorted(
+        (text for text, test in by_predictor.items() if test in failed),
+        key=lambda text: by_predictor[text].p,
+    )
+
+    statistics: dict[str, Any] = {
+        "curvature_p": {text: test.p for text, test in by_predictor.items()}
+    }
+    for name, test in (("reset", reset), ("lack_of_fit", lack)):
+        statistics |= {f"{name}_{key}": test and getattr(test, key) for key in ("f", "df", "p")}
+    if bent:
+        worst = by_predictor[bent[0]]
+        message = f"The effect of {bent[0]} bends in a way that the model does not follow: a curve"
+        others = f" Also bent: {', '.join(bent[1:5])}." * (len(bent) > 1)
+    elif failed:
+        worst, others = min(failed, key=lambda test: test.p), ""
+        message = (
+            "Rows with the same predictors agree better with each other than with the model: the gap"
+            if worst is lack
+            else "The residuals curve with the fitted values: the curve"
+        )
+    else:
+        worst, others = reset or tests[0][0], ""
+        message = "No clear bend: a curve"
+    message += f" accounts for {percent(worst.share)} of the residual variance ({p_text(worst.p)}).{others}"
+    return Finding("nonlinearity", verdict(bool(failed)), message, statistics, terms=bent)
+
+
+def degrees_in_model(design: Design) -> dict[str, int]:
+    """The highest power of each numeric predictor."""
+    degrees: dict[str, int] = {}
+    for factor in design.spec.numerics:
+        for text in factor.argument_texts:
+            degrees[text] = max(degrees.get(text, 1), factor.degree or design.degrees[factor.text])
+    return degrees
+
+
+class _Ladder(NamedTuple):
+    """Values to be centred and scaled, and the power that the model already has."""
+
+    values: Callable[[Part], Array]
+    centre: float
+    scale: float
+    degree: int
+
+
+def _ladders(subject: Subject, degrees: dict[str, int]) -> Iterator[_Ladder]:
+    design = subject.regression.design
+    spec = design.spec
+
+    def ladder(values: Callable[[Part], Array], ends: tuple[float, float], degree: int) -> _Ladder:
+        centre = (ends[0] + ends[1]) / 2 * spec.intercept
+        reach = max(abs(end - centre) for end in ends)
+        return _Ladder(values, centre, 1 / reach if reach > 1e-14 * abs(centre) else 0.0, degree)
+
+    yield ladder(lambda part: part.fitted, subject.overview.fitted_range, 1)
+    for text, degree in degrees.items():
+        yield ladder(
+            lambda part, e=spec.arguments[text]: spec.values(e, part.block),
+            design.ranges[text],
+            degree,
+        )  # type: ignore[misc]
+
+
+def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Test | None]:
+    """For each ladder, the test of its next two powers; None if they add nothing to the model."""
+
+    def sums(part: Part) -> tuple[Array, ...]:
+        added = np.empty((len(ladders), 2, len(part.rows)))
+        for pair, ladder in zip(added, ladders, strict=True):
+            u = (ladder.values(part) - ladder.centre) * ladder.scale
+            np.multiply(u if ladder.degree == 1 else u**ladder.degree, u, out=pair[0])
+            np.multiply(pair[0], u, out=pair[1])
+        weighted = added if part.rows.weights is None else added * part.weights
+        along = part.project(added.reshape(2 * len(ladders), -1).T)
+        return np.einsum("aim,ajm->aij", weighted, added), weighted @ part.residuals, along
+
+    own, with_residuals, along = regression.sums(sums, width=2 * len(ladders))
+    tests: list[Test | None] = []
+    for place, squares in enumerate(own):
+        inside = along[:, 2 * place : 2 * place + 2]
+        values, directions = np.linalg.eigh(squares - inside.T @ inside)
+        new = values > 1e-11 * squares.trace()
+        gain = float(((with_residuals[place] @ directions[:, new]) ** 2 / values[new]).sum())
+        tests.append(Test.of(gain, int(new.sum()), regression) if new.any() else None)
+    return tests
+
+
+def _lack_of_fit(regression: Regression) -> Test | None:
+    within, groups = pure_error(regression) or (0.0, 0)
+    df = groups - regression.solution.rank
+    if df < 1 or regression.count - groups < max(5, regression.count / 20) or within <= 1e-12 * regression.rss:
+        return None
+    return Test.of(regression.rss - within, df, regression)

@@ -1,0 +1,46 @@
+"""The regression that is being checked, with the passes that several checks share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from fitline.checks.finding import CannotRun
+from fitline.checks.influence import Overview
+from fitline.formula.basis_change import BasisChange
+from fitline.passes.regression import Regression
+
+
+@dataclass(frozen=True)
+class Subject:
+    """`handled` names the findings that the model allows for, each with how.
+
+    `differenced` rows, those of AR(1) errors, no longer line up with the data's predictors.
+    """
+
+    regression: Regression
+    ordered: Regression
+    change: BasisChange
+    perfect: bool
+    differenced: bool
+    handled: dict[str, str]
+
+    @cached_property
+    def overview(self) -> Overview:
+        return Overview.of(self.regression)
+
+    def require_residuals(self, degrees_of_freedom: int) -> None:
+        spare = self.regression.df_resid
+        if spare < degrees_of_freedom:
+            raise CannotRun(
+                f"Too few rows: this check needs {degrees_of_freedom} more rows than coefficients, "
+                f"and there are {spare} more."
+            )
+        if self.perfect:
+            raise CannotRun("The fit is perfect, so there are no residuals to examine.")
+
+    def places(self, rows: Sequence[int], shown: int = 4) -> str:
+        names = [self.regression.dataset.place(row) for row in rows[:shown]]
+        origin = " of " + self.regression.dataset.places[0].origin
+        if all(name.endswith(origin) for name in names):
+            names = [name.removesuffix(origin) for name in names]
+        return ", ".join(names) + (f" and {len(rows) - shown:,} more" if len(rows) > shown else "")

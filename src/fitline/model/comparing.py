@@ -1,0 +1,99 @@
+"""Compare two models of the same rows."""
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.errors import OptionError
+from fitline.formula.expressions import text_of
+from fitline.model.fitting import regression_of
+from fitline.model.linear import Model
+from fitline.formula.matrix import design_rows
+from fitline.model.intake import open_dataset
+from fitline.model.screening import screen
+from fitline.model.state import Fit
+from fitline.passes.regression import Part
+from fitline.stats.distributions import f_upper
+from fitline.stats.fit_stats import ratio
+from fitline.tables.result import Table
+
+
+def compare(a: Model, b: Model) -> Table:
+    """formula, rank, df_resid, rss, aic, bic, f, p, note: one row for each model.
+
+    Lower AIC or BIC is better. If one model lies within the other, the row of the larger has the
+    F test of what it adds.
+    """
+    if not isinstance(a, Model) or not isinstance(b, Model):
+        raise OptionError("compare takes two models from fitline.fit.")
+    fits = a.state, b.state
+    _require_comparable(*fits)
+    small, large = sorted((a, b), key=lambda model: model.stats.rank)
+    f = p = np.nan
+    extra = large.stats.rank - small.stats.rank
+    if any(fit.options.methods for fit in fits):
+        note = "no F test: it needs classic errors in both"
+    elif not extra or not _is_nested(small, large):
+        note = "no F test: neither model is a special case of the other"
+    else:
+        f = ratio(max(small.stats.rss - large.stats.rss, 0.0) / extra, large.stats.sigma**2)
+        p, note = (
+            float(f_upper(f, extra, large.stats.df_resid)),
+            f"F test on {extra} and {large.stats.df_resid} df",
+        )
+    names = "rank", "df_resid", "rss", "aic", "bic"
+    rows = [
+        (
+            model.formula,
+            *(getattr(model.stats, name) for name in names),
+            *((f, p, note) if model is large else (np.nan, np.nan, "")),
+        )
+        for model in (a, b)
+    ]
+    return Table.of_rows(("formula", *names, "f", "p", "note"), rows)
+
+
+def _require_comparable(a: Fit, b: Fit) -> None:
+    if any(np.isnan(fit.stats.aic) for fit in (a, b)):
+        raise OptionError("Penalised and Huber fits have no likelihood to compare.")
+    responses = [text_of(fit.design.spec.response) for fit in (a, b)]
+    if responses[0] != responses[1]:
+        raise OptionError(
+            f"The models have different responses, {' and '.join(responses)}, so their AIC and BIC cannot be compared."
+        )
+    if a.stats.n != b.stats.n:
+        raise OptionError(
+            f"The models use different rows ({a.stats.n:,} and {b.stats.n:,}), perhaps because of "
+            "missing values. Fit both to the rows that are complete."
+        )
+    (mean_a, squares_a), (mean_b, squares_b) = (fit.summary.moments(centred=True) for fit in (a, b))
+    marks = (
+        [a.summary.weight, mean_a[-1], squares_a[-1, -1]],
+        [b.summary.weight, mean_b[-1], squares_b[-1, -1]],
+    )
+    if not np.allclose(
+        *marks, rtol=1e-9, atol=1e-9 * (squares_a[-1, -1] / a.summary.weight) ** 0.5
+    ):
+        raise OptionError("The models were fitted to different rows, or with different weights.")
+
+
+def _is_nested(small: Model, large: Model) -> bool:
+    """Whether the larger model's columns can make a random mixture of the smaller one's."""
+    inner, outer = small.state, large.state
+    intake = large.intake("compare")
+    dataset, fields = intake.dataset, [*outer.design.spec.fields, *inner.design.spec.predictor_fields]
+    if not all(intake.source.has(field.name) for field in fields):
+        return False
+    if len(set(fields)) > len(outer.design.spec.fields):
+        dataset = open_dataset(intake.source, list(dict.fromkeys(fields)), outer.design.spec.usable_rows)
+        dataset.scan(lambda block: block.size, max)
+    design, solution = inner.design, inner.solution
+    if not dataset.reduce(lambda block: bool(screen(design, block).usable.all()), min):
+        return False
+    mixture = inner.solution.root @ np.random.default_rng(0).normal(size=(inner.solution.rank, 1))
+
+    def sums(part: Part) -> tuple[Array, ...]:
+        values = solution.apply(design_rows(design, part.block, exact=solution.delicate, response=False), mixture)
+        return part.weights @ values**2, part.project(values)
+
+    squares, along = regression_of(outer, dataset).sums(sums)
+    return bool(1 - np.square(along).sum() / squares[0] < 1e-10)

@@ -1,0 +1,110 @@
+"""Set a fit and its rows before the checks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fitline.checks.finding import CannotRun
+from fitline.checks.influence import influence_columns, joined
+from fitline.checks.subject import Subject
+from fitline.core.degree import rounding_rss
+from fitline.core.least_squares import solve
+from fitline.errors import DataError, counted
+from fitline.model.autoregression import innovations
+from fitline.model.exact import goal_for
+from fitline.model.fitting import regression_of
+from fitline.model.huber import huber_weights, winsorised
+from fitline.model.intake import Intake
+from fitline.model.options import SANDWICHES
+from fitline.model.state import Fit
+from fitline.passes.regression import Part, Regression
+from fitline.tables.result import Table
+
+
+def require_same_rows(fit: Fit, intake: Intake) -> None:
+    """A table in memory is not copied, so it may have been changed since the fit."""
+    same = intake.survey.tally.used == fit.tally.used and all(
+        set(intake.survey.levels[name]) == set(levels) for name, levels in fit.design.levels.items()
+    )
+    if same:
+        with np.errstate(all="ignore"):
+            rss = regression_of(fit, intake.dataset).reduce(
+                lambda part: part.weighted_residuals @ part.weighted_residuals
+            )
+        same = abs(rss - fit.stats.rss) <= 1e-7 * fit.stats.rss + 1e4 * rounding_rss(fit.summary)
+    if not same:
+        raise DataError(
+            "These are not the rows that the model was fitted to, or they have changed since. Fit again."
+        )
+
+
+def subject_of(fit: Fit, intake: Intake) -> Subject | CannotRun:
+    """Every kind of fit is checked through the least-squares problem that it stands for."""
+    if fit.options.penalty:
+        if fit.tally.used <= len(fit.design.reported):
+            return CannotRun(
+                "The checks use the fit without its penalty, which needs more rows than columns."
+            )
+        fit = replace(fit, solution=solve(fit.summary, goal_for(fit.change)).solution)
+    regression, ordered = regression_of(fit, intake.dataset), regression_of(fit, intake.ordered)
+    perfect = regression.rss <= rounding_rss(fit.summary) * (
+        100 if fit.options.loss == "huber" else 1
+    )
+    if fit.options.errors:
+        regression = ordered = innovations(fit, ordered)
+    elif fit.options.loss == "huber":
+        regression, ordered = winsorised(fit, regression), winsorised(fit, ordered)
+    return Subject(
+        regression, ordered, fit.change, perfect, fit.options.errors is not None, _handled(fit)
+    )
+
+
+def _handled(fit: Fit) -> dict[str, str]:
+    options, handled = fit.options, {}
+    allowed = f" The {options.se} standard errors allow for this; prediction intervals do not."
+    if options.se != "classic":
+        handled["heteroscedasticity"] = allowed
+    if options.se not in ("classic", *SANDWICHES):
+        handled["autocorrelation"] = (
+            allowed.replace("this", "this within clusters") if options.cluster else allowed
+        )
+    if options.loss == "huber":
+        rows = counted(int(fit.number("downweighted")), "row")
+        handled["outliers"] = (
+            f"Huber regression gives less weight to the {rows} furthest from the fit."
+        )
+        handled["normality"] = (
+            "Huber regression does not assume normal errors, though its prediction intervals do."
+        )
+    if options.penalty:
+        handled["collinearity"] = " The penalty steadies the estimates."
+    return handled
+
+
+def influence_table(fit: Fit, intake: Intake) -> Table:
+    subject = subject_of(fit, intake)
+    if isinstance(subject, CannotRun):
+        raise DataError(str(subject))
+    regression: Regression = subject.regression
+    rss, df = regression.rss * (not subject.perfect) or np.nan, regression.df_resid
+    scale = fit.number("scale") if fit.options.loss == "huber" else None
+    if scale is not None:
+        regression, rss = regression_of(fit, intake.dataset), scale**2 * df
+
+    def of_part(part: Part) -> dict[str, np.ndarray]:
+        columns = influence_columns(part, rss, df)
+        if scale is None:
+            return columns
+        # An outlier does not inflate Huber's scale, so there is nothing to leave it out of.
+        dffits = np.sign(part.residuals) * np.sqrt(columns["cooks_d"] * part.solution.rank)
+        weight = huber_weights(part.weighted_residuals, scale)
+        return columns | {"rstudent": columns["rstandard"], "dffits": dffits, "weight": weight}
+
+    columns = joined(*regression.collect(of_part))
+    if fit.options.methods and scale is None:  # show the model's own fit, in the data's units
+        own = regression_of(fit, regression.dataset).collect(
+            lambda part: {"fitted": part.fitted, "residual": part.residuals}
+        )
+        columns |= joined(*own)
+    table = Table(columns | intake.dataset.locations(columns["row"]))
+    return table.take(np.argsort(columns["row"])) if fit.options.order else table

@@ -1,0 +1,74 @@
+"""Findings in words: the verdicts, and each remedy as a call or a command."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from fitline.checks.finding import Finding, FindingsByName
+from fitline.render.text import wrapped
+from fitline.tables.display import printable
+
+TITLES = {
+    "nonlinearity": "Non-linearity",
+    "autocorrelation": "Correlated errors",
+    "heteroscedasticity": "Non-constant variance",
+    "outliers": "Outliers",
+    "leverage": "High leverage",
+    "collinearity": "Collinearity",
+    "normality": "Normality",
+}
+_LABELS = {"flagged": "PROBLEM", "ok": "ok", "handled": "handled", "not run": "not run"}
+
+Spelling = Callable[[Mapping[str, Any]], str]
+
+
+def as_call(options: Mapping[str, Any]) -> str:
+    return f"model.refit({', '.join(f'{name}={value!r}' for name, value in options.items())})"
+
+
+def headline(findings: FindingsByName) -> str:
+    flagged = [
+        TITLES[name].lower().replace("normality", "non-normality") for name in findings.flagged
+    ]
+    skipped = sum(finding.status == "not run" for finding in findings.values())
+    if skipped == len(findings):
+        return "No check could run."
+    found = (
+        f"{len(flagged)} problem{'s' * (len(flagged) > 1)} found: {', '.join(flagged)}."
+        if flagged
+        else "No problem found."
+    )
+    return found + f" {skipped} of the {len(findings)} checks could not run." * bool(skipped)
+
+
+def in_order(findings: FindingsByName) -> list[Finding]:
+    return sorted(findings.values(), key=lambda finding: not finding.flagged)
+
+
+def findings_text(
+    findings: FindingsByName, spell: Spelling = as_call, ask: str = "check(remedies=True)"
+) -> str:
+    lines, indent = [wrapped(f"Checks. {headline(findings)}")], " " * 11
+    for finding in in_order(findings):
+        lines.append(
+            wrapped(
+                f"{TITLES[finding.name]}. {finding.message}",
+                f"  {_LABELS[finding.status]:<9}",
+                indent,
+            )
+        )
+        if finding.tried:
+            lines.append(
+                wrapped(
+                    f"{'Remedy. ' * bool(finding.tried.options)}{finding.tried.outcome}",
+                    indent,
+                    indent,
+                )
+            )
+            lines += (
+                [f"{indent}  {printable(spell(finding.tried.options))}"]
+                if finding.tried.options
+                else []
+            )
+    if any(finding.flagged and not finding.tried for finding in findings.values()):
+        lines.append(f"To try remedies, use {ask}.")
+    return "\n".join(lines)

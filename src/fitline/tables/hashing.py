@@ -1,0 +1,25 @@
+"""Identify rows by their values, and not by where they stand."""
+
+import zlib
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.tables.block import Labels
+
+
+def row_hashes(columns: list[Array | Labels], size: int) -> Array:
+    """64 well-mixed bits for each row, which depend on its values alone."""
+    keys = np.zeros(size, np.uint64)
+    for column in columns:
+        if isinstance(column, Labels):
+            texts = (level.encode(errors="replace") for level in column.levels)
+            keys ^= np.array([zlib.crc32(t) << 32 | zlib.adler32(t) for t in texts], np.uint64)[
+                column.codes
+            ]
+        else:
+            keys ^= (column + 0.0).view(np.uint64)
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            keys ^= keys >> np.uint64(31)
+            keys *= np.uint64(multiplier)
+    return keys

@@ -1,0 +1,57 @@
+"""The report in a real browser, and users' text in pages, plots and terminals."""
+
+import shutil
+
+import pytest
+from conftest import unavailable
+from helpers import simulated
+from playwright.sync_api import sync_playwright
+
+import fitline
+
+SCRIPT = "<script>document.title='ran'</script>"
+FORMULA = f"`$a$` ~ `{SCRIPT}` + `[bold]`"
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    table = simulated().replace(
+        {"g": {"a": r"$\frac{$", "b": "<img src=x onerror=alert(1)>", "c": "\x1b[31mred"}}
+    )
+    return table.rename(columns={"y": "$a$", "x": SCRIPT, "g": "[bold]"})
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        unavailable("chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+def test_the_page_is_whole_safe_and_fits_a_phone(hostile, browser, tmp_path):
+    fitline.fit(FORMULA, hostile).report(tmp_path / "report.html")
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url[:5]))
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.title() == FORMULA
+    assert page.locator("script").count() == 0
+    assert [url for url in requests if url != "data:"] == ["file:"]
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == 7
+    text = page.inner_text("main")
+    assert text.index("Non-linearity") < text.index("Coefficients") < text.rindex("<img src=x")
+    for width in (1280, 375):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_text_stays_text_in_terminals_notebooks_and_plots(hostile, tmp_path):
+    model = fitline.fit(FORMULA, hostile)
+    assert "\x1b" not in str(model) + str(model.check()) + str(model.coefficients)
+    assert "[bold]" in str(model)
+    for view in (model, model.check(), model.coefficients):
+        assert "<script" not in view._repr_html_() and "<img" not in view._repr_html_()
+    figure = model.plot("effects", "qq", path=tmp_path / "plot.png")
+    assert [(axes.get_ylabel(), axes.yaxis.label.get_parse_math()) for axes in figure.axes[:2]] == [
+        ("`$a$`", False)
+    ] * 2

@@ -30,6 +30,7 @@ def changed(column, row, value):
             "'id' looks like an ID",
         ),
         ("g ~ x", simulated(), "use classify"),
+        ("y ~ 0 + x", simulated().assign(x=0.0), "Every column of the model is zero"),
         ("y ~ x", simulated().assign(x=np.nan), "None of the 300 rows.*x in 300"),
         ("y ~ x", simulated().assign(x=lambda t: t.x * 1e200), "'x' are too large"),
         ("y ~ x", simulated().assign(x=lambda t: t.x * 1e-200), "'x' are too large or too small"),

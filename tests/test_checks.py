@@ -45,7 +45,6 @@ AWKWARD = {
     "leverage 1": ("y ~ x + g", simulated(30).assign(g=["a"] * 29 + ["b"])),
     "one stray": ("y ~ x", simulated(30).assign(y=lambda t: t.x + (t.index == 4))),
     "mean only": ("y ~ 1", simulated(30)),
-    "zero column": ("y ~ 0 + x", simulated(30).assign(x=0.0)),
     "constant x": ("y ~ poly(x)", simulated(30).assign(x=2.0)),
     "binary": ("y ~ h", simulated(30).assign(y=np.arange(30) % 2)),
     **{f"{n} rows": ("y ~ x", simulated(n)) for n in (2, 3, 4, 5, 6)},

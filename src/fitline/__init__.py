@@ -11,8 +11,17 @@ from fitline import errors as errors
 from fitline.errors import FitlineError as FitlineError
 
 if TYPE_CHECKING:
+    from fitline.estimators.elastic_net import ElasticNet as ElasticNet
+    from fitline.estimators.elastic_net import Lasso as Lasso
+    from fitline.estimators.elastic_net_cv import ElasticNetCV as ElasticNetCV
+    from fitline.estimators.elastic_net_cv import LassoCV as LassoCV
+    from fitline.estimators.gradient_descent import (
+        GradientDescentRegressor as GradientDescentRegressor,
+    )
     from fitline.estimators.least_squares import LinearRegression as LinearRegression
+    from fitline.estimators.least_squares import Ridge as Ridge
     from fitline.estimators.polynomial import PolynomialRegression as PolynomialRegression
+    from fitline.estimators.ridge_cv import RidgeCV as RidgeCV
     from fitline.model.comparing import compare as compare
     from fitline.model.linear import Model as Model
     from fitline.model.linear import fit as fit
@@ -30,6 +39,13 @@ _HOMES = {
     "Reading": "tables.reading",
     "Table": "tables.result",
     "LinearRegression": "estimators.least_squares",
+    "Ridge": "estimators.least_squares",
+    "RidgeCV": "estimators.ridge_cv",
+    "Lasso": "estimators.elastic_net",
+    "ElasticNet": "estimators.elastic_net",
+    "LassoCV": "estimators.elastic_net_cv",
+    "ElasticNetCV": "estimators.elastic_net_cv",
+    "GradientDescentRegressor": "estimators.gradient_descent",
     "PolynomialRegression": "estimators.polynomial",
 }
 __all__ = ["FitlineError", "errors"]

@@ -14,7 +14,7 @@ def check(subject: Subject) -> Finding:
     extremes, average = subject.overview.extremes, regression.solution.rank / regression.count
     hat = extremes["hat"]
     cook, dffits = (
-        np.fmax(np.abs(extremes[name]), 0.0) * (not subject.perfect)
+        np.zeros(len(hat)) if subject.perfect else np.fmax(np.abs(extremes[name]), 0.0)
         for name in ("cooks_d", "dffits")
     )
     remote = (hat == 1) | (hat > max(0.5, 3 * average)) | (hat > max(0.2, 10 * average))

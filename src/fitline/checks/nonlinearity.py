@@ -141,6 +141,10 @@ def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Te
 def _lack_of_fit(regression: Regression) -> Test | None:
     within, groups = pure_error(regression) or (0.0, 0)
     df = groups - regression.solution.rank
-    if df < 1 or regression.count - groups < max(5, regression.count / 20) or within <= 1e-12 * regression.rss:
+    if (
+        df < 1
+        or regression.count - groups < max(5, regression.count / 20)
+        or within <= 1e-12 * regression.rss
+    ):
         return None
     return Test.of(regression.rss - within, df, regression)

@@ -5,6 +5,7 @@ import numpy as np
 from fitline.checks.finding import ALARM, CannotRun, Finding, percent, verdict
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
+from fitline.core.losses import NORMAL_MEDIAN
 from fitline.errors import counted
 from fitline.stats.distributions import t_critical, t_two_sided
 from fitline.tables.display import p_text
@@ -62,7 +63,9 @@ def _masked(subject: Subject, descending: Array) -> int:
     Several outliers inflate sigma and so hide each other. They cannot inflate the median.
     """
     n, df = subject.regression.count, subject.regression.df_resid - 1
-    scale = max(float(np.nanmedian(np.abs(subject.overview.sample["rstandard"]))) / 0.6745, 0.1)
+    scale = max(
+        float(np.nanmedian(np.abs(subject.overview.sample["rstandard"]))) / NORMAL_MEDIAN, 0.1
+    )
     beyond = descending[:-1] > scale * t_critical(ALARM / 2 / n, _MEDIAN_EFFICIENCY * df)
     if beyond[:199].all() and len(beyond) >= 199:
         return 200

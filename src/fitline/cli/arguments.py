@@ -52,6 +52,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     _fit_options(command("fit", "fit a regression and check it", _FORMULAS))
     _predict_options(command("predict", "predict new rows with a saved model"))
+    _update_options(command("update", "add rows to a saved regression"))
     for subparser in commands.choices.values():
         subparser.add_argument(
             "--json", action="store_true", help="print the results as one JSON object"
@@ -88,11 +89,38 @@ def _fit_options(parser: argparse.ArgumentParser) -> None:
     add("--order", metavar="COLUMN", help="the order of the rows in time (default: file order)")
     add("--errors", choices=("ar1",), help="let each error lean on the one before")
     add("--loss", choices=("squared", "huber"), help="huber limits the pull of outliers")
+    add("--penalty", choices=("ridge", "lasso", "elasticnet"), help="shrink the coefficients")
+    add("--alpha", type=float, help="the penalty's strength (default: cross-validated)")
+    add(
+        "--l1-ratio",
+        type=float,
+        metavar="SHARE",
+        help="the elastic net's share of lasso (default: 0.5)",
+    )
+    add("--solver", choices=("exact", "gd"), help="solve directly, or by gradient descent")
+
+
+def _saved_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file written by --save")
+    parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
+
+
+def _update_options(parser: argparse.ArgumentParser) -> None:
+    _saved_model_options(parser)
+    parser.add_argument(
+        "--save", metavar="NEW", help="save the result here (default: replace MODEL)"
+    )
+    parser.add_argument(
+        "--forgetting",
+        type=float,
+        default=1.0,
+        metavar="FACTOR",
+        help="below 1, each new row fades those before it",
+    )
 
 
 def _predict_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a file written by --save")
-    parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
+    _saved_model_options(parser)
     parser.add_argument(
         "-o",
         "--output",

@@ -106,6 +106,25 @@ def _report(model: Any, path: str | None, findings: Any = None, spell: Any = Non
         _note(f"Wrote the report to {path}.")
 
 
+def update(arguments: Namespace) -> None:
+    _guard_outputs(arguments)
+    model = fitline.load(arguments.model)
+    if not isinstance(model, fitline.Model):
+        raise OptionError("Only a single regression can be updated. Fit all the rows anew.")
+    model = model.update(
+        arguments.files, forgetting=arguments.forgetting, reading=_reading(arguments)
+    )
+    _save(model, arguments.save or arguments.model)
+    _show(model, arguments.json)
+
+
+def _show(model: Any, as_json: bool) -> None:
+    if as_json:
+        _print_json(model.to_dict())
+    else:
+        print(model)
+
+
 def predict(arguments: Namespace) -> None:
     _guard_outputs(arguments, arguments.model)
     output, model = arguments.output, fitline.load(arguments.model)

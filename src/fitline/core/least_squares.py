@@ -228,12 +228,13 @@ def climb(
     return summary, solve(summary, goal)
 
 
+def summary_of(rows: Rows, intercept: bool, frame: Frame | None = None) -> Summary:
+    """One pass over rows in memory, exact if they are few."""
+    exact = is_small(len(rows), rows.width)
+    return summarise(rows, frame or choose_frame(rows, intercept, exact=exact), exact=exact)
+
+
 def fit_rows(rows: Rows, goal: Goal) -> tuple[Summary, Attempt]:
     """Least squares on rows that are all in memory."""
-
-    def again(frame: Frame, exact: bool) -> Summary:
-        return summarise(rows, frame, exact=exact)
-
-    exact = is_small(len(rows), rows.width)
-    first = again(choose_frame(rows, goal.intercept, goal.columns, exact=exact), exact)
-    return climb(first, again, goal)
+    first = summary_of(rows, goal.intercept)
+    return climb(first, lambda frame, exact: summarise(rows, frame, exact=exact), goal)

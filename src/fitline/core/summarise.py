@@ -1,5 +1,6 @@
 """Build the summary of a block of rows, quickly in float64 or exactly in twofold precision."""
 
+import sys
 from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import add
@@ -126,7 +127,7 @@ def _method(rows: Rows, size: int, exact: bool) -> tuple[Callable[..., Array | T
         len(rows.dense) == 1
         and rows.sparse is None
         and rounded(rows.dense[0]).flags.c_contiguous
-        and len(rows) * size >= _KERNEL_CELLS
+        and len(rows) * size >= (_CACHED_CELLS if "numba" in sys.modules else _KERNEL_CELLS)
         and size <= _KERNEL_COLUMNS
     ):
         return _compiled_gram, 262_144

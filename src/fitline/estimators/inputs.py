@@ -1,5 +1,6 @@
 """Input checks for the estimators. Plain arrays take a short way round scikit-learn's."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import (
     check_array,
     check_consistent_length,
@@ -15,6 +16,7 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from fitline import errors
 from fitline.core.arrays import Array, Sparse
 from fitline.core.summarise import OutOfRange
 from fitline.errors import DataError, listed, quoted
@@ -152,19 +154,42 @@ def naming_bad_values(estimator: Any, X: Array | Sparse, y: Array) -> Iterator[N
         ) from None
 
 
-@contextmanager
-def all_or_nothing(estimator: Any) -> Iterator[None]:
+class all_or_nothing:
     """Put the estimator back as it was if the block fails or is interrupted.
 
     The block must replace attributes, and not change arrays in place.
     """
-    before = vars(estimator).copy()
-    try:
-        yield
-    except BaseException:
-        estimator.__dict__ = before
-        raise
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator, self.before = estimator, vars(estimator).copy()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, failure: Any, *_: Any) -> None:
+        if failure is not None:
+            self.estimator.__dict__ = self.before
+
+
+class _NotConverged(errors.ConvergenceWarning, ConvergenceWarning):  # type: ignore[misc]
+    """Filters for scikit-learn's warning catch ours too."""
+
+
+_NotConverged.__name__ = "ConvergenceWarning"
 
 
 def warn(message: str, category: type[Warning]) -> None:
-    warnings.warn(message, category, stacklevel=4)
+    """Warn at the line of the user's code that called fitline."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fitline."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(
+        message, _NotConverged if category is errors.ConvergenceWarning else category, level
+    )
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """Randomised methods are seeded unless told otherwise: None, too, stands for a fixed seed."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    return np.random.default_rng(0 if random_state is None else random_state)

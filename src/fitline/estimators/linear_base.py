@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from fitline.core.arrays import Array, Sparse, slices
+from fitline.core.summarise import MAX_COLUMNS
 from fitline.core.threads import map_spans
+from fitline.errors import ConvergenceWarning
 from fitline.estimators import inputs
 
 
@@ -35,6 +37,11 @@ def _product(X: Array | Sparse, coef: Array) -> Array:
     return result
 
 
+def is_wide(rows: int, columns: int, is_sparse: bool) -> bool:
+    """Whether a columns x columns summary would be the wrong tool."""
+    return columns > min(max(rows, 50), 1500 if is_sparse else MAX_COLUMNS)
+
+
 class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     _several_targets = True
 
@@ -57,6 +64,14 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """`coef` is columns x targets. `flat` says that y was one-dimensional."""
         self.coef_ = np.ascontiguousarray(coef[:, 0] if flat else coef.T)
         self.intercept_ = intercept[0] if flat else intercept
+
+    def _warn_unless_optimal(self, optimality: float, tolerance: float, advice: str) -> None:
+        if optimality > tolerance:
+            inputs.warn(
+                f"{type(self).__name__} stopped short of the minimum: optimality is {optimality:.1e} "
+                f"and the goal {tolerance:.1e}; {advice}.",
+                ConvergenceWarning,
+            )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

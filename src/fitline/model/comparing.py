@@ -5,10 +5,10 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.errors import OptionError
 from fitline.formula.expressions import text_of
-from fitline.model.fitting import regression_of
-from fitline.model.linear import Model
 from fitline.formula.matrix import design_rows
+from fitline.model.fitting import regression_of
 from fitline.model.intake import open_dataset
+from fitline.model.linear import Model
 from fitline.model.screening import screen
 from fitline.model.state import Fit
 from fitline.passes.regression import Part
@@ -80,11 +80,16 @@ def _is_nested(small: Model, large: Model) -> bool:
     """Whether the larger model's columns can make a random mixture of the smaller one's."""
     inner, outer = small.state, large.state
     intake = large.intake("compare")
-    dataset, fields = intake.dataset, [*outer.design.spec.fields, *inner.design.spec.predictor_fields]
+    dataset, fields = (
+        intake.dataset,
+        [*outer.design.spec.fields, *inner.design.spec.predictor_fields],
+    )
     if not all(intake.source.has(field.name) for field in fields):
         return False
     if len(set(fields)) > len(outer.design.spec.fields):
-        dataset = open_dataset(intake.source, list(dict.fromkeys(fields)), outer.design.spec.usable_rows)
+        dataset = open_dataset(
+            intake.source, list(dict.fromkeys(fields)), outer.design.spec.usable_rows
+        )
         dataset.scan(lambda block: block.size, max)
     design, solution = inner.design, inner.solution
     if not dataset.reduce(lambda block: bool(screen(design, block).usable.all()), min):
@@ -92,7 +97,9 @@ def _is_nested(small: Model, large: Model) -> bool:
     mixture = inner.solution.root @ np.random.default_rng(0).normal(size=(inner.solution.rank, 1))
 
     def sums(part: Part) -> tuple[Array, ...]:
-        values = solution.apply(design_rows(design, part.block, exact=solution.delicate, response=False), mixture)
+        values = solution.apply(
+            design_rows(design, part.block, exact=solution.delicate, response=False), mixture
+        )
         return part.weights @ values**2, part.project(values)
 
     squares, along = regression_of(outer, dataset).sums(sums)

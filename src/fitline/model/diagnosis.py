@@ -31,7 +31,9 @@ def require_same_rows(fit: Fit, intake: Intake) -> None:
             rss = regression_of(fit, intake.dataset).reduce(
                 lambda part: part.weighted_residuals @ part.weighted_residuals
             )
-        same = abs(rss - fit.stats.rss) <= 1e-7 * fit.stats.rss + 1e4 * rounding_rss(fit.summary)
+        # Penalties and descent work in float64, so their RSS is known only to 1e-13 of the total.
+        slack = 1e13 if fit.options.penalty or fit.options.solver == "gd" else 1e4
+        same = abs(rss - fit.stats.rss) <= 1e-7 * fit.stats.rss + slack * rounding_rss(fit.summary)
     if not same:
         raise DataError(
             "These are not the rows that the model was fitted to, or they have changed since. Fit again."

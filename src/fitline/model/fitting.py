@@ -12,6 +12,7 @@ from fitline.model.huber import fit_huber
 from fitline.model.intake import Intake
 from fitline.model.options import Options, with_changes
 from fitline.model.sandwich import fit_sandwich
+from fitline.model.shrinkage import fit_by_descent, fit_penalised
 from fitline.model.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.regression import Regression
@@ -31,6 +32,10 @@ def fit_intake(intake: Intake, options: Options) -> Fit:
     if not fit.solution.rank:
         raise DataError("Every column of the model is zero, so there is nothing to fit.")
     fit = replace(fit, notes=tuple(intake.notes()), merge_case=intake.reading.level_case == "merge")
+    if options.penalty:
+        return fit_penalised(fit, intake.dataset, options.alpha)
+    if options.solver == "gd":
+        fit = fit_by_descent(fit)
     if options.errors == "ar1":
         if fit.stats.rss <= rounding_rss(fit.summary):
             raise DataError("The fit is perfect, so there are no errors for errors='ar1' to model.")

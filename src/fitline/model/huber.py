@@ -7,6 +7,7 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.degree import rounding_rss
 from fitline.core.least_squares import Goal, solve
+from fitline.core.losses import HUBER_BEND, NORMAL_MEDIAN
 from fitline.core.rows import Rows
 from fitline.errors import DataError
 from fitline.model.sandwich import with_spread
@@ -14,14 +15,12 @@ from fitline.model.state import Fit
 from fitline.passes.median import median_magnitude
 from fitline.passes.regression import Part, Regression
 
-BEND = 1.345  # in units of the scale: 95% efficiency when the errors are normal
-_NORMAL_MEDIAN = 0.6745
 _MOST_ITERATIONS = 300
 _TOLERANCE = 1e-10
 
 
 def huber_weights(residuals: Array, scale: float) -> Array:
-    return BEND * scale / np.maximum(np.abs(residuals), BEND * scale)
+    return HUBER_BEND * scale / np.maximum(np.abs(residuals), HUBER_BEND * scale)
 
 
 def fit_huber(fit: Fit, regression: Regression) -> Fit:
@@ -33,7 +32,7 @@ def fit_huber(fit: Fit, regression: Regression) -> Fit:
     notes = fit.notes
     for _ in range(_MOST_ITERATIONS):
         scale = max(
-            median_magnitude(regression, lambda part: part.weighted_residuals) / _NORMAL_MEDIAN,
+            median_magnitude(regression, lambda part: part.weighted_residuals) / NORMAL_MEDIAN,
             least_scale,
         )
 
@@ -63,7 +62,7 @@ def _with_errors(fit: Fit, regression: Regression, scale: float) -> Fit:
 
     def totals(part: Part) -> tuple[Array, ...]:
         residuals = part.weighted_residuals
-        clipped = np.clip(residuals, -BEND * scale, BEND * scale)
+        clipped = np.clip(residuals, -HUBER_BEND * scale, HUBER_BEND * scale)
         return (np.array([residuals @ residuals, clipped @ clipped, (clipped == residuals).sum()]),)
 
     n, rank = regression.count, regression.solution.rank

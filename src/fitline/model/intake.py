@@ -22,7 +22,9 @@ from fitline.tables.source import Source
 _UNITS = {"days": "days since 1970-01-01", "seconds": "seconds since 1970-01-01 00:00 UTC"}
 
 
-def open_dataset(source: Source, fields: Sequence[Field], prepare: Callable[[Block], Block]) -> Dataset:
+def open_dataset(
+    source: Source, fields: Sequence[Field], prepare: Callable[[Block], Block]
+) -> Dataset:
     return LocalDataset(source, fields, prepare)
 
 
@@ -61,7 +63,7 @@ class Intake:
         intake = Intake(source, reading or Reading(), spec, dataset, survey)
         if source.is_text and intake.reading.level_case is None:
             for name, twins in intake._case_twins():
-                raise case_error(name, twins, intake._first_place(name, twins[1]))
+                raise case_error(name, twins, intake.first_place(name, twins[1]))
         return intake
 
     def revised(self, formula: str, roles: Mapping[str, str]) -> Intake:
@@ -92,7 +94,7 @@ class Intake:
             if twins := case_twins(sorted(counts, key=counts.__getitem__, reverse=True)):
                 yield name, twins
 
-    def _first_place(self, name: str, level: str) -> str:
+    def first_place(self, name: str, level: str) -> str:
         column = Field(name, "category")
         rows = self.dataset.reduce(
             lambda b: b.row_numbers()[b[column].codes_in([level]) == 0][:1].tolist()

@@ -23,11 +23,12 @@ from fitline.model.fitting import fit_intake, regression_of, revised
 from fitline.model.intake import Intake
 from fitline.model.inversion import invert
 from fitline.model.options import PLAIN_METHODS, Options
-from fitline.model.pictures import effect_charts, residual_charts, search_charts
+from fitline.model.pictures import effect_charts, residual_charts, search_charts, solver_charts
 from fitline.model.prediction import Predictor
 from fitline.model.remedies import Clinic
 from fitline.model.screening import with_case
 from fitline.model.state import Fit
+from fitline.model.updating import require_updatable, updated
 from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.stats.fit_stats import FitStats
@@ -35,6 +36,7 @@ from fitline.stats.inference import coefficient_columns
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
 
+_INNER_DETAILS = ("zeroed", "path_columns", "last_spread")
 _REMEDY_CELLS = 250_000  # rows x columns, above which remedies wait until they are asked for
 
 
@@ -79,7 +81,9 @@ class Model(FittedModel):
     @property
     def details(self) -> dict[str, Any]:
         """What is particular to the method, such as `phi`, `scale` or `alpha`."""
-        return dict(self._fit.details)
+        return {
+            name: value for name, value in self._fit.details.items() if name not in _INNER_DETAILS
+        }
 
     @property
     def degrees(self) -> dict[str, int]:
@@ -138,6 +142,20 @@ class Model(FittedModel):
         """A new model of the same data, with another formula or other options of `fit`."""
         return model_of(*revised(self._fit, self.intake("refit"), {"formula": formula, **options}))
 
+    def update(
+        self, data: Any, *, forgetting: float = 1.0, reading: Reading | None = None
+    ) -> Model:
+        """A new model, equal to one fit on the old rows and these. The old rows are not needed.
+
+        With `forgetting` below 1, each new row makes all before it count that many times as much.
+        """
+        require_number("forgetting", forgetting, 0, 1, strict=True)
+        require_updatable(self._fit)
+        intake = Intake.of_spec(self._spec, data, with_case(reading, self._merge_case))
+        model = Model(updated(self._fit, intake, forgetting))
+        model._inputs = [*self._inputs, *intake.source.paths]
+        return model
+
     def with_data(self, data: Any, *, reading: Reading | None = None) -> Model:
         """A loaded or updated model, joined again with all the rows that it was fitted to."""
         intake = Intake.of_spec(self._spec, data, with_case(reading, self._merge_case))
@@ -185,7 +203,7 @@ class Model(FittedModel):
             raise DataError(str(reason)) from None
 
     def charts(self) -> list[Chart]:
-        charts = [*search_charts(self._fit)]
+        charts = [*search_charts(self._fit), *solver_charts(self._fit)]
         if self._intake is None and charts:
             return charts
         intake, subject = self._checked_intake("plot"), self._subject

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,54 @@ def search_charts(fit: Fit) -> Iterator[Chart]:
             layers,
             "Lower is better. The marked degree was chosen.",
             whole_x=True,
+        )
+
+
+def solver_charts(fit: Fit) -> Iterator[Chart]:
+    details: Any = fit.details
+    if "losses" in details:
+        losses = details["losses"]
+        line = Line(np.arange(1, len(losses) + 1), losses, marked=len(losses) < 40)
+        yield Chart(
+            "loss",
+            "Loss by epoch",
+            "epoch",
+            "loss",
+            [line],
+            "Healthy: it falls, and then lies level.",
+            log_x=len(losses) > 200,
+            whole_x=True,
+        )
+    if "path" not in details:
+        return
+    alphas, path = details["alphas"], details["path"]
+    chosen = [Rule(details["alpha"], upright=True)] * (details["alpha"] > 0)
+    largest = np.argsort(-np.abs(path).max(axis=1))[:60]
+    lines = [
+        Line(alphas, path[j], series=rank, label=fit.design.name(1 + details["path_columns"][j]))
+        if rank < 8
+        else Line(alphas, path[j], dashed=True)
+        for rank, j in enumerate(largest)
+    ]
+    yield Chart(
+        "path",
+        "Coefficient path",
+        "alpha",
+        "standardised coefficient",
+        [Rule(0.0), *chosen, *lines],
+        "A stronger penalty, to the right, shrinks more. The upright line is this model.",
+        log_x=True,
+    )
+    if "cv_errors" in details:
+        layers = [*chosen, Line(alphas, details["cv_errors"])]
+        yield Chart(
+            "cv",
+            "Cross-validation",
+            "alpha",
+            "mean squared error, held out",
+            layers,
+            "The upright line is the alpha of least error.",
+            log_x=True,
         )
 
 

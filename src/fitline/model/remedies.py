@@ -47,12 +47,21 @@ class Clinic:
                 trial, intake = refit(self.fit, self.intake, options)
             except FitlineError:  # the idea does not suit these data or these options
                 continue
+            if not self._worthwhile(trial):
+                continue
+            outcome = f"{idea.action}: {self._changes(trial)}."
+            if not run_check(finding.name, subject_of(trial, intake)).flagged:
+                return Remedy(options, outcome)
             if (
-                self._worthwhile(trial)
-                and not run_check(finding.name, subject_of(trial, intake)).flagged
+                finding.name == "nonlinearity"
+                and self._same_response(trial)
+                and trial.stats.bic < best_bic
             ):
-                return Remedy(options, f"{idea.action}: {self._changes(trial)}.")
-        return Remedy(None, _ADVICE[finding.name])
+                best, best_bic = (
+                    Remedy(options, outcome + " Some of the problem remains."),
+                    trial.stats.bic,
+                )
+        return best
 
     def _with_resets(self, options: dict[str, Any]) -> dict[str, Any]:
         """Methods exclude each other, so one that replaces another says so."""

@@ -73,9 +73,9 @@ class Fit:
 
     @cached_property
     def estimates(self) -> Array:
-        return np.where(
-            self.aliased, np.nan, self.shown(self.solution.coef)[self.design.reported, 0]
-        )
+        estimates = self.shown(self.solution.coef)[:, 0]
+        estimates[self.details.get("zeroed", [])] = 0.0  # by a lasso; a change of basis blurs them
+        return np.where(self.aliased, np.nan, estimates[self.design.reported])
 
     @cached_property
     def standard_errors(self) -> Array:

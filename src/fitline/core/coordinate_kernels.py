@@ -1,0 +1,63 @@
+"""Sweeps of coordinate descent for the elastic net."""
+
+from fitline.core.arrays import Array
+from fitline.core.jit import kernel
+
+
+@kernel(inline=True)
+def _minimiser(
+    old: float, downhill: float, curvature: float, l1: float, l2: float, positive: bool
+) -> float:
+    pull = downhill + curvature * old
+    if pull > l1:
+        return (pull - l1) / (curvature + l2)
+    return (pull + l1) / (curvature + l2) if pull < -l1 and not positive else 0.0
+
+
+@kernel(reorder=True)
+def sweep_gram(
+    gram: Array, downhill: Array, coef: Array, l1: float, l2: float, positive: bool, sweeps: int
+) -> None:
+    """Keeps `downhill` = moment - gram @ coef as it goes."""
+    for _ in range(sweeps):
+        for j in range(len(coef)):
+            if gram[j, j] > 0:
+                step = _minimiser(coef[j], downhill[j], gram[j, j], l1, l2, positive) - coef[j]
+                if step != 0:
+                    coef[j] += step
+                    for i in range(len(coef)):
+                        downhill[i] -= step * gram[j, i]
+
+
+@kernel(reorder=True)
+def sweep_columns(
+    starts: Array,
+    rows: Array,
+    values: Array,
+    means: Array,
+    variances: Array,
+    residual: Array,
+    coef: Array,
+    l1: float,
+    l2: float,
+    positive: bool,
+) -> float:
+    """One sweep over sparse columns, centred only in thought. Returns the largest scaled step.
+
+    Rows come scaled by the root of their share of the weight. `residual` leaves the centring out.
+    """
+    offset, largest = 0.0, 0.0
+    for j in range(len(coef)):
+        offset += means[j] * coef[j]
+    for j in range(len(coef)):
+        downhill = offset * means[j]
+        for entry in range(starts[j], starts[j + 1]):
+            downhill += values[entry] * residual[rows[entry]]
+        step = _minimiser(coef[j], downhill, variances[j], l1, l2, positive) - coef[j]
+        if step != 0:
+            coef[j] += step
+            offset += means[j] * step
+            largest = max(largest, step * step * variances[j])
+            for entry in range(starts[j], starts[j + 1]):
+                residual[rows[entry]] -= step * values[entry]
+    return largest**0.5

@@ -1,0 +1,204 @@
+"""Set up a gradient descent from its settings, and run it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.descent import (
+    Descent,
+    Epochs,
+    accelerated_epochs,
+    descend,
+    steepest_curvature,
+    textbook_epochs,
+)
+from fitline.core.losses import HUBER_BEND, Loss, RowLoss, Scaling, SummaryLoss
+from fitline.core.penalty import Penalty
+from fitline.core.quadratic import Quadratic
+
+Start = tuple[float, Array] | None  # an intercept and coefficients
+_SCALE_ROUNDS = 60
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`batch` is the rows to a step, None for all. `learning_rate` is None to take it from the data.
+
+    `bend` is where Huber's loss turns straight: infinite for the squared loss, and None to follow
+    the residuals. `random` shuffles the rows.
+    """
+
+    intercept: bool
+    penalty: Penalty
+    tolerance: float = 1e-12
+    most_epochs: int = 100_000
+    learning_rate: float | None = None
+    scale: bool = True
+    batch: int | None = None
+    bend: float | None = np.inf
+    random: np.random.Generator | None = None
+    tick: Callable[[int], None] = field(default=lambda _: None)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Means and variances of the columns and the target; without an intercept, about zero."""
+
+    x_mean: Array
+    x_variance: Array
+    y_mean: float
+    y_variance: float
+    weight: float
+
+    @staticmethod
+    def of(loss: Quadratic) -> "Moments":
+        return Moments(loss.x_mean, loss.gram.diagonal(), loss.y_mean, loss.square, loss.weight)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        share = other.weight / (self.weight + other.weight)
+
+        def pooled(
+            mean: Any, variance: Any, other_mean: Any, other_variance: Any
+        ) -> tuple[Any, Any]:
+            gap = other_mean - mean
+            return mean + share * gap, variance + share * (
+                other_variance - variance + (1 - share) * gap**2
+            )
+
+        x = pooled(self.x_mean, self.x_variance, other.x_mean, other.x_variance)
+        return Moments(
+            *x,
+            *pooled(self.y_mean, self.y_variance, other.y_mean, other.y_variance),
+            self.weight + other.weight,
+        )
+
+    def scaling(self, plan: Plan, centre: bool = True) -> Scaling:
+        if not plan.scale:
+            return Scaling.none(len(self.x_mean), plan.intercept)
+        variances = self.x_variance + self.x_mean**2 * (not centre)
+        return Scaling.standard(
+            self.x_mean * centre, variances, self.y_mean, plan.intercept, float(plan.penalty.l2)
+        )
+
+    def sizes(self, scaling: Scaling) -> Array:
+        columns = (
+            np.sqrt(self.x_variance + (self.x_mean - scaling.centre) ** 2) * scaling.inverse_scale
+        )
+        return np.append(1.0, columns) * (self.y_variance**0.5 or abs(self.y_mean) or 1.0) + 1e-300
+
+
+def descend_summary(
+    quadratic: Quadratic, plan: Plan, start: Start = None
+) -> tuple[Descent, Scaling]:
+    moments = Moments.of(quadratic)
+    loss = SummaryLoss(quadratic, moments.scaling(plan))
+    return _run(loss, moments, plan, _first_point(loss.scaling, start)), loss.scaling
+
+
+def row_loss(
+    x: Array | Sparse, y: Array, weights: Array | None, moments: Moments, plan: Plan
+) -> RowLoss:
+    # Centring would make a sparse row's step touch every column.
+    return RowLoss(
+        x, y, weights, moments.scaling(plan, centre=plan.batch is None or isinstance(x, np.ndarray))
+    )
+
+
+def descend_rows(loss: RowLoss, moments: Moments, plan: Plan, start: Start = None) -> Descent:
+    theta = _first_point(loss.scaling, start)
+    if plan.bend is not None:
+        loss.bend = plan.bend
+        return _run(loss, moments, plan, theta)
+    # Huber's bend and the fit depend on each other, so they are found in turn.
+    losses: list[float] = []
+    change, floor = 1.0, 1e-9 * moments.y_variance**0.5 + 1e-300
+    for _ in range(_SCALE_ROUNDS):
+        loss.at(theta)
+        bend = max(HUBER_BEND * loss.robust_scale(), floor)
+        change, loss.bend = min(abs(loss.bend - bend) / bend, 1.0), bend
+        settled = change <= max(plan.tolerance, 1e-7)
+        rough = (
+            plan.tolerance
+            if settled
+            else max(plan.tolerance, 1e-3 * change * bend / (moments.y_variance**0.5 + bend))
+        )
+        stage = _run(
+            loss,
+            moments,
+            replace(plan, tolerance=rough, most_epochs=plan.most_epochs - len(losses)),
+            theta,
+        )
+        theta, losses = stage.theta, losses + stage.losses
+        if settled or len(losses) >= plan.most_epochs:
+            break
+    return replace(stage, losses=losses, converged=stage.converged and settled)
+
+
+def pass_once(loss: RowLoss, moments: Moments, plan: Plan, start: Start) -> Descent:
+    """One pass over a batch of a stream whose `moments` are known. Its steps shorten as the stream grows."""
+    from fitline.core.stochastic import Stepper
+
+    theta = _first_point(loss.scaling, start)
+    loss.at(theta)
+    loss.bend = plan.bend or max(HUBER_BEND * loss.robust_scale(), 1e-300)
+    if plan.learning_rate:
+        return replace(_run(loss, moments, replace(plan, most_epochs=1), theta), converged=False)
+    penalty = loss.scaling.penalty(plan.penalty)
+    stepper = Stepper(loss, penalty, plan.batch or 1, plan.random)
+    typical = 1 + len(theta) / stepper.batch  # the curvature of a batch of standardised rows
+    curvature = typical if plan.scale else stepper.curvatures()[1]
+    theta = stepper.plain(
+        theta,
+        0.5 / curvature / (1 + moments.weight / stepper.batch / (20 * typical)) ** 0.75,
+        guarded=True,
+    )
+    return Descent(theta, [2 * (loss.at(theta)[0] + penalty.value(theta))], np.nan, False)
+
+
+def _first_point(scaling: Scaling, start: Start) -> Array:
+    return np.zeros(1 + len(scaling.centre)) if start is None else scaling.point(*start)
+
+
+def _run(loss: Loss, moments: Moments, plan: Plan, theta: Array) -> Descent:
+    penalty = loss.scaling.penalty(plan.penalty)
+    epochs, safe_rate = _method(loss, penalty, plan, theta)
+    at_start = 2 * (loss.at(theta)[0] + penalty.value(theta))
+    ceiling = max(at_start, moments.y_variance) * (1.001 if plan.batch is None else 10)
+    return descend(
+        epochs,
+        penalty,
+        moments.sizes(loss.scaling),
+        plan.tolerance,
+        plan.most_epochs,
+        ceiling,
+        safe_rate,
+        plan.tick,
+    )
+
+
+def _method(
+    loss: Loss, penalty: Penalty, plan: Plan, theta: Array
+) -> tuple[Epochs, Callable[[], float]]:
+    """The epochs that the plan asks for, and a way to find a learning rate that does not diverge."""
+    rate = plan.learning_rate
+    if plan.batch is None:
+        quadratic = plan.bend == np.inf
+        epochs = (
+            textbook_epochs(loss, penalty, theta, rate)
+            if rate
+            else accelerated_epochs(loss, penalty, theta, quadratic=quadratic)
+        )
+        return epochs, lambda: 0.5 / steepest_curvature(loss, len(theta))
+    from fitline.core import stochastic  # loads Numba
+
+    assert isinstance(loss, RowLoss)
+    stepper = stochastic.Stepper(loss, penalty, plan.batch, plan.random)
+    epochs = (
+        stochastic.textbook_epochs(stepper, theta, rate)
+        if rate
+        else stochastic.variance_reduced_epochs(stepper, theta)
+    )
+    return epochs, lambda: 0.1 / stepper.curvatures()[1]

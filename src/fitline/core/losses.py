@@ -1,0 +1,169 @@
+"""Losses for gradient descent, in scaled coordinates.
+
+The point `theta` holds the intercept and then the coefficients, both of the columns
+(x - centre) / scale and the target y - y_centre. A loss is half a mean, so that its gradient is
+X'(prediction - y) / n.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from fitline.core.arrays import EPSILON, Array, Sparse, slices
+from fitline.core.penalty import Penalty
+from fitline.core.quadratic import Quadratic
+from fitline.core.threads import map_spans
+
+HUBER_BEND = 1.345  # in units of the scale: 95% efficiency when the errors are normal
+NORMAL_MEDIAN = 0.6745  # the median of |z|
+
+
+@dataclass(frozen=True)
+class Scaling:
+    centre: Array
+    inverse_scale: Array  # zero for a column that does not vary
+    y_centre: float
+    intercept: bool
+
+    @staticmethod
+    def none(width: int, intercept: bool) -> Scaling:
+        return Scaling(np.zeros(width), np.ones(width), 0.0, intercept)
+
+    @staticmethod
+    def standard(
+        means: Array, variances: Array, y_mean: float, intercept: bool, ridge: float
+    ) -> Scaling:
+        varies = variances > (64 * EPSILON * means) ** 2
+        return Scaling(
+            means, varies / np.sqrt(np.where(varies, variances + ridge, 1.0)), y_mean, intercept
+        )
+
+    def coefficients(self, theta: Array) -> tuple[float, Array]:
+        coef = theta[1:] * self.inverse_scale
+        return float(theta[0] + self.y_centre - self.centre @ coef), coef
+
+    def point(self, intercept: float, coef: Array) -> Array:
+        scaled = np.divide(
+            coef, self.inverse_scale, out=np.zeros(len(coef)), where=self.inverse_scale > 0
+        )
+        return np.append((intercept - self.y_centre + self.centre @ coef) * self.intercept, scaled)
+
+    def penalty(self, penalty: Penalty) -> Penalty:
+        """The penalty on the coefficients in their own units, as one on `theta`."""
+        scale = np.append(0.0, self.inverse_scale)
+        return Penalty(penalty.l1 * scale, penalty.l2 * scale**2)
+
+
+class Loss(Protocol):
+    scaling: Scaling
+
+    def at(self, theta: Array) -> tuple[float, Array]:
+        """The value and the gradient."""
+
+    def curvature(self, direction: Array) -> Array:
+        """The squared loss's Hessian times a direction."""
+
+
+class SummaryLoss:
+    """The squared loss, each step of which costs columns^2 whatever the number of rows."""
+
+    def __init__(self, loss: Quadratic, scaling: Scaling) -> None:
+        self.scaling = scaling
+        scale = np.append(0.0, scaling.inverse_scale)
+        means = np.append(
+            float(scaling.intercept), (loss.x_mean - scaling.centre) * scaling.inverse_scale
+        )
+        y_mean = loss.y_mean - scaling.y_centre
+        self.hessian = np.pad(loss.gram, (1, 0)) * np.outer(scale, scale) + np.outer(means, means)
+        self.moment = np.append(0.0, loss.moment) * scale + means * y_mean
+        self.square = loss.square + y_mean**2
+
+    def at(self, theta: Array) -> tuple[float, Array]:
+        gradient = self.hessian @ theta - self.moment
+        return max(self.square + theta @ (gradient - self.moment), 0.0) / 2, gradient
+
+    def curvature(self, direction: Array) -> Array:
+        return self.hessian @ direction
+
+
+class RowLoss:
+    """Huber's loss, read from the rows. It is the squared loss while `bend` is infinite."""
+
+    def __init__(
+        self, x: Array | Sparse, y: Array, weights: Array | None, scaling: Scaling
+    ) -> None:
+        self.x, self.y, self.scaling, self.bend = x, y - scaling.y_centre, scaling, np.inf
+        self.weights = np.ones(len(y)) if weights is None else weights / weights.mean()
+        self.residuals = np.zeros(len(y))  # prediction - y, at the last point asked about
+
+    def at(self, theta: Array) -> tuple[float, Array]:
+        return self._evaluate(theta, self.y, self.bend, self.residuals)
+
+    def curvature(self, direction: Array) -> Array:
+        return self._evaluate(direction, np.zeros(len(self.y)), np.inf, np.empty(len(self.y)))[1]
+
+    def _evaluate(
+        self, theta: Array, y: Array, bend: float, residuals: Array
+    ) -> tuple[float, Array]:
+        scaling, coef = self.scaling, theta[1:] * self.scaling.inverse_scale
+        if isinstance(self.x, np.ndarray):
+            from fitline.core.descent_kernels import dense_gradient
+
+            def on_span(s: slice) -> Array:
+                return dense_gradient(
+                    self.x[s],
+                    y[s],
+                    self.weights[s],
+                    scaling.centre,
+                    theta[0],
+                    coef,
+                    bend,
+                    residuals[s],
+                )
+
+            sums = np.sum(map_spans(on_span, len(y), 100_000 // len(coef)), axis=0)
+        else:
+            residuals[:] = self.x @ coef + (theta[0] - scaling.centre @ coef) - y
+            clipped = np.clip(residuals, -bend, bend)
+            pull = self.weights * clipped
+            sums = np.concatenate(
+                (
+                    [pull @ (residuals - clipped / 2), pull.sum()],
+                    self.x.T @ pull - scaling.centre * pull.sum(),
+                )
+            )
+        return sums[0] / len(y), sums[1:] * np.append(
+            scaling.intercept, scaling.inverse_scale
+        ) / len(y)
+
+    def robust_scale(self) -> float:
+        sizes = np.abs(self.residuals)
+        middle = np.quantile(
+            sizes, [0.5 - 1e-13, 0.5 + 1e-13], weights=self.weights, method="inverted_cdf"
+        )
+        return float(middle.mean()) / NORMAL_MEDIAN
+
+
+def column_moments(x: Array | Sparse, weights: Array | None, centred: bool) -> tuple[Array, Array]:
+    """The weighted mean of each column and its variance; or zeros and the mean square."""
+    n, p = x.shape
+    share = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+    if not isinstance(x, np.ndarray):
+        means = (share @ x) * centred
+        variances = share @ (x * x) - means**2
+        return means, variances * (variances > 64 * EPSILON * means**2)
+    origin = np.median(x[share.argmax() :: max(n // 101, 1)], axis=0).astype(float) * centred
+
+    def sums(span: slice) -> Array:
+        total = np.zeros((2, p))
+        for piece in slices(span.stop - span.start, 50_000 // p):
+            block = x[span][piece] - origin
+            total += share[span][piece] @ block, share[span][piece] @ np.square(block, out=block)
+        return total
+
+    with np.errstate(all="ignore"):
+        first, second = np.sum(map_spans(sums, n, 100_000 // p), axis=0)
+    return origin + first * centred, np.maximum(second - first**2 * centred, 0.0)

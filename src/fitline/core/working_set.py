@@ -1,0 +1,136 @@
+"""The elastic net on wide or sparse data: solve on the few columns that matter, then check the rest."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from fitline.core.arrays import Array
+from fitline.core.centred import CentredRows
+from fitline.core.coordinate_kernels import sweep_columns
+from fitline.core.lasso import Path, descend_gram
+from fitline.core.penalty import Penalty
+
+_GRAM_COLUMNS = 2000  # the largest working set that gets a Gram matrix of its own
+_HISTORY = 6
+_SWEEPS_PER_ROUND = 120
+
+
+def working_set_path(
+    data: CentredRows,
+    target: Array,
+    penalties: Sequence[Penalty],
+    tolerance: float,
+    most_rounds: int,
+    start: Array | None = None,
+) -> Path:
+    """As `lasso.gram_path`, for a target from `data.centred_target`."""
+    p, square = len(data.variances), float(target @ target)
+    scale = np.divide(
+        1.0, np.sqrt(data.variances * square), out=np.zeros(p), where=data.variances * square > 0
+    )
+    coef = np.zeros(p) if start is None else start * (scale > 0)
+    path = Path(
+        np.zeros((p, len(penalties)), order="F"),
+        np.zeros(len(penalties), int),
+        np.zeros(len(penalties)),
+    )
+    downhill = data.transpose_times(target - data.times(coef))
+    for place, penalty in enumerate(penalties):
+        while True:
+            violations = penalty.violations(coef, downhill) * scale
+            path.optimality[place] = worst = violations.max()
+            if worst <= tolerance or path.rounds[place] >= most_rounds:
+                break
+            path.rounds[place] += 1
+            chosen, complete = _working_set(
+                coef, (np.abs(downhill) - penalty.l1) * scale, violations > 0, scale > 0
+            )
+            # Until the set holds every violator, a rough solution is enough to choose the next.
+            goal = 0.3 * (tolerance if complete else max(tolerance, worst / 3))
+            part, columns = coef[chosen], data.matrix[:, chosen]
+            if _suits_gram(data, columns):
+                gram = columns.T @ columns
+                means = data.implied_mean[chosen]
+                gram = gram.toarray() - np.outer(means, means) if data.is_sparse else gram
+                descend_gram(
+                    np.ascontiguousarray(gram), columns.T @ target, square, part, penalty, goal, 50
+                )
+            else:
+                _descend_columns(data, chosen, columns, target, part, penalty, goal * square**0.5)
+            coef[chosen] = part
+            downhill = data.transpose_times(
+                target - columns @ part + data.root * (data.implied_mean[chosen] @ part)
+            )
+        path.coef[:, place] = coef
+    return path
+
+
+def _suits_gram(data: CentredRows, columns: Array) -> bool:
+    width = columns.shape[1]
+    return width <= _GRAM_COLUMNS and (
+        not data.is_sparse or width <= 100 or 30 * columns.size >= width**2
+    )
+
+
+def _working_set(
+    coef: Array, nearness: Array, violating: Array, varying: Array
+) -> tuple[Array, bool]:
+    """The support, and the other columns that are nearest to joining it; and whether that is all violators."""
+    support = coef != 0
+    outside = int((violating & ~support).sum())
+    extra = min(max(40, int(support.sum())), 2 * outside + 20)
+    merit = np.where(support, np.inf, np.where(violating, nearness + 1, nearness))
+    merit[~varying] = -np.inf
+    size = min(int(support.sum()) + extra, int(varying.sum()))
+    return np.sort(np.argpartition(-merit, size - 1)[:size]), extra >= outside
+
+
+def _descend_columns(
+    data: CentredRows,
+    chosen: Array,
+    columns: Array,
+    target: Array,
+    coef: Array,
+    penalty: Penalty,
+    goal: float,
+) -> None:
+    """Coordinate descent in place, with Anderson's extrapolation from the last few sweeps."""
+    matrix, means, variances = (
+        sparse.csc_array(columns),
+        data.implied_mean[chosen],
+        data.variances[chosen],
+    )
+    starts, rows = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
+    residual = target - matrix @ coef
+    history = np.empty((_HISTORY, len(coef)))
+
+    def objective(values: Array, left: Array) -> float:
+        return float(np.square(left + data.root * (means @ values)).sum()) / 2 + penalty.value(
+            values
+        )
+
+    for sweep in range(_SWEEPS_PER_ROUND):
+        step = sweep_columns(
+            starts,
+            rows,
+            matrix.data,
+            means,
+            variances,
+            residual,
+            coef,
+            float(penalty.l1),
+            float(penalty.l2),
+            penalty.positive,
+        )
+        if step <= goal:
+            return
+        history[sweep % _HISTORY] = coef
+        if sweep % _HISTORY == _HISTORY - 1:
+            moves = np.diff(history, axis=0)
+            mix = np.linalg.lstsq(moves @ moves.T, np.ones(_HISTORY - 1), rcond=1e-14)[0]
+            guess = (mix / (mix.sum() or 1.0)) @ history[1:]
+            guess[guess * coef <= 0] = 0.0
+            left = target - matrix @ guess
+            if objective(guess, left) < objective(coef, residual):
+                coef[:], residual = guess, left

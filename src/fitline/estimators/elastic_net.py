@@ -1,0 +1,222 @@
+"""`Lasso` and `ElasticNet`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.centred import CentredRows
+from fitline.core.lasso import Path, gram_path
+from fitline.core.least_squares import summary_of
+from fitline.core.penalty import Penalty, alpha_grid
+from fitline.core.quadratic import Quadratic
+from fitline.core.rows import Rows
+from fitline.core.threads import single_threaded_blas
+from fitline.core.working_set import working_set_path
+from fitline.errors import require_number
+from fitline.estimators import inputs
+from fitline.estimators.linear_base import LinearRegressor, is_wide
+
+
+class Problem:
+    """One target's least-squares loss, held in the way that suits the shape of the data."""
+
+    def __init__(self, loss: Quadratic | CentredRows, y: Array | None = None) -> None:
+        self.loss, self.x_mean = loss, loss.x_mean
+        if isinstance(loss, Quadratic):
+            self.y_mean, self.moment = loss.y_mean, loss.moment
+        else:
+            assert y is not None
+            self.target, self.y_mean = loss.centred_target(y)
+            self.moment = loss.transpose_times(self.target)
+
+    @staticmethod
+    def each_of(
+        estimator: Any, X: Array | Sparse, y: Array, weights: Array | None
+    ) -> list["Problem"]:
+        intercept = bool(estimator.fit_intercept)
+        if is_wide(*X.shape, not isinstance(X, np.ndarray)):
+            inputs.require_finite(estimator, X, y)
+            data = CentredRows(X, weights, intercept)
+            return [Problem(data, column) for column in y.reshape(len(y), -1).T]
+        with inputs.naming_bad_values(estimator, X, y):
+            summary = summary_of(Rows.of(X, y, weights), intercept)
+        return [Problem(loss) for loss in Quadratic.each_of(summary, intercept)]
+
+    def path(
+        self,
+        penalties: Sequence[Penalty],
+        tolerance: float,
+        most_rounds: int,
+        start: Array | None = None,
+    ) -> Path:
+        if isinstance(self.loss, Quadratic):
+            with single_threaded_blas():  # the matrices are too small to share out
+                return gram_path(self.loss, penalties, tolerance, most_rounds, start)
+        return working_set_path(self.loss, self.target, penalties, tolerance, most_rounds, start)
+
+    def intercepts(self, coef: Array) -> Array:
+        return self.y_mean - self.x_mean @ coef
+
+
+def check_stopping(estimator: Any) -> None:
+    require_number("tol", estimator.tol, 0)
+    require_number("max_iter", estimator.max_iter, 1, whole=True)
+
+
+def alphas_for(alphas: Any, problem: Problem, l1_ratio: float, eps: float, positive: bool) -> Array:
+    """The alphas that were given, largest first, or a grid of so many."""
+    if np.ndim(alphas):
+        for alpha in np.ravel(alphas).tolist() or [None]:
+            require_number("each of alphas", alpha, 0)
+        return np.sort(np.ravel(alphas).astype(float))[::-1]
+    require_number("alphas", alphas, 1, whole=True)
+    require_number("eps", eps, 0, 1, strict=True)
+    require_number("without a list of alphas, l1_ratio", l1_ratio, 0, 1, strict=True)
+    return alpha_grid(problem.moment, l1_ratio, alphas, eps, positive)
+
+
+class ElasticNet(LinearRegressor):
+    """Minimises mean squared error / 2 + alpha (l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2).
+
+    Parameters
+    ----------
+    alpha : float, default 1
+    l1_ratio : float, default 0.5
+    fit_intercept : bool, default True
+    tol : float, default 1e-10
+        Stop when no optimality condition is off by more than this, with the columns and the
+        target scaled to length 1.
+    max_iter : int, default 1000
+        Rounds of coordinate descent.
+    positive, warm_start : bool, default False
+    copy_X, random_state
+        Accepted for scikit-learn's sake. X is never changed, and nothing here is random.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_
+    optimality_ : float
+        What `tol` is compared with.
+
+    Examples
+    --------
+    >>> ElasticNet(alpha=10).fit([[1.0], [2.0], [3.0]], [3.0, 5.0, 7.0]).coef_
+    array([0.])
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        tol: float = 1e-10,
+        max_iter: int = 1000,
+        positive: bool = False,
+        warm_start: bool = False,
+        copy_X: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.positive = positive
+        self.warm_start = warm_start
+        self.copy_X = copy_X
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""
+        with inputs.all_or_nothing(self):
+            require_number("alpha", self.alpha, 0)
+            require_number("l1_ratio", self.l1_ratio, 0, 1)
+            check_stopping(self)
+            X, y, weights = self._training_data(X, y, sample_weight)
+            problems = Problem.each_of(self, X, y, weights)
+            earlier = np.atleast_2d(getattr(self, "coef_", []))
+            warm = self.warm_start and earlier.shape == (len(problems), X.shape[1])
+            penalty, tolerance = (
+                Penalty.of(self.alpha, self.l1_ratio, bool(self.positive)),
+                max(self.tol, 1e-14),
+            )
+            paths = [
+                p.path([penalty], tolerance, self.max_iter, earlier[t] if warm else None)
+                for t, p in enumerate(problems)
+            ]
+            intercepts = np.concatenate(
+                [p.intercepts(path.coef) for p, path in zip(problems, paths, strict=True)]
+            )
+            self._set_coefficients(
+                np.hstack([path.coef for path in paths]), intercepts, y.ndim == 1
+            )
+            self.n_iter_ = max(1, *(int(path.rounds[0]) for path in paths))
+            self.optimality_ = max(float(path.optimality[0]) for path in paths)
+            self._warn_unless_optimal(self.optimality_, tolerance, "raise max_iter")
+        return self
+
+    @staticmethod
+    def path(
+        X: Any,
+        y: Any,
+        *,
+        l1_ratio: float = 0.5,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        positive: bool = False,
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+    ) -> tuple[Array, Array, Array]:
+        """The alphas, the coefficients (columns x alphas) and their optimality, with no intercept."""
+        model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, tol=tol, max_iter=max_iter)
+        check_stopping(model)
+        X = inputs.features(model, X, reset=True)
+        (problem,) = Problem.each_of(
+            model, X, inputs.targets(model, y, X.shape[0], several=False), None
+        )
+        grid = alphas_for(alphas, problem, l1_ratio, eps, positive)
+        path = problem.path(
+            [Penalty.of(alpha, l1_ratio, positive) for alpha in grid], tol, max_iter
+        )
+        model._warn_unless_optimal(path.optimality.max(), tol, "raise max_iter")
+        return grid, path.coef, path.optimality
+
+
+class Lasso(ElasticNet):
+    """Minimises mean squared error / 2 + alpha |b|_1. See `ElasticNet`.
+
+    Examples
+    --------
+    >>> Lasso(alpha=2 / 3).fit([[1.0], [2.0], [3.0]], [3.0, 5.0, 7.0]).coef_
+    array([1.])
+    """
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        tol: float = 1e-10,
+        max_iter: int = 1000,
+        positive: bool = False,
+        warm_start: bool = False,
+        copy_X: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            alpha,
+            l1_ratio=1.0,
+            fit_intercept=fit_intercept,
+            tol=tol,
+            max_iter=max_iter,
+            positive=positive,
+            warm_start=warm_start,
+            copy_X=copy_X,
+            random_state=random_state,
+        )
+
+    path = staticmethod(partial(ElasticNet.path, l1_ratio=1.0))

@@ -1,0 +1,206 @@
+"""`LassoCV` and `ElasticNetCV`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.penalty import Penalty
+from fitline.core.quadratic import Quadratic
+from fitline.core.rows import Rows
+from fitline.errors import require_number
+from fitline.estimators import inputs
+from fitline.estimators.elastic_net import Problem, alphas_for, check_stopping
+from fitline.estimators.linear_base import LinearRegressor, is_wide
+from fitline.estimators.splitting import Split, splits_of, summarised_splits
+from fitline.passes.progress import progress
+
+_PATH_TOLERANCE = 1e-6  # enough to rank the alphas; the chosen one is then solved to `tol`
+Fold = tuple[
+    Problem, Callable[[Array], Array]
+]  # what to train on, and the test error of coefficients
+
+
+class ElasticNetCV(LinearRegressor):
+    """`ElasticNet` with `alpha`, and `l1_ratio` if it is a list, chosen by cross-validation.
+
+    Parameters
+    ----------
+    l1_ratio : float or list, default 0.5
+    alphas : int or array, default 100
+        The alphas to try, or how many. They then run from the least that makes every coefficient
+        zero down to `eps` times that.
+    eps : float, default 1e-3
+    cv : int or splitter, default 5 folds
+    fit_intercept, tol, max_iter, positive, copy_X, random_state
+        As in `ElasticNet`.
+    n_jobs
+        Accepted for scikit-learn's sake.
+
+    Attributes
+    ----------
+    alpha_, l1_ratio_, coef_, intercept_, n_iter_, optimality_
+    alphas_ : array of shape (alphas,) or (ratios, alphas)
+    mse_path_ : array of shape (alphas, folds) or (ratios, alphas, folds)
+    coef_path_ : array of shape (columns, alphas)
+        The whole path on all the rows, at the chosen ratio.
+
+    Examples
+    --------
+    >>> x = np.arange(20.0)[:, None]
+    >>> ElasticNetCV().fit(x, 2 * x[:, 0]).coef_.round(1)
+    array([2.])
+    """
+
+    _several_targets = False
+
+    def __init__(
+        self,
+        *,
+        l1_ratio: Any = 0.5,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        cv: Any = None,
+        fit_intercept: bool = True,
+        tol: float = 1e-10,
+        max_iter: int = 1000,
+        positive: bool = False,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.l1_ratio = l1_ratio
+        self.eps = eps
+        self.alphas = alphas
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+        self.tol = tol
+        self.max_iter = max_iter
+        self.positive = positive
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is dense or sparse, rows x columns; y is (rows,)."""
+        with inputs.all_or_nothing(self):
+            check_stopping(self)
+            ratios = np.ravel(self.l1_ratio).tolist() or [None]
+            for ratio in ratios:
+                require_number("l1_ratio", ratio, 0, 1)
+            X, y, weights = self._training_data(X, y, sample_weight)
+            splits = splits_of(self.cv, X, y, weights)
+            whole, folds = self._folds(X, y, weights, splits)
+            grids = np.array(
+                [alphas_for(self.alphas, whole, ratio, self.eps, self.positive) for ratio in ratios]
+            )
+            errors = []
+            with progress("Cross-validation", "folds", len(splits)) as advance:
+                for train, test_errors in folds:
+                    errors.append(
+                        [
+                            test_errors(self._path(train, grid, ratio))
+                            for ratio, grid in zip(ratios, grids, strict=True)
+                        ]
+                    )
+                    advance(1)
+            by_ratio = np.moveaxis(errors, 0, 2)
+            ratio, place = np.unravel_index(by_ratio.mean(axis=2).argmin(), grids.shape)
+            self.l1_ratio_, self.alpha_ = ratios[ratio], float(grids[ratio, place])
+            self.mse_path_ = by_ratio if len(ratios) > 1 else by_ratio[0]
+            self.alphas_ = grids if len(ratios) > 1 and not np.ndim(self.alphas) else grids[0]
+            self.coef_path_ = self._path(whole, grids[ratio], self.l1_ratio_)
+            self._finish(whole, self.coef_path_[:, place])
+        return self
+
+    def _path(self, problem: Problem, alphas: Array, ratio: float) -> Array:
+        tolerance = max(self.tol, _PATH_TOLERANCE)
+        path = problem.path(
+            [Penalty.of(alpha, ratio, bool(self.positive)) for alpha in alphas],
+            tolerance,
+            self.max_iter,
+        )
+        self._warn_unless_optimal(path.optimality.max(), tolerance, "raise max_iter")
+        return path.coef
+
+    def _finish(self, problem: Problem, start: Array) -> None:
+        tolerance = max(self.tol, 1e-14)
+        path = problem.path(
+            [Penalty.of(self.alpha_, self.l1_ratio_, bool(self.positive))],
+            tolerance,
+            self.max_iter,
+            start,
+        )
+        self._set_coefficients(path.coef, problem.intercepts(path.coef), True)
+        self.n_iter_, self.optimality_ = max(int(path.rounds[0]), 1), float(path.optimality[0])
+        self._warn_unless_optimal(self.optimality_, tolerance, "raise max_iter")
+
+    def _folds(
+        self, X: Array | Sparse, y: Array, weights: Array | None, splits: Sequence[Split]
+    ) -> tuple[Problem, Iterator[Fold]]:
+        intercept = bool(self.fit_intercept)
+
+        def from_rows(train: Array, test: Array) -> Fold:
+            (problem,) = Problem.each_of(
+                self, X[train], y[train], None if weights is None else weights[train]
+            )
+
+            def errors(coef: Array) -> Array:
+                residuals = X[test] @ coef + problem.intercepts(coef) - y[test, None]
+                return np.average(
+                    residuals**2, axis=0, weights=None if weights is None else weights[test]
+                )
+
+            return problem, errors
+
+        if is_wide(*X.shape, not isinstance(X, np.ndarray)):
+            return Problem.each_of(self, X, y, weights)[0], (from_rows(*split) for split in splits)
+        with inputs.naming_bad_values(self, X, y):
+            whole, pairs = summarised_splits(Rows.of(X, y, weights), splits, intercept)
+        losses = ([Quadratic.each_of(summary, intercept)[0] for summary in pair] for pair in pairs)
+        folds = (
+            (Problem(train), partial(test.mean_squared_errors, trained=train))
+            for train, test in losses
+        )
+        return Problem(Quadratic.each_of(whole, intercept)[0]), folds
+
+
+class LassoCV(ElasticNetCV):
+    """`Lasso` with `alpha` chosen by cross-validation. See `ElasticNetCV`.
+
+    Examples
+    --------
+    >>> x = np.arange(20.0)[:, None]
+    >>> LassoCV().fit(x, 2 * x[:, 0]).coef_.round(1)
+    array([2.])
+    """
+
+    def __init__(
+        self,
+        *,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        cv: Any = None,
+        fit_intercept: bool = True,
+        tol: float = 1e-10,
+        max_iter: int = 1000,
+        positive: bool = False,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            l1_ratio=1.0,
+            eps=eps,
+            alphas=alphas,
+            cv=cv,
+            fit_intercept=fit_intercept,
+            tol=tol,
+            max_iter=max_iter,
+            positive=positive,
+            copy_X=copy_X,
+            n_jobs=n_jobs,
+            random_state=random_state,
+        )

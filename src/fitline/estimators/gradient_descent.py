@@ -1,0 +1,252 @@
+"""`GradientDescentRegressor`."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.descent import Descent
+from fitline.core.descent_plan import (
+    Moments,
+    Plan,
+    Start,
+    descend_rows,
+    descend_summary,
+    pass_once,
+    row_loss,
+)
+from fitline.core.least_squares import summary_of
+from fitline.core.losses import Scaling, column_moments
+from fitline.core.penalty import Penalty
+from fitline.core.quadratic import Quadratic
+from fitline.core.rows import Rows
+from fitline.core.summary import Summary
+from fitline.errors import DataError, OptionError, require_choice, require_number
+from fitline.estimators import inputs
+from fitline.estimators.linear_base import LinearRegressor
+from fitline.estimators.online import OnlineMixin
+from fitline.passes.progress import progress
+
+_L1_SHARES = {"l2": 0.0, "ridge": 0.0, "l1": 1.0, "lasso": 1.0, "elasticnet": None, None: None}
+_SUMMARY_COLUMNS = 1000
+
+
+class GradientDescentRegressor(OnlineMixin, LinearRegressor):
+    """Linear regression by gradient descent, which converges without tuning.
+
+    Parameters
+    ----------
+    method : "auto", "batch", "minibatch" or "sgd", default "auto"
+        How many rows make a step: all, `batch_size` or one. "auto" is "batch".
+    learning_rate : "auto" or float, default "auto"
+        "auto" takes the step from the data, and adds momentum to the batch method and variance
+        reduction to the others. A number gives the textbook update: subtract that many times
+        2/n X'(prediction - y).
+    scale : bool, default True
+        Descend on standardised columns. The minimum, penalty included, is the same either way.
+    max_iter : int, optional
+        Epochs. By default 100,000 for the batch method and 1,000 for the others.
+    batch_size : int, optional
+        Rows to a step for "minibatch", 32 by default.
+    tol : float, optional
+        Stop when no entry of the gradient exceeds this, with the columns and the target scaled
+        to 1. By default 1e-12 for the batch method and 1e-6 for the others.
+    penalty : None, "l2", "l1" or "elasticnet", default None
+        "ridge" and "lasso" are other names for the first two.
+    alpha : float, default 1e-4
+    l1_ratio : float, default 0.15
+        These two mean what they do in `ElasticNet`.
+    loss : "squared" or "huber", default "squared"
+    epsilon : float, optional
+        The residual at which Huber's loss turns straight. By default, 1.345 robust deviations.
+    fit_intercept, shuffle : bool, default True
+    random_state : int, default 0
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_, converged_
+    loss_history_ : array of shape (n_iter_,)
+        The mean squared error, or Huber's version of it, plus twice the penalty.
+
+    Examples
+    --------
+    >>> GradientDescentRegressor().fit([[100.0], [200.0], [300.0]], [3.0, 5.0, 7.0]).coef_
+    array([0.02])
+    """
+
+    _several_targets = False
+    _solved = ("coef_", "intercept_", "n_iter_", "converged_", "loss_history_")
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        learning_rate: str | float = "auto",
+        scale: bool = True,
+        max_iter: int | None = None,
+        batch_size: int | None = None,
+        tol: float | None = None,
+        penalty: str | None = None,
+        alpha: float = 1e-4,
+        l1_ratio: float = 0.15,
+        loss: str = "squared",
+        epsilon: float | None = None,
+        fit_intercept: bool = True,
+        shuffle: bool = True,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.learning_rate = learning_rate
+        self.scale = scale
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.tol = tol
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.loss = loss
+        self.epsilon = epsilon
+        self.fit_intercept = fit_intercept
+        self.shuffle = shuffle
+        self.random_state = random_state
+
+    def _check_parameters(self) -> None:
+        require_choice("method", self.method, ("auto", "batch", "minibatch", "sgd"))
+        require_choice("penalty", self.penalty, _L1_SHARES)
+        require_choice("loss", self.loss, ("squared", "huber"))
+        require_number("alpha", self.alpha, 0)
+        require_number("l1_ratio", self.l1_ratio, 0, 1)
+        if self.learning_rate != "auto":
+            require_number(
+                "learning_rate, unless it is 'auto',", self.learning_rate, 0, strict=True
+            )
+        for name in ("max_iter", "batch_size", "tol", "epsilon"):
+            if getattr(self, name) is not None:
+                require_number(
+                    name,
+                    getattr(self, name),
+                    0,
+                    whole=name in ("max_iter", "batch_size"),
+                    strict=name != "tol",
+                )
+        if self.batch_size is not None and self.method in ("batch", "sgd"):
+            raise OptionError(f"batch_size goes with method='minibatch', not {self.method!r}.")
+        if self.epsilon is not None and self.loss != "huber":
+            raise OptionError("epsilon goes with loss='huber'.")
+
+    def _plan(self) -> Plan:
+        self._check_parameters()
+        batch = self.batch_size or {"sgd": 1, "minibatch": 32}.get(self.method)
+        share = _L1_SHARES[self.penalty]
+        return Plan(
+            intercept=bool(self.fit_intercept),
+            penalty=Penalty.of(
+                self.alpha * (self.penalty is not None), self.l1_ratio if share is None else share
+            ),
+            tolerance=(1e-6 if batch else Plan.tolerance) if self.tol is None else self.tol,
+            most_epochs=self.max_iter or (1000 if batch else Plan.most_epochs),
+            learning_rate=None
+            if isinstance(self.learning_rate, str)
+            else float(self.learning_rate),
+            scale=self.scale,
+            batch=batch,
+            bend=self.epsilon if self.loss == "huber" else np.inf,
+            random=inputs.generator(self.random_state) if self.shuffle else None,
+        )
+
+    def _uses_summary(self, plan: Plan) -> bool:
+        return (
+            plan.batch is None
+            and self.loss == "squared"
+            and self.n_features_in_ <= _SUMMARY_COLUMNS
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is dense or sparse, rows x columns; y is (rows,)."""
+        with inputs.all_or_nothing(self), progress("Descending", "epochs") as advance:
+            plan = replace(self._plan(), tick=advance)
+            X, y, weights = self._training_data(X, y, sample_weight)
+            vars(self).pop("_stream", None)
+            if self._uses_summary(plan):
+                with inputs.naming_bad_values(self, X, y):
+                    summary = summary_of(Rows.of(X, y, weights), plan.intercept)
+                if plan.learning_rate is None:
+                    self._stream = replace(self._new_stream(plan.intercept), summary=summary)
+                self._descend_summary(summary, plan, None)
+            else:
+                X, self._moments = self._measured(X, y, weights)
+                loss = row_loss(X, y, weights, self._moments, plan)
+                self._adopt(descend_rows(loss, self._moments, plan), loss.scaling, plan)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from more rows.
+
+        With the default method, learning rate and loss, the descent goes on to the minimum over
+        all the rows so far. Otherwise this is one pass over the new rows.
+        """
+        with inputs.all_or_nothing(self):
+            new = self._is_new()
+            X, y, weights = self._training_data(X, y, sample_weight, reset=new)
+            if new:
+                plan, self._last = self._plan(), None
+                if plan.learning_rate is None and self._uses_summary(plan):
+                    self._stream = self._new_stream(plan.intercept)
+            if "_stream" in vars(self):
+                self._extend(X, y, weights)
+                return self
+            X, moments = self._measured(X, y, weights)
+            self._moments = moments if new else self._moments + moments
+            plan = self._plan()
+            loss = row_loss(X, y, weights, self._moments, plan)
+            step = pass_once(loss, self._moments, plan, self._last)
+            earlier = list(vars(self).get("loss_history_", ()))
+            self._adopt(replace(step, losses=earlier + step.losses), loss.scaling, None)
+        return self
+
+    def _measured(
+        self, X: Array | Sparse, y: Array, weights: Array | None
+    ) -> tuple[Array | Sparse, Moments]:
+        X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X.tocsr()
+        (x_mean, x_variance), (y_mean, y_variance) = (
+            column_moments(v, weights, self.fit_intercept) for v in (X, y[:, None])
+        )
+        if not (
+            np.abs([*x_mean, *y_mean]).max() < 1e120 and np.max([*x_variance, *y_variance]) < 1e240
+        ):
+            inputs.require_finite(self, X, y)
+            raise DataError("Some values are too large to square. Change their unit.")
+        return X, Moments(
+            x_mean,
+            x_variance,
+            y_mean[0],
+            y_variance[0],
+            len(y) if weights is None else weights.sum(),
+        )
+
+    def _solve_stream(self) -> None:
+        self._stream = self._stream.settled()
+        assert self._stream.summary is not None
+        self._descend_summary(self._stream.summary, self._plan(), self._last)
+
+    def _descend_summary(self, summary: Summary, plan: Plan, start: Start) -> None:
+        (quadratic,) = Quadratic.each_of(summary, plan.intercept)
+        self._moments = Moments.of(quadratic)
+        self._adopt(*descend_summary(quadratic, plan, start), plan)
+
+    def _adopt(self, descent: Descent, scaling: Scaling, plan: Plan | None) -> None:
+        self._last: Start = scaling.coefficients(descent.theta)
+        self.intercept_, self.coef_ = self._last  # type: ignore[misc]
+        self.loss_history_, self.n_iter_, self.converged_ = (
+            np.array(descent.losses),
+            len(descent.losses),
+            descent.converged,
+        )
+        if plan is not None and not descent.converged:
+            advice = "raise max_iter" + " or use learning_rate='auto'" * (
+                plan.learning_rate is not None
+            )
+            self._warn_unless_optimal(
+                max(descent.optimality, 1.01 * plan.tolerance), plan.tolerance, advice
+            )

@@ -1,0 +1,59 @@
+"""`partial_fit` for the estimators that learn from a summary."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.online import Stream
+from fitline.core.rows import Rows
+from fitline.core.summarise import require_width
+from fitline.errors import OptionError, require_number
+from fitline.estimators import inputs
+
+
+class OnlineMixin:
+    """Batches only extend the stream. The fitted attributes are solved when one is next read."""
+
+    _solved: ClassVar[tuple[str, ...]]
+    _stream: Stream
+
+    def _solve_stream(self) -> None:
+        raise NotImplementedError
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self._solved and "_stream" in vars(self):
+            with inputs.all_or_nothing(self):
+                self._solve_stream()
+            if name in vars(self):
+                return vars(self)[name]
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _is_new(self) -> bool:
+        return "n_features_in_" not in vars(self)
+
+    def _new_stream(self, intercept: bool, forgetting: float = 1.0) -> Stream:
+        require_number("forgetting", forgetting, 0, 1, strict=True)
+        return Stream(bool(intercept), forgetting)
+
+    def _extend(self, X: Array | Sparse, y: Array, weights: Array | None) -> None:
+        require_width(X.shape[1])
+        if "_stream" not in vars(self):
+            raise OptionError(
+                "The last fit kept no summary for partial_fit to extend. Use partial_fit from the start."
+            )
+        ordinary = _ordinary(X if isinstance(X, np.ndarray) else X.data) and _ordinary(y)
+        # Values that could be refused are summed at once, while their batch can still be rejected.
+        if ordinary:
+            self._stream = self._stream.extended(Rows.of(X, y, weights))
+        else:
+            with inputs.naming_bad_values(self, X, y):
+                self._stream = self._stream.extended(Rows.of(X, y, weights), hurry=True)
+        for name in self._solved:
+            vars(self).pop(name, None)
+
+
+def _ordinary(values: Array) -> bool:
+    if values.size > 10_000:
+        return False
+    return all(1e-100 < abs(v) < 1e100 or v == 0 for v in values.ravel().tolist())

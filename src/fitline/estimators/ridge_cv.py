@@ -1,0 +1,227 @@
+"""`RidgeCV`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.centred import CentredRows
+from fitline.core.least_squares import Goal, climb, summary_of
+from fitline.core.quadratic import Quadratic
+from fitline.core.ridge import TallPath, WidePath
+from fitline.core.rows import Rows
+from fitline.core.summarise import MAX_COLUMNS, summarise
+from fitline.core.summary import Summary
+from fitline.core.threads import map_spans
+from fitline.errors import DataError, OptionError, require_number
+from fitline.estimators import inputs
+from fitline.estimators.least_squares import Ridge
+from fitline.estimators.linear_base import LinearRegressor, is_wide
+from fitline.estimators.splitting import splits_of, summarised_splits
+
+
+class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Lets a scorer judge predictions that are already made."""
+
+    def predict(self, X: Array) -> Array:
+        return X
+
+
+class RidgeCV(LinearRegressor):
+    """Ridge regression with `alpha` chosen by exact leave-one-out, or by any cross-validation.
+
+    Parameters
+    ----------
+    alphas : array, default (0.1, 1, 10)
+    fit_intercept : bool, default True
+    scoring : str or callable, optional
+        By default, minus the mean squared error for leave-one-out, and R2 for `cv`.
+    cv : int or splitter, optional
+    store_cv_results : bool, default False
+        Keep each row's squared leave-one-out error in `cv_results_`.
+    alpha_per_target : bool, default False
+
+    Attributes
+    ----------
+    alpha_, best_score_, coef_, intercept_
+    scores_ : array of shape (alphas,), or (targets, alphas) with `alpha_per_target`
+    coef_path_ : array of shape (columns, alphas) or (targets, columns, alphas)
+
+    Examples
+    --------
+    >>> x = np.arange(10.0)[:, None]
+    >>> RidgeCV().fit(x, 2 * x[:, 0]).alpha_
+    0.1
+    """
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""
+        with inputs.all_or_nothing(self):
+            X, y, weights = self._training_data(X, y, sample_weight)
+            alphas, rows = self._alphas(), Rows.of(X, y, weights)
+            if len(rows) < 2:
+                raise DataError("Cross-validation needs at least 2 rows, and there is 1 sample.")
+            if is_wide(*X.shape, rows.sparse is not None):
+                inputs.require_finite(self, X, y)
+                summary, (paths, scores) = None, self._search_wide(X, rows, alphas)
+            else:
+                with inputs.naming_bad_values(self, X, y):
+                    summary, paths, scores = self._search_tall(X, rows, alphas)
+            separate = self.alpha_per_target and y.ndim > 1
+            best = np.broadcast_to(np.nan_to_num(scores, nan=-np.inf).argmax(axis=1), len(paths))
+            self.scores_, self.coef_path_ = (
+                scores if separate else scores[0],
+                paths if y.ndim > 1 else paths[0],
+            )
+            self.alpha_ = alphas[best] if separate else float(alphas[best[0]])
+            self.best_score_ = scores.max(axis=1) if separate else float(scores[0, best[0]])
+            self._finish(X, y, rows, None if separate else summary)
+        return self
+
+    def _alphas(self) -> Array:
+        alphas = np.ravel(self.alphas).tolist() or [None]
+        for alpha in alphas:
+            require_number("each of alphas", alpha, 0, strict=self.cv is None)
+        if self.cv is not None and (self.store_cv_results or self.alpha_per_target):
+            raise OptionError(
+                "store_cv_results and alpha_per_target go with leave-one-out, so with cv=None."
+            )
+        return np.array(alphas, float)
+
+    def _finish(self, X: Array | Sparse, y: Array, rows: Rows, summary: Summary | None) -> None:
+        if summary is None:
+            final = Ridge(self.alpha_, fit_intercept=self.fit_intercept).fit(X, y, rows.weights)
+            self.coef_, self.intercept_ = final.coef_, final.intercept_
+            return
+        goal = Goal(self.fit_intercept, statistics=False, ridge=self.alpha_)
+        solution = climb(summary, lambda frame, exact: summarise(rows, frame, exact=exact), goal)[
+            1
+        ].solution
+        coef = solution.unshifted(solution.coef).hi
+        self._set_coefficients(coef[1:], coef[0], y.ndim == 1)
+
+    def _tall_path(self, summary: Summary, alphas: Array) -> TallPath:
+        return TallPath(Quadratic.each_of(summary, self.fit_intercept), alphas, self.fit_intercept)
+
+    def _search_tall(
+        self, X: Array | Sparse, rows: Rows, alphas: Array
+    ) -> tuple[Summary, Array, Array]:
+        targets = range(rows.targets.shape[1])
+        if self.cv is None:
+            summary = summary_of(rows, self.fit_intercept)
+            path = self._tall_path(summary, alphas)
+            if self.scoring is None and not self.store_cv_results:
+                squares = np.sum(
+                    map_spans(lambda span: path.left_out_squares(rows[span]), len(rows), 2000),
+                    axis=0,
+                )
+                scores = self._pooled(-squares / len(rows))
+            else:
+                scores = self._score_left_out(rows, path.left_out_residuals(rows))
+            return summary, np.array([path.coefficients(t) for t in targets]), scores
+        splits = splits_of(self.cv, X, rows.targets, rows.weights)
+        summary, pairs = summarised_splits(rows, splits, self.fit_intercept)
+        by_split = []
+        for (train, test), (_, index) in zip(pairs, splits, strict=True):
+            path = self._tall_path(train, alphas)
+            coef = [path.coefficients(t) for t in targets]
+            if self.scoring is None:
+                held, centred = (
+                    Quadratic.each_of(test, self.fit_intercept),
+                    Quadratic.each_of(test, True),
+                )
+                errors = [
+                    held[t].mean_squared_errors(coef[t], path.losses[t])
+                    / (centred[t].square or np.nan)
+                    for t in targets
+                ]
+                by_split.append(1 - np.mean(errors, axis=0))
+            else:
+                fitted = [
+                    (X[index] @ coef[t] + path.losses[t].intercepts(coef[t])).T for t in targets
+                ]
+                by_split.append(self._score(rows[index], np.array(fitted)))
+        path = self._tall_path(summary, alphas)
+        return (
+            summary,
+            np.array([path.coefficients(t) for t in targets]),
+            np.mean(by_split, axis=0)[None],
+        )
+
+    def _search_wide(self, X: Array | Sparse, rows: Rows, alphas: Array) -> tuple[Array, Array]:
+        def models(index: Any) -> list[Ridge]:
+            part = rows[index]
+            return [
+                Ridge(a, fit_intercept=self.fit_intercept).fit(X[index], part.targets, part.weights)
+                for a in alphas
+            ]
+
+        if self.cv is not None:
+            by_split = [
+                self._score(
+                    rows[test],
+                    np.stack([model.predict(X[test]).T for model in models(train)], axis=1),
+                )
+                for train, test in splits_of(self.cv, X, rows.targets, rows.weights)
+            ]
+            return np.stack([model.coef_ for model in models(slice(None))], axis=2), np.mean(
+                by_split, axis=0
+            )[None]
+        if len(rows) > MAX_COLUMNS:
+            raise OptionError(
+                f"Leave-one-out on data this wide takes at most {MAX_COLUMNS:,} rows. Use cv=5."
+            )
+        path = WidePath(CentredRows(X, rows.weights, self.fit_intercept), rows.targets, alphas)
+        residuals = path.left_out_residuals()
+        if rows.weights is not None:
+            residuals[..., rows.weights == 0] = 0.0
+        return np.array(
+            [path.coefficients(t) for t in range(rows.targets.shape[1])]
+        ), self._score_left_out(rows, residuals)
+
+    def _pooled(self, scores: Array) -> Array:
+        return scores if self.alpha_per_target else scores.mean(axis=0, keepdims=True)
+
+    def _score_left_out(self, rows: Rows, residuals: Array) -> Array:
+        squares = residuals**2 * (1.0 if rows.weights is None else rows.weights)
+        fitted = rows.targets.T[:, None] - residuals
+        if self.store_cv_results:
+            results = (squares if self.scoring is None else fitted).transpose(2, 0, 1)
+            self.cv_results_ = results[:, 0] if len(residuals) == 1 else results
+        if self.scoring is None:
+            return self._pooled(-squares.mean(axis=2))
+        if self.alpha_per_target:
+            return np.array(
+                [
+                    self._score(rows.with_targets(y, rows.weights), f[None])
+                    for y, f in zip(rows.targets.T, fitted, strict=True)
+                ]
+            )
+        return self._score(rows, fitted)[None]
+
+    def _score(self, rows: Rows, fitted: Array) -> Array:
+        """The scorer's value for each alpha, from fitted values of targets x alphas x rows."""
+        scorer = get_scorer(self.scoring or "r2")
+        weights = {} if rows.weights is None else {"sample_weight": rows.weights}
+        return np.array(
+            [scorer(_Echo(), values.T, rows.targets, **weights) for values in fitted.swapaxes(0, 1)]
+        )

@@ -1,0 +1,58 @@
+"""Cross-validation splits, as summaries."""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.folds import complements
+from fitline.core.least_squares import summary_of
+from fitline.core.rows import Rows
+from fitline.core.summarise import choose_frame
+from fitline.core.summary import Summary
+from fitline.errors import DataError
+
+Split = tuple[Array, Array]
+
+
+def splits_of(cv: Any, X: Array | Sparse, y: Array, weights: Array | None) -> list[Split]:
+    splits = [(np.asarray(train), np.asarray(test)) for train, test in check_cv(cv).split(X, y)]
+    if weights is not None:
+        splits = [split for split in splits if all(weights[part].any() for part in split)]
+    if not splits:
+        raise DataError("No cross-validation split has rows of positive weight on both sides.")
+    return splits
+
+
+def summarised_splits(
+    rows: Rows, splits: Sequence[Split], intercept: bool
+) -> tuple[Summary, list[tuple[Summary, Summary]]]:
+    """The summary of all the rows, and those of each split's training and test rows."""
+    frame = choose_frame(rows, intercept, exact=False)
+
+    def summary(index: Array) -> Summary:
+        consecutive = index[-1] - index[0] == len(index) - 1 and (np.diff(index) == 1).all()
+        return summary_of(
+            rows[slice(index[0], index[-1] + 1) if consecutive else index], intercept, frame
+        )
+
+    tests = [summary(test) for _, test in splits]
+    if _is_partition(splits, len(rows)):  # then each row is summed only once
+        return reduce(add, tests), list(zip(complements(tests), tests, strict=True))
+    return summary_of(rows, intercept, frame), [
+        (summary(train), test) for (train, _), test in zip(splits, tests, strict=True)
+    ]
+
+
+def _is_partition(splits: Sequence[Split], count: int) -> bool:
+    def covers(parts: Sequence[Array]) -> bool:
+        seen = np.zeros(count, bool)
+        for part in parts:
+            seen[part] = True
+        return sum(map(len, parts)) == count and bool(seen.all())
+
+    return len(splits) > 1 and covers([test for _, test in splits]) and all(map(covers, splits))

@@ -1,0 +1,25 @@
+"""Random-looking keys for dealing rows into folds."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.formula.design import Design
+from fitline.formula.expressions import Name, text_of
+from fitline.tables.block import Block, Field
+from fitline.tables.hashing import row_hashes
+
+
+def fold_keys(design: Design, block: Block, fields: Iterable[Field]) -> Array:
+    """Keys that follow from a row's values, so that no order of rows, unit or offset changes them."""
+    columns = []
+    for field in fields:
+        if field.kind == "category":
+            columns.append(block[field])
+        else:
+            low, high = design.ranges[text_of(Name(field.name))]
+            columns.append(
+                np.floor((block[field] - low) / (high - low or 1.0) * 1_000_003 + 0.3183)
+            )
+    return row_hashes(columns, block.size) >> np.uint64(20)

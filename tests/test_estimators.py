@@ -14,8 +14,17 @@ ESTIMATORS = [
 ]
 
 
+def excuses(estimator):
+    checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    return (
+        dict.fromkeys(checks, "one big step is not several small ones")
+        if isinstance(estimator, fitline.Perceptron)
+        else {}
+    )
+
+
 @pytest.mark.filterwarnings("ignore::fitline.errors.FitlineWarning")
-@parametrize_with_checks(ESTIMATORS)
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=excuses)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -20,8 +20,16 @@ if TYPE_CHECKING:
     )
     from fitline.estimators.least_squares import LinearRegression as LinearRegression
     from fitline.estimators.least_squares import Ridge as Ridge
+    from fitline.estimators.least_squares_classifier import (
+        LeastSquaresClassifier as LeastSquaresClassifier,
+    )
+    from fitline.estimators.neighbours import KNeighborsClassifier as KNeighborsClassifier
+    from fitline.estimators.neighbours import KNeighborsRegressor as KNeighborsRegressor
+    from fitline.estimators.perceptron import Perceptron as Perceptron
     from fitline.estimators.polynomial import PolynomialRegression as PolynomialRegression
     from fitline.estimators.ridge_cv import RidgeCV as RidgeCV
+    from fitline.model.classification.classifier import Classifier as Classifier
+    from fitline.model.classification.classify import classify as classify
     from fitline.model.comparing import compare as compare
     from fitline.model.linear import Model as Model
     from fitline.model.linear import fit as fit
@@ -47,6 +55,12 @@ _HOMES = {
     "ElasticNetCV": "estimators.elastic_net_cv",
     "GradientDescentRegressor": "estimators.gradient_descent",
     "PolynomialRegression": "estimators.polynomial",
+    "LeastSquaresClassifier": "estimators.least_squares_classifier",
+    "Perceptron": "estimators.perceptron",
+    "KNeighborsClassifier": "estimators.neighbours",
+    "KNeighborsRegressor": "estimators.neighbours",
+    "classify": "model.classification.classify",
+    "Classifier": "model.classification.classifier",
 }
 __all__ = ["FitlineError", "errors"]
 __all__ += _HOMES

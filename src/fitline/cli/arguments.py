@@ -51,6 +51,13 @@ def build_parser() -> argparse.ArgumentParser:
         )
 
     _fit_options(command("fit", "fit a regression and check it", _FORMULAS))
+    _classify_options(
+        command(
+            "classify",
+            "learn to predict a class",
+            'example:\n  fitline classify penguins.csv "species ~ ."',
+        )
+    )
     _predict_options(command("predict", "predict new rows with a saved model"))
     _update_options(command("update", "add rows to a saved regression"))
     for subparser in commands.choices.values():
@@ -100,6 +107,26 @@ def _fit_options(parser: argparse.ArgumentParser) -> None:
     add("--solver", choices=("exact", "gd"), help="solve directly, or by gradient descent")
 
 
+def _classify_options(parser: argparse.ArgumentParser) -> None:
+    _model_options(parser)
+    parser.add_argument(
+        "--method",
+        choices=("auto", "least-squares", "perceptron", "neighbors"),
+        help="auto, the default, takes the most accurate on held-out rows",
+    )
+    parser.add_argument(
+        "--k",
+        type=int,
+        metavar="N",
+        help="the number of neighbours (default: chosen by leave-one-out)",
+    )
+    parser.add_argument(
+        "--metric",
+        metavar="NAME",
+        help="euclidean (default), manhattan, chebyshev, cosine, hamming, mahalanobis or gower",
+    )
+
+
 def _saved_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a file written by --save")
     parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
@@ -131,6 +158,12 @@ def _predict_options(parser: argparse.ArgumentParser) -> None:
         "--interval",
         choices=("confidence", "prediction"),
         help="add bounds for the mean, or for a new observation",
+    )
+    parser.add_argument(
+        "--neighbors",
+        action="store_const",
+        const=True,
+        help="show the training rows behind each answer",
     )
     parser.add_argument("--level", type=float, help="the interval's coverage (default: 0.95)")
 

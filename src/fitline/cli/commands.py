@@ -106,6 +106,17 @@ def _report(model: Any, path: str | None, findings: Any = None, spell: Any = Non
         _note(f"Wrote the report to {path}.")
 
 
+def classify(arguments: Namespace) -> None:
+    _guard_outputs(arguments)
+    options = _given(arguments, ("method", "k", "metric"))
+    model = fitline.classify(
+        arguments.formula, arguments.files, reading=_reading(arguments), **options
+    )
+    _save(model, arguments.save)
+    _report(model, arguments.report)
+    _show(model, arguments.json)
+
+
 def update(arguments: Namespace) -> None:
     _guard_outputs(arguments)
     model = fitline.load(arguments.model)

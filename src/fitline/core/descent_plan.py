@@ -78,10 +78,11 @@ class Moments:
     def scaling(self, plan: Plan, centre: bool = True) -> Scaling:
         if not plan.scale:
             return Scaling.none(len(self.x_mean), plan.intercept)
+        return self.standardising(plan.intercept, centre, float(plan.penalty.l2))
+
+    def standardising(self, intercept: bool, centre: bool, ridge: float = 0.0) -> Scaling:
         variances = self.x_variance + self.x_mean**2 * (not centre)
-        return Scaling.standard(
-            self.x_mean * centre, variances, self.y_mean, plan.intercept, float(plan.penalty.l2)
-        )
+        return Scaling.standard(self.x_mean * centre, variances, self.y_mean, intercept, ridge)
 
     def sizes(self, scaling: Scaling) -> Array:
         columns = (

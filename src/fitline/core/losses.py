@@ -155,15 +155,19 @@ def column_moments(x: Array | Sparse, weights: Array | None, centred: bool) -> t
         means = (share @ x) * centred
         variances = share @ (x * x) - means**2
         return means, variances * (variances > 64 * EPSILON * means**2)
-    origin = np.median(x[share.argmax() :: max(n // 101, 1)], axis=0).astype(float) * centred
+    origin = np.nan_to_num(x[share.argmax()].astype(float), posinf=0, neginf=0) * centred
 
     def sums(span: slice) -> Array:
         total = np.zeros((2, p))
         for piece in slices(span.stop - span.start, 50_000 // p):
-            block = x[span][piece] - origin
-            total += share[span][piece] @ block, share[span][piece] @ np.square(block, out=block)
+            with np.errstate(all="ignore"):  # the caller looks for what is not finite
+                block = x[span][piece] - origin
+                total += (
+                    share[span][piece] @ block,
+                    share[span][piece] @ np.square(block, out=block),
+                )
         return total
 
     with np.errstate(all="ignore"):
         first, second = np.sum(map_spans(sums, n, 100_000 // p), axis=0)
-    return origin + first * centred, np.maximum(second - first**2 * centred, 0.0)
+        return origin + first * centred, np.maximum(second - first**2 * centred, 0.0)

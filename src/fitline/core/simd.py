@@ -158,8 +158,36 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        name = f"llvm.fmuladd.v{a.lanes}f{a.element.bitwidth}"
-        signature = ir.FunctionType(args[0].type, [args[0].type] * 3)
-        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+        return _call_llvm(builder, "fmuladd", a, args)
 
     return a(a, b, c), emit
+
+
+@intrinsic
+def absolute(_: Any, a: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _call_llvm(builder, "fabs", a, args)
+
+    return a(a), emit
+
+
+@intrinsic
+def not_above(_: Any, a: Any, b: Any) -> Any:
+    """One bit for each lane, set unless a > b. A NaN sets it."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered("<=", *args), ir.IntType(a.lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(a, b), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, mask: Any) -> Any:
+    return mask(mask), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+def _call_llvm(builder: Any, function: str, vector: Vector, args: Any) -> Any:
+    name = f"llvm.{function}.v{vector.lanes}f{vector.element.bitwidth}"
+    signature = ir.FunctionType(args[0].type, [args[0].type] * len(args))
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitline.core.arrays import Array, Sparse
 from fitline.core.descent import Descent
 from fitline.core.descent_plan import (
     Moments,
@@ -17,14 +16,14 @@ from fitline.core.descent_plan import (
     row_loss,
 )
 from fitline.core.least_squares import summary_of
-from fitline.core.losses import Scaling, column_moments
+from fitline.core.losses import Scaling
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
 from fitline.core.rows import Rows
 from fitline.core.summary import Summary
-from fitline.errors import DataError, OptionError, require_choice, require_number
+from fitline.errors import OptionError, require_choice, require_number
 from fitline.estimators import inputs
-from fitline.estimators.linear_base import LinearRegressor
+from fitline.estimators.linear_base import LinearRegressor, measured
 from fitline.estimators.online import OnlineMixin
 from fitline.passes.progress import progress
 
@@ -175,7 +174,7 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
                     self._stream = replace(self._new_stream(plan.intercept), summary=summary)
                 self._descend_summary(summary, plan, None)
             else:
-                X, self._moments = self._measured(X, y, weights)
+                X, self._moments = measured(self, X, y, weights)
                 loss = row_loss(X, y, weights, self._moments, plan)
                 self._adopt(descend_rows(loss, self._moments, plan), loss.scaling, plan)
         return self
@@ -196,7 +195,7 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
             if "_stream" in vars(self):
                 self._extend(X, y, weights)
                 return self
-            X, moments = self._measured(X, y, weights)
+            X, moments = measured(self, X, y, weights)
             self._moments = moments if new else self._moments + moments
             plan = self._plan()
             loss = row_loss(X, y, weights, self._moments, plan)
@@ -204,26 +203,6 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
             earlier = list(vars(self).get("loss_history_", ()))
             self._adopt(replace(step, losses=earlier + step.losses), loss.scaling, None)
         return self
-
-    def _measured(
-        self, X: Array | Sparse, y: Array, weights: Array | None
-    ) -> tuple[Array | Sparse, Moments]:
-        X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X.tocsr()
-        (x_mean, x_variance), (y_mean, y_variance) = (
-            column_moments(v, weights, self.fit_intercept) for v in (X, y[:, None])
-        )
-        if not (
-            np.abs([*x_mean, *y_mean]).max() < 1e120 and np.max([*x_variance, *y_variance]) < 1e240
-        ):
-            inputs.require_finite(self, X, y)
-            raise DataError("Some values are too large to square. Change their unit.")
-        return X, Moments(
-            x_mean,
-            x_variance,
-            y_mean[0],
-            y_variance[0],
-            len(y) if weights is None else weights.sum(),
-        )
 
     def _solve_stream(self) -> None:
         self._stream = self._stream.settled()

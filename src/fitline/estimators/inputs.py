@@ -33,10 +33,15 @@ def _is_plain(array: Any, dimensions: tuple[int, ...]) -> bool:
     )
 
 
+def require_fitted(estimator: Any) -> None:
+    if "n_features_in_" not in vars(estimator):
+        raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
+
+
 def features(estimator: Any, X: Any, *, reset: bool, allow_sparse: bool = True) -> Array | Sparse:
     """X as a float array or a float64 CSR array. Whether it is finite is checked separately."""
-    if not reset and "n_features_in_" not in vars(estimator):
-        raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
+    if not reset:
+        require_fitted(estimator)
     if _is_plain(X, (2,)) and "feature_names_in_" not in vars(estimator):
         if reset:
             estimator.n_features_in_ = X.shape[1]
@@ -185,6 +190,20 @@ def warn(message: str, category: type[Warning]) -> None:
         frame, level = frame.f_back, level + 1
     warnings.warn(
         message, _NotConverged if category is errors.ConvergenceWarning else category, level
+    )
+
+
+def warn_of_aliased(estimator: Any, kept: Array) -> None:
+    """`kept` are a solution's, which counts the columns from 1."""
+    if np.count_nonzero(kept) == estimator.n_features_in_:
+        return
+    aliased = np.setdiff1d(np.arange(estimator.n_features_in_), kept - 1)
+    names = ", ".join(column_name(estimator, column) for column in aliased[:10])
+    more = f" and {len(aliased) - 10:,} more" if len(aliased) > 10 else ""
+    warn(
+        f"Aliased, and given coefficient 0: {names}{more}. Each is constant, or a linear "
+        "combination of the columns before it.",
+        errors.RankWarning,
     )
 
 

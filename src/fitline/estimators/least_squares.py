@@ -116,7 +116,7 @@ class _DirectRegressor(OnlineMixin, LinearRegressor):
         if self.positive:
             coef = self._nonnegative(summary, strengths)
         elif self.rank_ < summary.width and not strengths.all():
-            self._warn_aliased(np.setdiff1d(np.arange(1, len(coef)), solution.kept) - 1)
+            inputs.warn_of_aliased(self, solution.kept)
         self._set_coefficients(coef[1:], coef[0], not self._target_shape)
 
     def _solution(self, summary: Summary, strength: float) -> Solution:
@@ -144,15 +144,6 @@ class _DirectRegressor(OnlineMixin, LinearRegressor):
             )
             columns.append(np.append(loss.intercepts(path.coef), path.coef))
         return np.column_stack(columns)
-
-    def _warn_aliased(self, aliased: Array) -> None:
-        names = ", ".join(inputs.column_name(self, column) for column in aliased[:10])
-        more = f" and {len(aliased) - 10:,} more" if len(aliased) > 10 else ""
-        inputs.warn(
-            f"Aliased, and given coefficient 0: {names}{more}. Each is constant, or a linear "
-            "combination of the columns before it.",
-            RankWarning,
-        )
 
     def _fit_least_norm(self, rows: Rows) -> None:
         if rows.sparse is not None and len(rows) * rows.width > 10**8:

@@ -6,9 +6,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from fitline.core.arrays import Array, Sparse, slices
+from fitline.core.descent_plan import Moments
+from fitline.core.losses import column_moments
 from fitline.core.summarise import MAX_COLUMNS
 from fitline.core.threads import map_spans
-from fitline.errors import ConvergenceWarning
+from fitline.errors import ConvergenceWarning, DataError
 from fitline.estimators import inputs
 
 
@@ -17,14 +19,14 @@ def linear_values(estimator: Any, X: Any) -> Array:
     X = inputs.features(estimator, X, reset=False)
     coef = estimator.coef_.T
     with np.errstate(all="ignore"):
-        values = _product(X, coef) + estimator.intercept_
+        values = product(X, coef) + estimator.intercept_
     # A NaN in X reaches the result, unless BLAS skips it for a coefficient of zero.
     if not coef.all() or not np.isfinite(values).all():
         inputs.require_finite(estimator, X)
     return values
 
 
-def _product(X: Array | Sparse, coef: Array) -> Array:
+def product(X: Array | Sparse, coef: Array) -> Array:
     if X.dtype == np.float64:
         return X @ coef
     result = np.empty((len(X), *coef.shape[1:]))
@@ -35,6 +37,25 @@ def _product(X: Array | Sparse, coef: Array) -> Array:
 
     map_spans(fill, len(X), 200_000 // X.shape[1])
     return result
+
+
+def measured(
+    estimator: Any, X: Array | Sparse, y: Array, weights: Array | None
+) -> tuple[Array | Sparse, Moments]:
+    """X laid out for a pass over its rows, and the moments by which to scale it."""
+    X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X.tocsr()
+    (x_mean, x_variance), (y_mean, y_variance) = (
+        column_moments(v, weights, estimator.fit_intercept) for v in (X, y[:, None])
+    )
+    if not (
+        np.abs(np.append(x_mean, y_mean)).max() < 1e120
+        and np.append(x_variance, y_variance).max() < 1e240
+    ):
+        inputs.require_finite(estimator, X, y)
+        raise DataError("Some values are too large to square. Change their unit.")
+    return X, Moments(
+        x_mean, x_variance, y_mean[0], y_variance[0], len(y) if weights is None else weights.sum()
+    )
 
 
 def is_wide(rows: int, columns: int, is_sparse: bool) -> bool:

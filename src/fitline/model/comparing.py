@@ -7,7 +7,7 @@ from fitline.errors import OptionError
 from fitline.formula.expressions import text_of
 from fitline.formula.matrix import design_rows
 from fitline.model.fitting import regression_of
-from fitline.model.intake import open_dataset
+from fitline.model.intake import dataset_for
 from fitline.model.linear import Model
 from fitline.model.screening import screen
 from fitline.model.state import Fit
@@ -87,10 +87,14 @@ def _is_nested(small: Model, large: Model) -> bool:
     if not all(intake.source.has(field.name) for field in fields):
         return False
     if len(set(fields)) > len(outer.design.spec.fields):
-        dataset = open_dataset(
-            intake.source, list(dict.fromkeys(fields)), outer.design.spec.usable_rows
+        dataset = dataset_for(intake.source)
+        dataset.scan(
+            intake.source,
+            list(dict.fromkeys(fields)),
+            outer.design.spec.usable_rows,
+            lambda block: block.size,
+            max,
         )
-        dataset.scan(lambda block: block.size, max)
     design, solution = inner.design, inner.solution
     if not dataset.reduce(lambda block: bool(screen(design, block).usable.all()), min):
         return False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from fitline.formula.specification import Specification
 from fitline.formula.survey import Survey, Tally
 from fitline.passes.dataset import Dataset
 from fitline.passes.local import LocalDataset
-from fitline.tables.block import Block, Field
+from fitline.tables.block import Field
 from fitline.tables.opening import open_source
 from fitline.tables.reading import Reading
 from fitline.tables.source import Source
@@ -22,10 +22,8 @@ from fitline.tables.source import Source
 _UNITS = {"days": "days since 1970-01-01", "seconds": "seconds since 1970-01-01 00:00 UTC"}
 
 
-def open_dataset(
-    source: Source, fields: Sequence[Field], prepare: Callable[[Block], Block]
-) -> Dataset:
-    return LocalDataset(source, fields, prepare)
+def dataset_for(source: Source) -> Dataset:
+    return LocalDataset(source.in_memory)
 
 
 @dataclass(frozen=True)
@@ -56,8 +54,14 @@ class Intake:
     @staticmethod
     def of_spec(spec: Specification, data: Any, reading: Reading | None) -> Intake:
         source = open_source(data, reading, list(spec.kinds))
-        dataset = open_dataset(source, spec.fields, spec.usable_rows)
-        survey = dataset.scan(lambda block: Survey.of(spec, block), lambda a, b: a.joined(b, spec))
+        dataset = dataset_for(source)
+        survey = dataset.scan(
+            source,
+            spec.fields,
+            spec.usable_rows,
+            lambda block: Survey.of(spec, block),
+            lambda a, b: a.joined(b, spec),
+        )
         (survey.tally if survey else Tally()).require_rows(source.title)
         assert survey is not None
         intake = Intake(source, reading or Reading(), spec, dataset, survey)
@@ -82,7 +86,7 @@ class Intake:
     @cached_property
     def ordered(self) -> Dataset:
         key = self.spec.role_field("order")
-        return self.dataset if key is None else self.dataset.sorted_by(key)
+        return self.dataset if key is None else self.dataset.sorted_by(lambda block: block[key])
 
     def declared_orders(self) -> dict[str, Sequence[str] | None]:
         return {

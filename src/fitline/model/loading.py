@@ -6,10 +6,11 @@ import numpy as np
 
 from fitline.errors import ModelFileError
 from fitline.model.archive import damaged, read_archive
+from fitline.model.classification.classifier import Classifier
 from fitline.model.linear import Model
 from fitline.tables.writing import PathLike
 
-_KINDS: dict[str, Any] = {"linear": Model}
+_KINDS: dict[str, Any] = {kind.KIND: kind for kind in (Model, Classifier)}
 
 
 def load(path: PathLike) -> Any:

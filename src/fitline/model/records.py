@@ -17,16 +17,16 @@ from fitline.stats.fit_stats import FitStats
 Record = dict[str, Any]
 
 
-def _pick(source: Any, names: str) -> Record:
+def pick(source: Any, names: str) -> Record:
     return {name: getattr(source, name) for name in names.split()}
 
 
 def design_record(design: Design) -> Record:
     return {
-        "specification": _pick(design.spec, "formula dot kinds roles labelled"),
-        "bases": {text: _pick(basis, "nodes scales") for text, basis in design.bases.items()},
+        "specification": pick(design.spec, "formula dot kinds roles labelled"),
+        "bases": {text: pick(basis, "nodes scales") for text, basis in design.bases.items()},
         "centred": sorted(design.centred),
-        **_pick(design, "levels ranges limits moments degrees"),
+        **pick(design, "levels ranges limits moments degrees"),
     }
 
 
@@ -56,10 +56,10 @@ def fit_record(fit: Fit) -> Record:
         "tally": asdict(fit.tally),
         "stats": asdict(fit.stats),
         "sweeps": {text: asdict(sweep) for text, sweep in fit.sweeps.items()},
-        "summary": _pick(fit.summary.frame, "shift pilot")
-        | _pick(fit.summary, "gram noise blur count log_weight exact"),
-        "solution": _pick(fit.solution, "shift coef root kept rss delicate"),
-        **_pick(fit, "df own_spread details notes merge_case"),
+        "summary": pick(fit.summary.frame, "shift pilot")
+        | pick(fit.summary, "gram noise blur count log_weight exact"),
+        "solution": pick(fit.solution, "shift coef root kept rss delicate"),
+        **pick(fit, "df own_spread details notes merge_case"),
     }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import add
 from typing import Any, Self, TypeVar
@@ -14,6 +14,7 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.tables.block import Block, Field, Places
+from fitline.tables.source import Source
 
 Result = TypeVar("Result")
 Work = Callable[[Block], Result]
@@ -23,14 +24,26 @@ Merge = Callable[[Result, Result], Result]
 class Dataset(ABC):
     """`scan` comes first, and sees every block. Later passes see only blocks that have rows."""
 
+    is_remote = False
+
     def __init__(self) -> None:
         self.piece_rows = 1 << 62
         self.starts: list[int] = []
         self.places: list[Places] = []
 
     @abstractmethod
-    def scan(self, work: Work[Result], merge: Merge[Result]) -> Result | None:
-        """The first pass, or None if the table has no blocks."""
+    def scan(
+        self,
+        source: Source,
+        fields: Sequence[Field],
+        prepare: Work[Block],
+        work: Work[Result],
+        merge: Merge[Result],
+    ) -> Result | None:
+        """Take in the fields of a source, each block through `prepare`, and make the first pass.
+
+        None if there are no blocks.
+        """
 
     @abstractmethod
     def _reduce(self, work: Work[Result], merge: Merge[Result]) -> Result: ...
@@ -40,8 +53,12 @@ class Dataset(ABC):
         """Run `work` on one block of a few thousand rows."""
 
     @abstractmethod
-    def sorted_by(self, key: Field) -> Dataset:
-        """The rows in the order of a numeric column. Ties keep their order."""
+    def sorted_by(self, key: Work[Array]) -> Dataset:
+        """The rows in the order of the numbers that `key` gives them. Ties keep their order."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """The blocks one by one, in this process."""
 
     def reduce(self, work: Work[Result], merge: Merge[Result] = add) -> Result:
         """Merge the results for all blocks. Neighbours are merged, the earlier on the left."""
@@ -57,9 +74,10 @@ class Dataset(ABC):
         view.piece_rows = rows
         return view
 
-    def is_sorted_by(self, key: Field) -> bool:
+    def is_sorted_by(self, key: Work[Array]) -> bool:
         def ends(block: Block) -> tuple[Any, Any, bool]:
-            return block[key][0], block[key][-1], bool((np.diff(block[key]) >= 0).all())
+            keys = key(block)
+            return keys[0], keys[-1], bool((np.diff(keys) >= 0).all())
 
         return self.reduce(ends, lambda a, b: (a[0], b[1], a[2] and b[2] and a[1] <= b[0]))[2]
 

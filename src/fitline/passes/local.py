@@ -1,11 +1,11 @@
 """Passes on this machine's threads."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from fitline.core.arrays import spread_sample
+from fitline.core.arrays import Array, spread_sample
 from fitline.core.threads import ordered_map
 from fitline.passes.dataset import Dataset, Merge, Result, Work
 from fitline.passes.progress import progress
@@ -36,23 +36,41 @@ def stream(
 
 
 class LocalDataset(Dataset):
-    def __init__(
-        self, source: Source, fields: Sequence[Field], prepare: Callable[[Block], Block]
-    ) -> None:
+    def __init__(self, in_memory: bool) -> None:
         super().__init__()
-        self._source, self._fields, self._prepare = source, fields, prepare
+        self._in_memory = in_memory
         self._store = self._new_store()
 
-    def _new_store(self) -> Store:
-        return Store(np.inf if self._source.in_memory else MEMORY_BYTES)
+    @staticmethod
+    def of_block(block: Block) -> Dataset:
+        dataset = LocalDataset(in_memory=True)
+        dataset._store.append(block)
+        return dataset
 
-    def scan(self, work: Work[Result], merge: Merge[Result]) -> Result | None:
+    def _new_store(self) -> Store:
+        return Store(np.inf if self._in_memory else MEMORY_BYTES)
+
+    def blocks(self) -> Iterator[Block]:
+        return (
+            piece
+            for place in range(len(self._store))
+            for piece in self._store[place].pieces(self.piece_rows)
+        )
+
+    def scan(
+        self,
+        source: Source,
+        fields: Sequence[Field],
+        prepare: Work[Block],
+        work: Work[Result],
+        merge: Merge[Result],
+    ) -> Result | None:
         def prepared(block: Block) -> tuple[Block, Result]:
-            block = self._prepare(block)
+            block = prepare(block)
             return block, work(block)
 
         total = None
-        for raw, (block, result) in stream(self._source, self._fields, prepared):
+        for raw, (block, result) in stream(source, fields, prepared):
             total = result if total is None else merge(total, result)
             self.starts.append(raw.start)
             self.places.append(raw.places)
@@ -75,16 +93,16 @@ class LocalDataset(Dataset):
         blocks = [b.take(spread_sample(b.size, each)) for b in map(self._store.__getitem__, places)]
         return work(blocks[0] if len(blocks) == 1 else Block.joined(blocks))
 
-    def sorted_by(self, key: Field) -> Dataset:
+    def sorted_by(self, key: Work[Array]) -> Dataset:
         """A distribution sort: deal the rows into ranges of the key, then sort each range."""
         if self.is_sorted_by(key):
             return self
-        marks = np.sort(np.concatenate(self.collect(lambda block: block[key][::100])))
+        marks = np.sort(np.concatenate(self.collect(lambda block: key(block)[::100])))
         bounds = np.unique(marks[_SORTED_ROWS // 100 :: _SORTED_ROWS // 100])
         dealt = self._new_store()
         hands: list[list[int]] = [[] for _ in range(len(bounds) + 1)]
         for block in map(self._store.__getitem__, range(len(self._store))):
-            ranges = np.searchsorted(bounds, block[key])
+            ranges = np.searchsorted(bounds, key(block))
             for hand in np.unique(ranges):
                 hands[hand].append(len(dealt))
                 dealt.append(block.take(np.flatnonzero(ranges == hand)))
@@ -92,6 +110,6 @@ class LocalDataset(Dataset):
         result._store = self._new_store()
         for hand_places in filter(None, hands):
             block = Block.joined([dealt[place] for place in hand_places])
-            block = block.take(np.argsort(block[key], kind="stable"))
+            block = block.take(np.argsort(key(block), kind="stable"))
             result._store.append(replace(block, serial=(len(result._store), 0)))
         return result

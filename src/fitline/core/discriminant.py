@@ -1,0 +1,61 @@
+"""Classify by least squares: regress one column for each class, then decide from the fitted values."""
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.least_squares import Attempt
+from fitline.core.summary import Summary
+
+RULES = ("discriminant", "argmax", "round")
+
+
+def one_hot(codes: Array, classes: int) -> Array:
+    return (
+        np.eye(classes).take(codes, axis=0)
+        if classes < 1000
+        else (codes[:, None] == np.arange(classes)) * 1.0
+    )
+
+
+def class_scores(summary: Summary, attempt: Attempt, rule: str) -> Array:
+    """Coefficients of [1, x] for each class. The class of highest score is the answer."""
+    solution = attempt.solution
+    fitted = solution.unshifted(solution.coef).hi
+    classes = fitted.shape[1]
+    if rule == "argmax":
+        return fitted
+    if rule == "round":  # k f - k^2 / 2 is largest for the k nearest to f
+        numbers = np.arange(classes)
+        scores = np.outer(fitted @ numbers, numbers)
+        scores[0] -= numbers**2 / 2
+        return scores
+    # Linear discriminant analysis of the fitted values, in their canonical variates (Hastie,
+    # Tibshirani and Buja, 1994). Each variate's scatter within classes is 1 - its eigenvalue.
+    priors = summary.moments(centred=True)[0][-classes:]
+    present = priors > 1e-14
+    inverse_root = present / np.sqrt(np.where(present, priors, 1.0))
+    effects = attempt.effects()[1:] * inverse_root / summary.weight**0.5
+    explained, directions = np.linalg.eigh(effects.T @ effects)
+    directions *= inverse_root[:, None]
+    within = np.maximum(1 - explained, 1e-10)
+    fitted[0] -= priors
+    scores = fitted @ (directions / within) @ directions.T
+    scores[0] += np.log(np.where(present, priors, 1.0)) - directions**2 @ (explained / within) / 2
+    scores[0, ~present] = -1e300
+    return scores
+
+
+def class_shares(scores: Array, rule: str) -> Array:
+    """Probabilities under the discriminant rule. The textbook rules only have fitted values to clip."""
+    if rule == "discriminant":
+        shares = np.exp(scores - scores.max(axis=1, keepdims=True))
+    elif rule == "argmax":
+        shares = np.maximum(scores, 0.0)
+    else:
+        fitted = np.clip(scores[:, 1:2] - scores[:, :1] + 0.5, 0, scores.shape[1] - 1)
+        shares = np.maximum(1 - np.abs(fitted - np.arange(scores.shape[1])), 0.0)
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def decided(scores: Array) -> Array:
+    return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)

@@ -1,0 +1,78 @@
+"""Class labels, and what the linear classifiers share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.discriminant import decided
+from fitline.errors import DataError, listed
+from fitline.estimators import inputs
+from fitline.estimators.linear_base import linear_values
+
+
+def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Array, Array]:
+    """The sorted classes, and each row's number among them."""
+    inputs.require_y(estimator, y)
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubU"):
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        check_classification_targets(y)
+    if len(y) != rows:
+        check_consistent_length(np.empty(rows), y)
+    if classes is None and y.dtype.kind == "i" and y.min() >= 0 and y.max() < 1000:
+        present = np.bincount(y) > 0
+        return np.flatnonzero(present).astype(y.dtype), (present.cumsum() - 1)[y]
+    if classes is None:
+        return np.unique(y, return_inverse=True)
+    classes = np.unique(classes)
+    if not np.isin(y, classes).all():
+        raise DataError(
+            f"y has {listed(np.setdiff1d(y, classes).tolist())}, but the classes are {listed(classes.tolist())}. "
+            "Give every class in the first call, as partial_fit(X, y, classes=...)."
+        )
+    return classes, np.searchsorted(classes, y)
+
+
+class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    def decision_function(self, X: Any) -> Array:
+        """Scores of shape (rows, classes); for two classes (rows,), above 0 for the second."""
+        scores = linear_values(self, X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """The class of highest score."""
+        codes = decided(linear_values(self, X))
+        return self.classes_[codes]
+
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool
+    ) -> tuple[Array | Sparse, Array, Array | None]:
+        X = inputs.features(self, X, reset=reset)
+        if (
+            not reset
+            and classes is not None
+            and not np.array_equal(np.unique(classes), self.classes_)
+        ):
+            raise DataError(
+                f"classes must stay as in the first call: {listed(self.classes_.tolist())}."
+            )
+        self.classes_: Array
+        self.classes_, codes = encoded(self, y, X.shape[0], classes if reset else self.classes_)
+        if len(self.classes_) < 2:
+            raise DataError(
+                f"y has only one class, {listed(self.classes_.tolist())}. A classifier needs two or more."
+            )
+        return X, codes, inputs.weights(sample_weight, len(codes))
+
+    def _set_scores(self, scores: Array) -> None:
+        """`scores` holds coefficients of [1, x], one column for each class or one for both."""
+        scores = scores[:, 1:] - scores[:, :1] if scores.shape[1] == 2 else scores
+        self.intercept_, self.coef_ = scores[0].copy(), np.ascontiguousarray(scores[1:].T)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,0 +1,219 @@
+"""`KNeighborsClassifier` and `KNeighborsRegressor`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from fitline.core.arrays import Array
+from fitline.core.neighbours.index import Index
+from fitline.core.neighbours.metrics import Metric
+from fitline.core.neighbours.votes import Electorate
+from fitline.errors import DataError, OptionError, listed, require_choice, require_number
+from fitline.estimators import inputs
+from fitline.estimators.classes import encoded
+
+_METRIC_PARAMS = {"mahalanobis": ("V", "VI"), "gower": ("categorical",), "minkowski": ("p",)}
+_DENSE_CELLS = 1 << 28
+
+
+class _Neighbours(BaseEstimator):  # type: ignore[misc]
+    def __init__(
+        self,
+        n_neighbors: int | str = 5,
+        *,
+        weights: Any = "uniform",
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+
+    def _points(self, X: Any, *, reset: bool) -> Array:
+        if self.metric in ("gower", "hamming") and hasattr(X, "select_dtypes"):
+            X = self._with_codes(X, reset)
+        X = inputs.features(self, X, reset=reset)
+        inputs.require_finite(self, X)
+        if isinstance(X, np.ndarray):
+            return np.array(X, np.float64, order="C", copy=reset or None)
+        if X.shape[0] * X.shape[1] > _DENSE_CELLS:
+            raise DataError(
+                f"The search is dense, and sparse X may have at most {_DENSE_CELLS:,} cells."
+            )
+        return X.toarray(order="C")
+
+    def _with_codes(self, frame: Any, reset: bool) -> Any:
+        """Number the levels of a pandas table's text columns. An unseen level differs from all."""
+        if reset:
+            self._levels = {
+                name: frame[name].dropna().drop_duplicates().tolist()
+                for name in frame.select_dtypes(exclude="number")
+            }
+        frame = frame.copy()
+        for name in self._levels.keys() & set(frame.columns):
+            codes = {level: float(code) for code, level in enumerate(self._levels[name])}
+            frame[name] = (
+                frame[name]
+                .astype(object)
+                .map(lambda level, codes=codes: codes.get(level, -1.0), na_action="ignore")
+                .astype(float)
+            )
+        if reset:
+            self._text_columns = [frame.columns.get_loc(name) for name in self._levels]
+        return frame
+
+    def _metric(self, x: Array) -> Metric:
+        options = dict(self.metric_params or {})
+        allowed = _METRIC_PARAMS.get(self.metric, ())
+        if options.keys() - set(allowed):
+            raise OptionError(
+                f"metric_params for {self.metric!r} can hold {listed(allowed) or 'nothing'}."
+            )
+        if self.p != 2 and self.metric != "minkowski" and self.p is not None:
+            raise OptionError(f"p goes with metric='minkowski', not {self.metric!r}.")
+        precision = np.linalg.inv(options["V"]) if "V" in options else options.get("VI")
+        categorical = [*np.arange(x.shape[1])[options.get("categorical", [])], *self._text_columns]
+        return Metric.named(self.metric, x, options.get("p", self.p), categorical, precision)
+
+    def _start(self, X: Any) -> Array:
+        require_choice("algorithm", self.algorithm, ("auto", "kd_tree", "ball_tree", "brute"))
+        require_number("leaf_size", self.leaf_size, 1, whole=True)
+        if not callable(self.weights):
+            require_choice("weights", self.weights, ("uniform", "distance", None))
+        if self.n_neighbors != "auto":
+            require_number("n_neighbors, unless it is 'auto',", self.n_neighbors, 1, whole=True)
+        self._levels, self._text_columns = {}, []
+        return self._points(X, reset=True)
+
+    def _finish(self, x: Array, outcomes: Array, classes: int) -> None:
+        self._electorate = Electorate(
+            Index(x, self._metric(x), self.algorithm, self.leaf_size),
+            outcomes,
+            classes,
+            self.weights,
+        )
+        self.n_samples_fit_ = len(x)
+        self.n_neighbors_, self.scores_ = (
+            self._electorate.choose_k()
+            if isinstance(self.n_neighbors, str)
+            else (self.n_neighbors, {})
+        )
+
+    def _k(self) -> int:
+        return self.n_neighbors_ if isinstance(self.n_neighbors, str) else self.n_neighbors
+
+    def _answers(self, X: Any) -> Array:
+        points = self._points(X, reset=False)
+        return self._electorate.answers(points, self._k())
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Distances and row numbers, nearest first. Of rows equally far, the earlier comes first.
+
+        Without X, the neighbours of each fitted row, leaving itself out.
+        """
+        inputs.require_fitted(self)
+        k = self._k() if n_neighbors is None else n_neighbors
+        require_number("n_neighbors", k, 1, whole=True)
+        distances, rows = self._electorate.index.nearest(
+            None if X is None else self._points(X, reset=False), k
+        )
+        return (distances, rows) if return_distance else rows
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class KNeighborsClassifier(ClassifierMixin, _Neighbours):  # type: ignore[misc]
+    """The class that most of the nearest rows have. Distances are those of direct differences.
+
+    Rows tied at the k-th distance share the places that are left. A drawn vote goes to the class
+    whose voters are nearer, and then to the larger class. Columns are not scaled.
+
+    Parameters
+    ----------
+    n_neighbors : int or "auto", default 5
+        "auto" chooses by leave-one-out.
+    weights : "uniform", "distance" or callable, default "uniform"
+    metric : str, default "minkowski"
+        "euclidean", "manhattan", "chebyshev", "minkowski" (with `p`), "cosine", "hamming",
+        "mahalanobis" or "gower". The last takes a pandas table with text columns.
+    p : float, default 2
+    metric_params : dict, optional
+        `V` or `VI` for Mahalanobis, by default from the data; `categorical` columns for Gower.
+    algorithm : "auto", "kd_tree" or "brute", default "auto"
+    leaf_size : int, default 30
+        These two change the speed only. "ball_tree" gives the k-d tree.
+    n_jobs
+        Accepted for scikit-learn's sake. All cores are used.
+
+    Attributes
+    ----------
+    classes_, n_samples_fit_, n_neighbors_
+    scores_ : dict
+        With "auto", the leave-one-out score of each k.
+
+    Examples
+    --------
+    >>> KNeighborsClassifier(1).fit([[0.0], [1.0]], ["a", "b"]).predict([[0.9]]).tolist()
+    ['b']
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """X is rows x columns; y holds the classes."""
+        with inputs.all_or_nothing(self):
+            x = self._start(X)
+            self.classes_, codes = encoded(self, y, len(x))
+            self._finish(x, codes, len(self.classes_))
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's share of the vote, of shape (rows, classes)."""
+        return self._answers(X)
+
+    def predict(self, X: Any) -> Array:
+        """The class that wins the vote."""
+        codes = self._answers(X).argmax(axis=1)
+        return self.classes_[codes]
+
+
+class KNeighborsRegressor(RegressorMixin, _Neighbours):  # type: ignore[misc]
+    """The mean target of the nearest rows. See `KNeighborsClassifier` for the parameters and ties.
+
+    Examples
+    --------
+    >>> KNeighborsRegressor(2).fit([[0.0], [1.0], [9.0]], [2.0, 4.0, 50.0]).predict([[0.2]])
+    array([3.])
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """X is rows x columns; y is (rows,) or (rows, targets)."""
+        with inputs.all_or_nothing(self):
+            x = self._start(X)
+            y = inputs.targets(self, y, len(x))
+            inputs.require_finite(self, None, y)
+            self._target_shape = y.shape[1:]
+            self._finish(x, y.reshape(len(x), -1).copy(), 0)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The weighted mean over the neighbours."""
+        return self._answers(X).reshape(-1, *self._target_shape)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

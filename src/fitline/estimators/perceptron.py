@@ -1,0 +1,194 @@
+"""`Perceptron`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.descent_plan import Moments
+from fitline.core.discriminant import decided
+from fitline.core.losses import Scaling
+from fitline.core.perceptron import Weights, in_own_units, order_of_appearance
+from fitline.errors import ConvergenceWarning, OptionError, require_number
+from fitline.estimators import inputs
+from fitline.estimators.classes import LinearClassifier
+from fitline.estimators.linear_base import measured, product
+from fitline.passes.progress import progress
+
+
+class Perceptron(LinearClassifier):
+    """The mistake-driven perceptron, for two classes or more.
+
+    With more than two, a mistake raises the right class's weights and lowers the winning rival's.
+    If the classes are not separated at the end, it returns the averaged or the last weights,
+    whichever makes fewer mistakes, and warns.
+
+    Parameters
+    ----------
+    max_iter : int, default 1000
+    scale : bool, default True
+        Learn on standardised columns. The coefficients are still in the units of X.
+    eta0 : float, default 1
+    fit_intercept, shuffle : bool, default True
+    random_state : int, default 0
+    class_weight : dict or "balanced", optional
+    tol : float, optional
+    n_iter_no_change : int, default 5
+        With `tol`, also stop when the share of mistakes has not fallen by that much for so many
+        epochs.
+    n_jobs
+        Accepted for scikit-learn's sake.
+
+    Attributes
+    ----------
+    classes_, coef_, intercept_, n_iter_
+    converged_ : bool
+        Whether the last epoch made no mistake.
+    mistakes_ : array of shape (n_iter_,)
+
+    Examples
+    --------
+    >>> Perceptron().fit([[1], [2], [3], [4]], [0, 0, 1, 1]).converged_
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        max_iter: int = 1000,
+        scale: bool = True,
+        eta0: float = 1.0,
+        fit_intercept: bool = True,
+        shuffle: bool = True,
+        random_state: Any = 0,
+        class_weight: Any = None,
+        tol: float | None = None,
+        n_iter_no_change: int = 5,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.max_iter = max_iter
+        self.scale = scale
+        self.eta0 = eta0
+        self.fit_intercept = fit_intercept
+        self.shuffle = shuffle
+        self.random_state = random_state
+        self.class_weight = class_weight
+        self.tol = tol
+        self.n_iter_no_change = n_iter_no_change
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is dense or sparse, rows x columns; y holds the classes."""
+        with inputs.all_or_nothing(self):
+            self._learn(X, y, sample_weight, None, self.max_iter, reset=True)
+            if not self.converged_:
+                inputs.warn(
+                    f"The perceptron did not separate the classes in {self.n_iter_:,} epochs: the last made "
+                    f"{self.mistakes_[-1]:,} mistakes. Either they overlap, or max_iter is too low.",
+                    ConvergenceWarning,
+                )
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """One pass over more rows. The first call must show or name every class."""
+        if self.class_weight == "balanced":
+            raise OptionError(
+                "class_weight='balanced' needs all the rows at once. Give partial_fit a dict."
+            )
+        with inputs.all_or_nothing(self):
+            self._learn(X, y, sample_weight, classes, 1, reset="_weights" not in vars(self))
+        return self
+
+    def _learn(
+        self, X: Any, y: Any, sample_weight: Any, classes: Any, epochs: int, *, reset: bool
+    ) -> None:
+        require_number("max_iter", self.max_iter, 1, whole=True)
+        require_number("eta0", self.eta0, 0, strict=True)
+        require_number("tol", self.tol or 0, 0)
+        require_number("n_iter_no_change", self.n_iter_no_change, 1, whole=True)
+        X, codes, weights = self._training_data(X, y, sample_weight, classes, reset=reset)
+        X, moments = measured(self, X, np.zeros(len(codes)), weights)
+        weights = self._with_class_weights(codes, weights)
+        if reset:
+            self._weights, self._moments = Weights.zero(len(self.classes_), X.shape[1]), moments
+            self._numbers, self._centred = (
+                order_of_appearance(codes, len(self.classes_)),
+                isinstance(X, np.ndarray),
+            )
+        else:
+            self._moments += moments
+        if self._centred and not isinstance(X, np.ndarray):
+            X = X.toarray()
+        scaling = self._scaling(self._moments)
+        steps = self.eta0 * (np.ones(1) if weights is None else weights)
+        order = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
+        random, numbers = inputs.generator(self.random_state), self._numbers[codes]
+        with progress("Learning", "epochs", epochs) as advance:
+            for _ in range(epochs):
+                if self.shuffle:
+                    random.shuffle(order)
+                self._weights = self._weights.after_pass(X, numbers, steps, order, scaling)
+                if not self._weights.mistakes[-1] or self._has_stalled(len(order)):
+                    break
+                advance(1)
+        self.mistakes_ = np.array(self._weights.mistakes)
+        self.n_iter_, self.converged_ = len(self.mistakes_), not self.mistakes_[-1]
+        scores = self._best(X, numbers, weights, scaling, whole=reset)
+        self._set_scores(scores if scores.shape[1] == 1 else scores[:, self._numbers])
+
+    def _scaling(self, moments: Moments) -> Scaling:
+        if not self.scale:
+            return Scaling.none(self.n_features_in_, self.fit_intercept)
+        return moments.standardising(self.fit_intercept, self._centred)
+
+    def _with_class_weights(self, codes: Array, weights: Array | None) -> Array | None:
+        if self.class_weight is None:
+            return weights
+        if isinstance(self.class_weight, dict) and set(self.class_weight) <= set(
+            self.classes_.tolist()
+        ):
+            by_class = np.array(
+                [self.class_weight.get(label, 1.0) for label in self.classes_.tolist()], float
+            )
+        elif self.class_weight == "balanced":
+            totals = np.bincount(codes, weights, len(self.classes_))
+            by_class = totals.mean() / np.where(totals > 0, totals, np.inf)
+        else:
+            raise OptionError(
+                "class_weight must be None, 'balanced', or a dict whose keys are classes of y."
+            )
+        return inputs.weights(by_class[codes] * (1.0 if weights is None else weights), len(codes))
+
+    def _has_stalled(self, rows: int) -> bool:
+        mistakes, recent = self._weights.mistakes, self.n_iter_no_change
+        return (
+            self.tol is not None
+            and len(mistakes) > recent
+            and min(mistakes[-recent:]) > min(mistakes[:-recent]) - self.tol * rows
+        )
+
+    def _best(
+        self,
+        X: Array | Sparse,
+        numbers: Array,
+        weights: Array | None,
+        scaling: Scaling,
+        *,
+        whole: bool,
+    ) -> Array:
+        """The averaged weights, unless the last are better. A small batch of a stream cannot show that."""
+        averaged, last = (
+            in_own_units(w, scaling) for w in (self._weights.averaged, self._weights.last)
+        )
+        if not whole and len(numbers) < 50:
+            return averaged
+        both = np.hstack((averaged, last))
+        scores = np.hsplit(product(X, both[1:]) + both[0], 2)
+        errors = [np.average(decided(s) != numbers, weights=weights) for s in scores]
+        separated = self.converged_ and whole
+        return (
+            last
+            if separated
+            or (errors[1] < errors[0] and (whole or errors[1] == 0) and len(numbers) > 1)
+            else averaged
+        )

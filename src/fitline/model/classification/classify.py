@@ -1,0 +1,166 @@
+"""`classify`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fitline.core.neighbours.metrics import METRICS
+from fitline.errors import (
+    DataError,
+    FormulaError,
+    OptionError,
+    listed,
+    quoted,
+    require_choice,
+    require_number,
+)
+from fitline.formula.levels import sorted_levels
+from fitline.formula.matrix import rows_per_block
+from fitline.model.classification import learners
+from fitline.model.classification.classifier import Classifier, Trained
+from fitline.model.classification.examples import FOLDS, SAMPLE_ROWS, Encoding, Examples, sample_of
+from fitline.model.classification.validation import (
+    accuracies,
+    cross_validated,
+    least_squares_streamed,
+)
+from fitline.model.exact import learn_design
+from fitline.model.intake import Intake
+from fitline.model.options import Options
+from fitline.tables.reading import Reading
+
+METHODS = ("least-squares", "perceptron", "neighbors")
+_MOST_CLASSES = 1000
+
+
+def classify(
+    formula: str,
+    data: Any,
+    *,
+    method: str = "auto",
+    k: int | None = None,
+    metric: str = "euclidean",
+    reading: Reading | None = None,
+) -> Classifier:
+    """Learn to predict a class. Categories are encoded and numbers are scaled for you.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"species ~ ."``.
+    data, reading
+        As in `fit`.
+    method : "auto", "least-squares", "perceptron" or "neighbors"
+        "auto" takes the most accurate in stratified five-fold cross-validation.
+    k : int
+        The number of neighbours. By default it is chosen by leave-one-out.
+    metric : str
+        What "near" means; see `KNeighborsClassifier`.
+
+    Examples
+    --------
+    >>> data = {"size": [1, 2, 3, 4, 11, 12, 13, 14], "kind": list("aaaabbbb")}
+    >>> classify("kind ~ size", data, method="least-squares").predict({"size": [3]})["label"].tolist()
+    ['a']
+    """
+    require_choice("method", method, ("auto", *METHODS))
+    require_choice("metric", metric, [name for name in METRICS if name != "minkowski"])
+    if k is not None:
+        require_number("k", k, 1, whole=True)
+    if (k is not None or metric != "euclidean") and method not in ("auto", "neighbors"):
+        raise OptionError(f"k and metric go with method='neighbors' or 'auto', not {method!r}.")
+    intake = Intake.of_formula(formula, data, {}, reading, labelled=True)
+    encoding, tally, notes = _encoding(intake), intake.survey.tally, intake.notes()
+    if k is not None and k > tally.used:
+        raise OptionError(f"k is {k:,}, but there are only {tally.used:,} usable rows.")
+    dataset = intake.dataset.in_pieces(
+        min(rows_per_block(encoding.design), 4_000_000 // len(encoding.classes))
+    )
+    if dataset.is_remote:
+        if method not in ("auto", "least-squares") or k is not None or metric != "euclidean":
+            raise OptionError("On a Dask cluster, only method='least-squares' is available.")
+        notes += ["On a Dask cluster only least squares is tried."] * (method == "auto")
+        method = "least-squares"
+    choices: dict[str, learners.Learner] = {
+        "least-squares": learners.least_squares,
+        "perceptron": learners.perceptron,
+        "neighbors": partial(learners.neighbours, k=k, metric=metric),
+    }
+    everything = Examples(encoding, dataset)
+    if method == "least-squares" and (tally.used > SAMPLE_ROWS or dataset.is_remote):
+        confusions = {method: least_squares_streamed(everything)}
+    else:
+        sample = sample_of(dataset, encoding, tally.used)
+        confusions = {
+            name: cross_validated(choices[name], encoding, sample)
+            for name in METHODS
+            if method in ("auto", name)
+        }
+        if sample.size == tally.used:
+            everything = Examples(encoding, sample)
+        else:
+            notes.append(
+                f"The scores are from a sample of {sample.size:,} rows; the model learned from all."
+            )
+    best = max(
+        confusions, key=lambda name: accuracies(confusions[name])[0]
+    )  # of equals, the simplest
+    rule, counts = (
+        choices[best](everything),
+        intake.survey.levels[intake.spec.response_fields[0].name],
+    )
+    if rare := [name for name in encoding.classes if counts[name] < FOLDS]:
+        notes.append(
+            f"Fewer than {FOLDS} rows: {listed(rare)}. Scores for such a class are unreliable, and a single row is always missed."
+        )
+    places = dataset.locations(rule.rows) if isinstance(rule, learners.NeighbourRule) else {}
+    lines = None if "file" in places else places.get("line")
+    return Classifier(
+        Trained(
+            encoding,
+            best,
+            rule,
+            confusions,
+            tally,
+            notes,
+            intake.reading.level_case == "merge",
+            lines,
+        ),
+        intake,
+    )
+
+
+def _encoding(intake: Intake) -> Encoding:
+    spec = intake.spec
+    if (
+        not spec.terms
+        or not spec.intercept
+        or any(factor.degree is None for factor in spec.numerics)
+    ):
+        raise FormulaError(
+            "A classifier needs a predictor and the intercept, and each poly() needs its degree."
+        )
+    name = spec.response_fields[0].name
+    _require_classes(name, intake.survey.levels[name], spec.kinds[name] == "number")
+    design = replace(learn_design(intake, Options()), centred=frozenset())
+    return Encoding(
+        design, sorted_levels(list(intake.survey.levels[name]), intake.declared_orders()[name])
+    )
+
+
+def _require_classes(column: str, counts: Mapping[str, int], numeric: bool) -> None:
+    if len(counts) < 2:
+        raise DataError(
+            f"Every usable row of {quoted(column)} is {listed(counts)}. A classifier needs two classes or more."
+        )
+    rows, fractional = sum(counts.values()), numeric and any("." in level for level in counts)
+    if len(counts) > min(max(rows / 3, 5), 10 if fractional else _MOST_CLASSES):
+        advice = (
+            "To predict a number, use fit."
+            if numeric
+            else f"The limit is {_MOST_CLASSES:,}, with three rows to a class on average."
+        )
+        raise DataError(
+            f"{quoted(column)} has {len(counts):,} different values in {rows:,} rows, too many to be classes. {advice}"
+        )

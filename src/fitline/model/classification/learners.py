@@ -1,0 +1,164 @@
+"""The three classifiers on a table. Each does its own scaling, from the rows it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.descent_plan import Moments
+from fitline.core.discriminant import class_scores, class_shares, decided
+from fitline.core.least_squares import Goal
+from fitline.core.losses import column_moments
+from fitline.core.rows import Rows
+from fitline.model.classification.examples import Examples
+from fitline.passes.progress import progress
+from fitline.passes.summaries import Summariser
+from fitline.tables.block import Block
+
+if TYPE_CHECKING:
+    from fitline.core.neighbours.votes import Electorate
+
+_PERCEPTRON_STEPS = 2_000_000  # rows x epochs, between the limits of 10 and 1,000 epochs
+_TIE = 1e-9  # scaling rounds, so distances that were equal may now differ a little
+
+
+@dataclass(frozen=True)
+class LinearRule:
+    """`scores` are coefficients of [1, x]. A perceptron has `mistakes` by epoch, and no shares."""
+
+    scores: Array
+    mistakes: Array | None = None
+
+    def decide(self, rows: Rows) -> tuple[Array, Array | None]:
+        """The number of each row's class, and the shares of all classes."""
+        scores = rows.times(np.zeros(rows.width), self.scores)
+        return decided(scores), class_shares(
+            scores, "discriminant"
+        ) if self.mistakes is None else None
+
+
+@dataclass(frozen=True)
+class NeighbourRule:
+    """`points` are the training rows as (x - centre) * scale, with their `codes` and `rows` numbers."""
+
+    centre: Array
+    scale: Array
+    points: Array
+    codes: Array
+    rows: Array
+    classes: int
+    metric: str
+    k: int = 0
+    scores: Array = field(default_factory=lambda: np.empty((0, 2)))  # k, and leave-one-out accuracy
+
+    @cached_property
+    def electorate(self) -> Electorate:
+        from fitline.core.neighbours.index import Index  # loads Numba
+        from fitline.core.neighbours.metrics import Metric
+        from fitline.core.neighbours.votes import Electorate
+
+        metric = Metric.named("manhattan" if self.metric == "gower" else self.metric, self.points)
+        return Electorate(Index(self.points, metric, tie=_TIE), self.codes, self.classes)
+
+    def scaled(self, rows: Rows) -> Array:
+        return (rows.matrix() - self.centre) * self.scale
+
+    def decide(self, rows: Rows) -> tuple[Array, Array | None]:
+        shares = self.electorate.answers(self.scaled(rows), self.k)
+        return shares.argmax(axis=1), shares
+
+
+Rule = LinearRule | NeighbourRule
+Learner = Callable[[Examples], Rule]
+
+
+def least_squares_goal(examples: Examples) -> Goal:
+    return Goal(True, examples.encoding.design.selected, statistics=False, tolerance=1e-8)
+
+
+def least_squares(examples: Examples) -> LinearRule:
+    summariser = Summariser(
+        examples.dataset, examples.encoding.design, examples.encoding.labelled_rows
+    )
+    first = summariser.first_summary(
+        examples.dataset.reduce(lambda block: block.size), intercept=True
+    )
+    return LinearRule(
+        class_scores(*summariser.climb(first, least_squares_goal(examples)), "discriminant")
+    )
+
+
+def perceptron(examples: Examples) -> LinearRule:
+    from fitline.core.perceptron import Weights, in_own_units, order_of_appearance  # loads Numba
+
+    examples = examples.shuffled()
+    encoding, classes = examples.encoding, len(examples.encoding.classes)
+
+    def arrays(block: Block) -> tuple[Array, Array]:
+        return encoding.rows(block).matrix(), encoding.codes(block)
+
+    held = [arrays(examples.rows)] if isinstance(examples.rows, Block) else None
+
+    def batches() -> Any:
+        return held or map(arrays, examples.blocks())
+
+    moments = reduce(
+        add, (Moments(*column_moments(x, None, True), 0.0, 0.0, len(x)) for x, _ in batches())
+    )
+    scaling, numbers = (
+        moments.standardising(True, True),
+        order_of_appearance(next(iter(batches()))[1], classes),
+    )
+    weights, random = Weights.zero(classes, len(moments.x_mean)), np.random.default_rng(0)
+    epochs = int(np.clip(_PERCEPTRON_STEPS / moments.weight, 10, 1000))
+    with progress("Learning", "epochs", epochs) as advance:
+        for epoch in range(epochs):
+            for x, codes in batches():
+                weights = weights.after_pass(
+                    x, numbers[codes], np.ones(1), random.permutation(len(x)), scaling
+                )
+            weights = weights.merging_passes(len(weights.mistakes) - epoch)
+            if not weights.mistakes[-1]:
+                break
+            advance(1)
+    candidates = [in_own_units(w, scaling) for w in (weights.averaged, weights.last)]
+    best = min(
+        candidates,
+        key=lambda c: sum(
+            (decided(x @ c[1:] + c[0]) != numbers[codes]).sum() for x, codes in batches()
+        ),
+    )
+    return LinearRule(best if classes == 2 else best[:, numbers], np.array(weights.mistakes))
+
+
+def neighbours(examples: Examples, k: int | None, metric: str) -> NeighbourRule:
+    """Numbers are standardised, or for Gower scaled to their range. Levels stay 0 or 1."""
+    encoding, block = examples.encoding, Block.joined(list(examples.blocks()))
+    rows = encoding.rows(block)
+    x, numeric = rows.matrix(), np.arange(rows.width) < rows.dense_width
+    centre, variances = column_moments(x, None, True)
+    spans = np.ptp(x, axis=0)
+    spreads = spans if metric == "gower" else np.sqrt(variances)
+    scale = np.divide(1.0, spreads, out=np.zeros(rows.width), where=spans > 0)
+    scale[~numeric & (x == (x != 0)).all(axis=0)] = (
+        0.5 if metric == "gower" else 1.0
+    )  # two columns differ at once
+    parts = (
+        centre,
+        scale,
+        (x - centre) * scale,
+        encoding.codes(block),
+        block.row_numbers(),
+        len(encoding.classes),
+        metric,
+    )
+    if k is not None:
+        return NeighbourRule(*parts, min(k, len(x)))
+    chosen, scores = NeighbourRule(*parts).electorate.choose_k()
+    return NeighbourRule(*parts, chosen, np.array(list(scores.items())).reshape(-1, 2))

@@ -1,0 +1,113 @@
+"""Gather what the plots of a classifier show."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fitline.core.arrays import Array, spread_sample
+from fitline.core.rows import Rows
+from fitline.model.classification.examples import Encoding
+from fitline.model.classification.learners import LinearRule, Rule
+from fitline.render.chart import Chart, Counts, Layer, Line, Points, Regions
+from fitline.tables.block import Block, Places
+
+_GRID = 140
+
+
+def rule_charts(rule: Rule, confusion: Array, classes: Sequence[str]) -> Iterator[Chart]:
+    if len(classes) <= 40:
+        yield Chart(
+            "confusion",
+            "Confusion, held out",
+            "predicted",
+            "true",
+            [Counts(confusion, classes)],
+            "Healthy: a dark diagonal.",
+            x_ticks=classes,
+        )
+    if isinstance(rule, LinearRule):
+        if rule.mistakes is not None:
+            line = Line(
+                np.arange(1, len(rule.mistakes) + 1), rule.mistakes, marked=len(rule.mistakes) < 40
+            )
+            yield Chart(
+                "mistakes",
+                "Mistakes by epoch",
+                "epoch",
+                "mistakes",
+                [line],
+                "It reaches zero only if a line separates the classes.",
+                whole_x=True,
+            )
+    elif len(rule.scores):
+        ks, scores = rule.scores.T
+        layers = [
+            Line(ks, scores, marked=True),
+            Points(ks[ks == rule.k], scores[ks == rule.k], accent=True),
+        ]
+        yield Chart(
+            "k",
+            "Accuracy by k",
+            "neighbours",
+            "leave-one-out accuracy",
+            layers,
+            "The marked k was chosen.",
+            whole_x=True,
+        )
+
+
+def region_chart(rule: Rule, encoding: Encoding, block: Block) -> Chart:
+    block = block.take(spread_sample(block.size, 3000))
+    fields, codes = encoding.design.spec.predictor_fields, encoding.codes(block)
+    reading = "Each point should lie on its own colour."
+    if len(fields) <= 2 and not encoding.design.spec.categories:
+        plane = np.column_stack(
+            [block[field] for field in fields]
+            + [np.arange(block.size) * 0.6180339887 % 1] * (len(fields) == 1)
+        )
+        labels, (xs, ys, grid) = (
+            [*(field.name for field in fields), "(spread out at random)"],
+            _grid(plane),
+        )
+        with np.errstate(all="ignore"):
+            rows = encoding.rows(
+                Block(
+                    len(grid),
+                    dict(zip(fields, grid.T, strict=False)),
+                    Places("row", range(len(grid))),
+                )
+            )
+        matrix = np.nan_to_num(rows.matrix(), posinf=0, neginf=0)
+    else:
+        x = encoding.rows(block).matrix()
+        centre, scale = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
+        axes = _separating_axes((x - centre) / scale, codes)
+        plane, labels = (x - centre) / scale @ axes.T, ["first direction", "second direction"]
+        xs, ys, grid = _grid(plane)
+        matrix = centre + grid @ axes * scale
+        reading = "The rows are projected on the plane that best shows the classes, and the regions are a slice through it, so a point on another colour may still be right."
+    regions = rule.decide(Rows([matrix], np.empty((len(matrix), 0))))[0].reshape(_GRID, _GRID)
+    layers: list[Layer] = [Regions(xs, ys, regions)]
+    for code, name in enumerate(encoding.classes):
+        layers.append(
+            Points(
+                *plane[codes == code].T,
+                solid=True,
+                series=code,
+                label=name * (len(encoding.classes) <= 10),
+            )
+        )
+    return Chart("regions", "Decision regions", labels[0], labels[1], layers, reading)
+
+
+def _grid(plane: Array) -> tuple[Array, Array, Array]:
+    margins = np.where(np.ptp(plane, axis=0) > 0, 0.05 * np.ptp(plane, axis=0), 1.0)
+    xs, ys = np.linspace(plane.min(axis=0) - margins, plane.max(axis=0) + margins, _GRID).T
+    return xs, ys, np.column_stack([values.ravel() for values in np.meshgrid(xs, ys)])
+
+
+def _separating_axes(x: Array, codes: Array) -> Array:
+    """Two orthonormal directions: those in which the class means differ, then those of most spread."""
+    means = np.array([x[codes == code].mean(axis=0) for code in np.unique(codes)])
+    axes = np.linalg.svd(np.vstack((means, 1e-3 * x / len(x) ** 0.5)), full_matrices=False)[2][:2]
+    return np.pad(axes, ((0, 2 - len(axes)), (0, 0)))

@@ -1,0 +1,93 @@
+"""Confusion matrices from held-out rows, and the scores that follow from them."""
+
+from operator import add
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.discriminant import class_scores
+from fitline.core.folds import complements
+from fitline.core.least_squares import solve
+from fitline.core.summarise import summarise
+from fitline.core.summary import Summary
+from fitline.errors import DataError
+from fitline.model.classification.examples import FOLDS, Encoding, Examples, stratified_folds
+from fitline.model.classification.learners import Learner, LinearRule, least_squares_goal
+from fitline.passes.summaries import Summariser
+from fitline.tables.block import Block
+
+
+def _confusion(truth: Array, predicted: Array, classes: int) -> Array:
+    return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def cross_validated(learner: Learner, encoding: Encoding, block: Block) -> Array:
+    codes = encoding.codes(block)
+    folds, predicted = stratified_folds(codes), np.empty(len(codes), np.intp)
+    for fold in np.unique(folds):
+        held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        predicted[held] = learner(Examples(encoding, block.take(rest))).decide(
+            encoding.rows(block.take(held))
+        )[0]
+    return _confusion(codes, predicted, len(encoding.classes))
+
+
+def least_squares_streamed(examples: Examples) -> Array:
+    """The same for least squares on any number of rows: a summary of each fold, then one pass."""
+    encoding, dataset = examples.encoding, examples.dataset
+    frame = Summariser(dataset, encoding.design, encoding.labelled_rows).frame(False, True)
+
+    def folds_of(block: Block) -> list[Block]:
+        folds = (
+            encoding.keys(block) + block.row_numbers().astype(np.uint64) * np.uint64(crowded)
+        ) % np.uint64(FOLDS)
+        return [block.take(np.flatnonzero(folds == fold)) for fold in range(FOLDS)]
+
+    def summaries(block: Block) -> list[Summary]:
+        return [
+            summarise(encoding.labelled_rows(fold, False), frame, exact=False)
+            for fold in folds_of(block)
+        ]
+
+    # Where most rows have twins, their values cannot spread them over the folds.
+    crowded = dataset.on_sample(lambda block: 2 * len(np.unique(encoding.keys(block))) < block.size)
+    training = complements(dataset.reduce(summaries, lambda a, b: list(map(add, a, b))))
+    if not all(summary.count for summary in training):
+        raise DataError("There are too few rows to cross-validate.")
+    goal = least_squares_goal(examples)
+    rules = [
+        LinearRule(class_scores(summary, solve(summary, goal), "discriminant"))
+        for summary in training
+    ]
+
+    def confusion(block: Block) -> Array:
+        pairs = zip(rules, folds_of(block), strict=True)
+        return np.sum(
+            [
+                _confusion(
+                    encoding.codes(b), rule.decide(encoding.rows(b))[0], len(encoding.classes)
+                )
+                for rule, b in pairs
+            ],
+            axis=0,
+        )
+
+    return dataset.reduce(confusion)
+
+
+def majority(confusion: Array) -> Array:
+    """The confusion matrix of always naming the largest class."""
+    result = np.zeros_like(confusion)
+    result[:, confusion.sum(axis=1).argmax()] = confusion.sum(axis=1)
+    return result
+
+
+def hit_rates(confusion: Array, axis: int) -> Array:
+    """Recall along axis 1 and precision along axis 0; NaN where there is nothing to divide by."""
+    totals = confusion.sum(axis=axis)
+    return confusion.diagonal() / np.where(totals > 0, totals, np.nan)
+
+
+def accuracies(confusion: Array) -> tuple[float, float]:
+    """Plain and balanced."""
+    return float(confusion.trace() / confusion.sum()), float(np.nanmean(hit_rates(confusion, 1)))

@@ -1,0 +1,164 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import close
+from scipy import sparse
+from sklearn import datasets, linear_model, neighbors
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import fitline
+from fitline import LeastSquaresClassifier, Perceptron
+from fitline.errors import ConvergenceWarning, DataError
+from fitline.model.classification import classify, examples
+
+METHODS = ["least-squares", "perceptron", "neighbors"]
+
+
+def three_in_a_row(n=300, spread=0.5):
+    r = np.random.default_rng(0)
+    y = np.arange(n) % 3
+    return np.c_[4 * y + spread * r.normal(size=n), r.normal(size=n)] * [1000, 0.01] + 2000, y
+
+
+@pytest.mark.parametrize("load", [datasets.load_wine, datasets.load_breast_cancer])
+def test_the_default_rule_is_linear_discriminant_analysis(load):
+    X, y = load(return_X_y=True)
+    expected = (
+        LinearDiscriminantAnalysis(solver="eigen")
+        .fit(X / X.std(axis=0), y)
+        .predict_proba(X / X.std(axis=0))
+    )
+    close(LeastSquaresClassifier().fit(X, y).predict_proba(X), expected, atol=1e-7)
+    online = LeastSquaresClassifier()
+    for start in range(0, len(y), 40):
+        online.partial_fit(X[start : start + 40], y[start : start + 40], classes=np.unique(y))
+    close(online.predict_proba(X), expected, atol=1e-7)
+
+
+def test_the_textbook_rules_and_their_trap():
+    X, y = three_in_a_row()
+    assert LeastSquaresClassifier().fit(X, y).score(X, y) == 1
+    design = np.c_[np.ones(len(y)), X - X.mean(axis=0)]
+    argmax = LeastSquaresClassifier("argmax").fit(X, y).predict(X)
+    assert (argmax == (design @ np.linalg.lstsq(design, np.eye(3)[y])[0]).argmax(axis=1)).all()
+    assert (argmax[y == 1] == 1).mean() < 0.5
+    rounded = np.clip(np.rint(design @ np.linalg.lstsq(design, y)[0]), 0, 2)
+    assert (LeastSquaresClassifier("round").fit(X, y).predict(X) == rounded).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_perceptron_separates_what_can_be_separated():
+    X = np.arange(100.0, 120.0)[:, None]
+    model = Perceptron().fit(X, X[:, 0] >= 110)
+    assert (model.score(X, X[:, 0] >= 110), model.converged_, model.mistakes_[-1]) == (1, True, 0)
+    X, y = three_in_a_row()
+    assert Perceptron().fit(X, y).score(X, y) == 1
+    thin = sparse.csr_array(np.eye(3)[y] * X[:, :1])
+    assert Perceptron().fit(thin, y).score(thin, y) == 1
+
+
+def test_the_perceptron_unscaled_is_the_textbook():
+    X, y = datasets.load_iris(return_X_y=True)
+    ours = Perceptron(scale=False, shuffle=False).fit(X, y == 0)
+    theirs = linear_model.Perceptron(shuffle=False, tol=None, max_iter=20).fit(X, y == 0)
+    close(np.c_[ours.intercept_, ours.coef_], np.c_[theirs.intercept_, theirs.coef_])
+
+
+def test_the_perceptron_on_overlapping_classes():
+    X, y = three_in_a_row(3000, spread=2)
+    with pytest.warns(ConvergenceWarning, match="did not separate"):
+        model = Perceptron(max_iter=30).fit(X, y)
+        renamed = Perceptron(max_iter=30).fit(X, np.array(["z", "a", "m"])[y])
+        weighted = Perceptron(max_iter=30, class_weight={1: 10}).fit(X, y)
+    assert (model.converged_, model.n_iter_) == (False, 30)
+    best = LeastSquaresClassifier().fit(X, y).score(X, y)
+    assert model.score(X, y) > best - 0.01
+    assert (np.array(["z", "a", "m"])[model.predict(X)] == renamed.predict(X)).all()
+    assert (weighted.predict(X) == 1).sum() > 1.3 * (model.predict(X) == 1).sum()
+    online = Perceptron()
+    for start in range(0, 3000, 3):
+        online.partial_fit(X[start : start + 3], y[start : start + 3])
+    assert online.score(X, y) > best - 0.02
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits", "penguins"])
+def test_auto_is_within_a_point_of_the_best_scaled_pipeline(name, penguins):
+    if name == "penguins":
+        table = pd.read_csv(penguins).dropna().rename(columns={"species": "target"})
+    else:
+        table = getattr(datasets, f"load_{name}")(as_frame=True).frame
+    X, folds = (
+        pd.get_dummies(table.drop(columns="target")),
+        RepeatedStratifiedKFold(n_repeats=2, random_state=0),
+    )
+    rivals = (
+        linear_model.RidgeClassifier(),
+        linear_model.Perceptron(),
+        neighbors.KNeighborsClassifier(),
+    )
+    best = max(
+        cross_val_score(make_pipeline(StandardScaler(), rival), X, table.target, cv=folds).mean()
+        for rival in rivals
+    )
+    assert fitline.classify("target ~ .", table).accuracy >= best - 0.01
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_classify_saves_predicts_and_ignores_row_order(method, penguins, run, tmp_path):
+    result = json.loads(
+        run(
+            "classify",
+            penguins,
+            "species ~ .",
+            "--method",
+            method,
+            "--json",
+            "--save",
+            tmp_path / "m.json",
+        )[1]
+    )
+    table = pd.read_csv(penguins)
+    model = fitline.classify("species ~ .", table[::-1], method=method)
+    assert result["confusion"] == model.confusion.rows()
+    predicted = fitline.load(tmp_path / "m.json").predict(penguins)
+    assert list(predicted["label"]) == list(model.predict(table)["label"])
+    assert (predicted["label"] == table.species).sum() >= 331
+    assert predicted["label"][3] is None and "missing" in predicted["note"][3]
+    assert ("share_Adelie" in predicted) == (method != "perceptron")
+    status, out, _ = run("predict", tmp_path / "m.json", penguins, "--neighbors")
+    assert "line 2 (Adelie, 0)" in out if method == "neighbors" else status == 1
+    assert {"regions", "confusion"} <= {chart.key for chart in model.charts()}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_more_rows_than_the_sample(method, monkeypatch):
+    X, y = three_in_a_row(3000)
+    for module in (classify, examples):
+        monkeypatch.setattr(module, "SAMPLE_ROWS", 1000)
+    data = {"a": X[np.argsort(y), 0], "b": X[np.argsort(y), 1], "y": np.sort(y)}
+    model = fitline.classify("y ~ .", data, method=method)
+    assert model.accuracy > 0.99
+    assert (model.predict(data)["label"] == data["y"]).mean() > 0.995
+
+
+def test_scores_come_from_held_out_rows():
+    r = np.random.default_rng(0)
+    noise = pd.DataFrame(r.normal(size=(200, 60))).assign(y=r.integers(2, size=200))
+    assert fitline.classify("y ~ .", noise).accuracy < 0.62
+
+
+def test_unsuitable_targets():
+    x = np.arange(40.0)
+    with pytest.raises(DataError, match="two classes"):
+        fitline.classify("y ~ x", {"x": x, "y": ["a"] * 40})
+    with pytest.raises(DataError, match="use fit"):
+        fitline.classify("y ~ x", {"x": x, "y": np.sin(x)})
+    assert "Fewer than 5 rows: 'b'" in str(
+        fitline.classify("y ~ x", {"x": x, "y": ["a"] * 39 + ["b"]})
+    )
+    assert fitline.classify("y ~ x", {"x": [1, 2], "y": [True, False]}).classes == [False, True]

@@ -1,0 +1,136 @@
+"""Every search against direct differences."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import close
+from scipy.spatial.distance import cdist
+from sklearn import neighbors
+
+from fitline import KNeighborsClassifier, KNeighborsRegressor
+from fitline.errors import DataError
+
+ALGORITHMS = ["kd_tree", "brute"]
+
+
+def awkward(kind, n, p, seed):
+    r = np.random.default_rng(seed)
+    X = r.normal(size=(n + 60, p))
+    if kind == "duplicates":
+        X = X[r.integers(20, size=len(X))].round()
+    elif kind == "offset":
+        X += 1.8e9 * (np.arange(p) == 0)
+    elif kind == "tiny gaps":
+        X = 1e3 * X[r.integers(3, size=len(X))] + 1e-9 * X
+    elif kind == "scales":
+        X *= 10.0 ** r.uniform(-60, 60, p)
+    elif kind == "far queries":
+        X[n:] *= 1e30
+    elif kind == "spectrum":
+        X = (X / np.arange(1, p + 1) ** 1.5) @ np.linalg.qr(r.normal(size=(p, p)))[0] + 1e4
+    return X[np.argsort(X[:n, 0])], np.vstack((X[n:], X[:5]))
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    "kind", ["duplicates", "offset", "tiny gaps", "scales", "far queries", "spectrum"]
+)
+@pytest.mark.parametrize(("n", "p"), [(7, 1), (500, 3), (30_000, 2), (900, 21), (10_000, 70)])
+def test_euclidean_searches_are_exact(n, p, kind, algorithm):
+    X, Q = awkward(kind, n, p, seed=n)
+    model = KNeighborsRegressor(7, algorithm=algorithm).fit(X, X[:, 0])
+    distances, rows = model.kneighbors(Q)
+    direct = np.sqrt(cdist(Q, X, "sqeuclidean"))
+    close(distances, np.sort(direct)[:, :7], 1e-14)
+    close(distances, np.take_along_axis(direct, rows, 1), 1e-14)
+    if kind in ("duplicates", "offset", "spectrum"):
+        assert (rows == np.argsort(direct, kind="stable")[:, :7]).all()
+    if (kind, algorithm, p) == ("spectrum", "brute", 70):
+        assert model._electorate.index.searcher.axes is not None
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    "metric", ["cityblock", "chebyshev", "minkowski", "cosine", "hamming", "mahalanobis"]
+)
+@pytest.mark.parametrize("p", [3, 19])
+def test_metrics_agree_with_scipy(metric, algorithm, p):
+    X, Q = (
+        values.round(0 if metric == "hamming" else 9) + 0.5
+        for values in awkward("", 800, p, seed=1)
+    )
+    options = {"minkowski": {"p": 3}, "mahalanobis": {"VI": np.linalg.inv(np.cov(X.T))}}.get(
+        metric, {}
+    )
+    model = KNeighborsRegressor(metric=metric, algorithm=algorithm, p=options.get("p", 2)).fit(
+        X, X[:, 0]
+    )
+    close(model.kneighbors(Q)[0], np.sort(cdist(Q, X, metric, **options))[:, :5], 1e-9, 1e-14)
+
+
+def test_gower_on_a_mixed_table():
+    table = pd.DataFrame(
+        {"age": [20, 30, 60], "town": ["a", "b", "b"], "owner": [True, False, True]}
+    )
+    model = KNeighborsClassifier(3, metric="gower").fit(table, [0, 1, 1])
+    distances, rows = model.kneighbors(
+        pd.DataFrame({"age": [30], "town": ["new"], "owner": [True]})
+    )
+    close(distances[0], np.array([0.25 + 1, 0.75 + 1, 2]) / 3)
+    assert rows.tolist() == [[0, 2, 1]]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_rows_tied_at_the_kth_distance_share_the_vote(algorithm, direction):
+    y = np.r_[[0] * 10, [1] * 90][::direction]
+    close(
+        KNeighborsClassifier(algorithm=algorithm).fit(np.zeros((100, 1)), y).predict_proba([[0.0]]),
+        [[0.1, 0.9]],
+    )
+    X, values = (
+        np.array([[0.0], [1], [-1], [1], [5]])[::direction],
+        np.array([6.0, 3, 0, 0, 99])[::direction],
+    )
+    close(KNeighborsRegressor(2, algorithm=algorithm).fit(X, values).predict([[0]]), [(6 + 1) / 2])
+
+
+@pytest.mark.parametrize("k", [2, 4, "auto"])
+def test_row_order_and_class_names_do_not_matter(k):
+    r = np.random.default_rng(0)
+    X, y, Q = r.integers(6, size=(90, 3)), r.integers(3, size=90), r.integers(6, size=(300, 3))
+    order, names = r.permutation(90), np.array(["z", "a", "m"])
+    assert (
+        names[KNeighborsClassifier(k).fit(X, y).predict(Q)]
+        == KNeighborsClassifier(k).fit(X[order], names[y[order]]).predict(Q)
+    ).all()
+
+
+def test_a_column_of_unix_times():
+    r = np.random.RandomState(12)
+    X, Q = r.normal(size=(500, 16)), r.normal(size=(200, 16))
+    X[:, 0] += 1.8e9
+    Q[:, 0] += 1.8e9
+    distances, rows = KNeighborsClassifier(1).fit(X, np.arange(500) % 2).kneighbors(Q)
+    assert (rows[:5, 0].tolist(), rows.sum()) == ([276, 458, 179, 459, 60], 48509)
+    close(distances[0], [3.446683], 1e-6)
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: np.exp(-d)])
+def test_without_ties_it_agrees_with_scikit_learn(weights):
+    X, Q = awkward("", 300, 4, seed=2)
+    y = np.sin(X[:, :2])
+    ours, theirs = (
+        KNeighborsRegressor("auto", weights=weights).fit(X, y),
+        neighbors.KNeighborsRegressor(7, weights=weights).fit(X, y),
+    )
+    close(ours.scores_[7], -np.mean((theirs.predict(None) - y) ** 2))
+    close(ours.set_params(n_neighbors=7).predict(Q), theirs.predict(Q))
+    assert (
+        ours.kneighbors(return_distance=False) == theirs.kneighbors(return_distance=False)
+    ).all()
+
+
+def test_more_neighbours_than_rows():
+    with pytest.raises(DataError, match="only 3 rows"):
+        KNeighborsClassifier().fit([[0], [1], [2]], [0, 1, 1]).predict([[0]])

@@ -31,16 +31,20 @@ if TYPE_CHECKING:
     from fitline.model.classification.classifier import Classifier as Classifier
     from fitline.model.classification.classify import classify as classify
     from fitline.model.comparing import compare as compare
+    from fitline.model.fit import fit as fit
+    from fitline.model.groups import Groups as Groups
     from fitline.model.linear import Model as Model
-    from fitline.model.linear import fit as fit
     from fitline.model.loading import load as load
+    from fitline.tables.opening import on_cluster as on_cluster
     from fitline.tables.reading import Reading as Reading
     from fitline.tables.result import Table as Table
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "fit": "model.linear",
+    "fit": "model.fit",
+    "Groups": "model.groups",
+    "on_cluster": "tables.opening",
     "Model": "model.linear",
     "compare": "model.comparing",
     "load": "model.loading",

@@ -72,6 +72,9 @@ def _model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
     parser.add_argument("formula", metavar="FORMULA", help='such as "y ~ a + b", in quotes')
     parser.add_argument("--save", metavar="MODEL", help="save the model to this file")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="let this Dask cluster's workers read the files"
+    )
     parser.add_argument("--report", metavar="PAGE", help="write an HTML report to this file")
 
 
@@ -104,6 +107,7 @@ def _fit_options(parser: argparse.ArgumentParser) -> None:
         metavar="SHARE",
         help="the elastic net's share of lasso (default: 0.5)",
     )
+    add("--by", metavar="COLUMN", help="fit one model for each value of this column")
     add("--solver", choices=("exact", "gd"), help="solve directly, or by gradient descent")
 
 

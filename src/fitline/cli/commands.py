@@ -9,6 +9,7 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import partial
 from typing import Any
@@ -65,14 +66,35 @@ def _save(model: Any, path: str | None) -> None:
         _note(f"Saved the model to {path}.")
 
 
+@contextmanager
+def _data(arguments: Namespace) -> Iterator[Any]:
+    if arguments.scheduler is None:
+        yield arguments.files
+        return
+    try:
+        from distributed import Client
+
+        client = Client(arguments.scheduler, timeout=10)
+    except ImportError:
+        raise OptionError("--scheduler needs Dask. Install fitline with its dask extra.") from None
+    except (OSError, ValueError, TypeError):
+        raise OptionError(f"No Dask scheduler answers at {quoted(arguments.scheduler)}.") from None
+    with client:
+        yield fitline.on_cluster(arguments.files)
+
+
 def fit(arguments: Namespace) -> None:
     _guard_outputs(arguments)
     options = _given(arguments, (field.name for field in fields(Options)))
-    model = fitline.fit(arguments.formula, arguments.files, reading=_reading(arguments), **options)
-    _save(model, arguments.save)
-    findings = None if arguments.no_check else model.check(remedies=arguments.remedies or None)
+    if arguments.by and arguments.remedies:
+        raise OptionError("--by runs no checks, so it does not go with --remedies.")
     spell = partial(_as_command, arguments, options)
-    _report(model, arguments.report, findings, spell)
+    with _data(arguments) as data:
+        model = fitline.fit(arguments.formula, data, reading=_reading(arguments), **options)
+        _save(model, arguments.save)
+        checking = not arguments.no_check and not arguments.by
+        findings = model.check(remedies=arguments.remedies or None) if checking else None
+        _report(model, arguments.report, findings, spell)
     if arguments.json:
         _print_json(
             model.to_dict() | ({} if findings is None else {"findings": findings.to_dict()})
@@ -81,6 +103,8 @@ def fit(arguments: Namespace) -> None:
     print(model)
     if findings is not None:
         print("\n" + findings_text(findings, spell, "--remedies"))
+    elif not arguments.no_check:
+        _note("The checks are not run with --by. In Python, use groups[name].check().")
 
 
 def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mapping[str, Any]) -> str:
@@ -89,7 +113,7 @@ def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mappin
     formula = changed.pop("formula", arguments.formula)
     words = ["fitline", "fit", *arguments.files, formula]
     for name, value in (
-        changed | _given(arguments, (field.name for field in fields(Reading)))
+        changed | _given(arguments, ["scheduler", *(field.name for field in fields(Reading))])
     ).items():
         flag = "--" + name.replace("_", "-")
         if value is True:
@@ -109,11 +133,10 @@ def _report(model: Any, path: str | None, findings: Any = None, spell: Any = Non
 def classify(arguments: Namespace) -> None:
     _guard_outputs(arguments)
     options = _given(arguments, ("method", "k", "metric"))
-    model = fitline.classify(
-        arguments.formula, arguments.files, reading=_reading(arguments), **options
-    )
-    _save(model, arguments.save)
-    _report(model, arguments.report)
+    with _data(arguments) as data:
+        model = fitline.classify(arguments.formula, data, reading=_reading(arguments), **options)
+        _save(model, arguments.save)
+        _report(model, arguments.report)
     _show(model, arguments.json)
 
 

@@ -12,7 +12,7 @@ RULES = ("discriminant", "argmax", "round")
 def one_hot(codes: Array, classes: int) -> Array:
     return (
         np.eye(classes).take(codes, axis=0)
-        if classes < 1000
+        if classes < 1000 and isinstance(codes, np.ndarray)
         else (codes[:, None] == np.arange(classes)) * 1.0
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -229,12 +230,16 @@ def climb(
 
 
 def summary_of(rows: Rows, intercept: bool, frame: Frame | None = None) -> Summary:
-    """One pass over rows in memory, exact if they are few."""
+    """One pass over the rows, exact if they are few."""
     exact = is_small(len(rows), rows.width)
-    return summarise(rows, frame or choose_frame(rows, intercept, exact=exact), exact=exact)
+    return resummarise(
+        rows, frame or rows.on_some(lambda some: choose_frame(some, intercept, exact=exact)), exact
+    )
+
+
+def resummarise(rows: Rows, frame: Frame, exact: bool) -> Summary:
+    return rows.total(lambda part: summarise(part, frame, exact=exact))
 
 
 def fit_rows(rows: Rows, goal: Goal) -> tuple[Summary, Attempt]:
-    """Least squares on rows that are all in memory."""
-    first = summary_of(rows, goal.intercept)
-    return climb(first, lambda frame, exact: summarise(rows, frame, exact=exact), goal)
+    return climb(summary_of(rows, goal.intercept), partial(resummarise, rows), goal)

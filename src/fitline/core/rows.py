@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
 from fitline.core.twofold import Twofold, rounded
 
+Result = TypeVar("Result")
 Piece = Array | Twofold
 
 
@@ -56,6 +58,13 @@ class Rows:
             None if self.sparse is None else self.sparse[index],
             self.computed,
         )
+
+    def on_some(self, work: Callable[[Rows], Result]) -> Result:
+        """With `total`, what rows that lie on other machines offer too."""
+        return work(self)
+
+    def total(self, work: Callable[[Rows], Result]) -> Result:
+        return work(self)
 
     def with_targets(self, targets: Array, weights: Array | None) -> Rows:
         return replace(

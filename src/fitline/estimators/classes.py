@@ -12,6 +12,7 @@ from fitline.core.discriminant import decided
 from fitline.errors import DataError, listed
 from fitline.estimators import inputs
 from fitline.estimators.linear_base import linear_values
+from fitline.passes.remote_rows import is_dask
 
 
 def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Array, Array]:
@@ -37,6 +38,8 @@ def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Arr
 
 
 class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    classes_: Array
+
     def decision_function(self, X: Any) -> Array:
         """Scores of shape (rows, classes); for two classes (rows,), above 0 for the second."""
         scores = linear_values(self, X)
@@ -45,12 +48,21 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """The class of highest score."""
         codes = decided(linear_values(self, X))
-        return self.classes_[codes]
+        return (
+            codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
+            if is_dask(codes)
+            else self.classes_[codes]
+        )
 
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool
     ) -> tuple[Array | Sparse, Array, Array | None]:
-        X = inputs.features(self, X, reset=reset)
+        X = inputs.features(self, X, reset=reset, allow_dask=True)
+        if is_dask(X):
+            y, weights = inputs.remote_companions(self, y, sample_weight, X.shape[0])
+            labels = np.unique(y).compute()
+            self.classes_, _ = self._classes(labels, len(labels), None)
+            return X, y.map_blocks(self.classes_.searchsorted, dtype=np.intp), weights
         if (
             not reset
             and classes is not None
@@ -59,13 +71,16 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise DataError(
                 f"classes must stay as in the first call: {listed(self.classes_.tolist())}."
             )
-        self.classes_: Array
-        self.classes_, codes = encoded(self, y, X.shape[0], classes if reset else self.classes_)
-        if len(self.classes_) < 2:
-            raise DataError(
-                f"y has only one class, {listed(self.classes_.tolist())}. A classifier needs two or more."
-            )
+        self.classes_, codes = self._classes(y, X.shape[0], classes if reset else self.classes_)
         return X, codes, inputs.weights(sample_weight, len(codes))
+
+    def _classes(self, y: Any, rows: int, known: Any) -> tuple[Array, Array]:
+        classes, codes = encoded(self, y, rows, known)
+        if len(classes) < 2:
+            raise DataError(
+                f"y has only one class, {listed(classes.tolist())}. A classifier needs two or more."
+            )
+        return classes, codes
 
     def _set_scores(self, scores: Array) -> None:
         """`scores` holds coefficients of [1, x], one column for each class or one for both."""

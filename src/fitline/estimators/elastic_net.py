@@ -12,7 +12,6 @@ from fitline.core.lasso import Path, gram_path
 from fitline.core.least_squares import summary_of
 from fitline.core.penalty import Penalty, alpha_grid
 from fitline.core.quadratic import Quadratic
-from fitline.core.rows import Rows
 from fitline.core.threads import single_threaded_blas
 from fitline.core.working_set import working_set_path
 from fitline.errors import require_number
@@ -37,12 +36,12 @@ class Problem:
         estimator: Any, X: Array | Sparse, y: Array, weights: Array | None
     ) -> list["Problem"]:
         intercept = bool(estimator.fit_intercept)
-        if is_wide(*X.shape, not isinstance(X, np.ndarray)):
+        if is_wide(X):
             inputs.require_finite(estimator, X, y)
             data = CentredRows(X, weights, intercept)
             return [Problem(data, column) for column in y.reshape(len(y), -1).T]
         with inputs.naming_bad_values(estimator, X, y):
-            summary = summary_of(Rows.of(X, y, weights), intercept)
+            summary = summary_of(inputs.rows_of(X, y, weights), intercept)
         return [Problem(loss) for loss in Quadratic.each_of(summary, intercept)]
 
     def path(

@@ -9,7 +9,6 @@ import numpy as np
 from fitline.core.arrays import Array, Sparse
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
-from fitline.core.rows import Rows
 from fitline.errors import require_number
 from fitline.estimators import inputs
 from fitline.estimators.elastic_net import Problem, alphas_for, check_stopping
@@ -155,10 +154,10 @@ class ElasticNetCV(LinearRegressor):
 
             return problem, errors
 
-        if is_wide(*X.shape, not isinstance(X, np.ndarray)):
+        if is_wide(X):
             return Problem.each_of(self, X, y, weights)[0], (from_rows(*split) for split in splits)
         with inputs.naming_bad_values(self, X, y):
-            whole, pairs = summarised_splits(Rows.of(X, y, weights), splits, intercept)
+            whole, pairs = summarised_splits(inputs.rows_of(X, y, weights), splits, intercept)
         losses = ([Quadratic.each_of(summary, intercept)[0] for summary in pair] for pair in pairs)
         folds = (
             (Problem(train), partial(test.mean_squared_errors, trained=train))

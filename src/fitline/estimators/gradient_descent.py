@@ -19,7 +19,6 @@ from fitline.core.least_squares import summary_of
 from fitline.core.losses import Scaling
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
-from fitline.core.rows import Rows
 from fitline.core.summary import Summary
 from fitline.errors import OptionError, require_choice, require_number
 from fitline.estimators import inputs
@@ -169,7 +168,7 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
             vars(self).pop("_stream", None)
             if self._uses_summary(plan):
                 with inputs.naming_bad_values(self, X, y):
-                    summary = summary_of(Rows.of(X, y, weights), plan.intercept)
+                    summary = summary_of(inputs.rows_of(X, y, weights), plan.intercept)
                 if plan.learning_rate is None:
                     self._stream = replace(self._new_stream(plan.intercept), summary=summary)
                 self._descend_summary(summary, plan, None)

@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -18,8 +18,10 @@ from sklearn.utils.validation import (
 
 from fitline import errors
 from fitline.core.arrays import Array, Sparse
+from fitline.core.rows import Rows
 from fitline.core.summarise import OutOfRange
 from fitline.errors import DataError, listed, quoted
+from fitline.passes.remote_rows import RemoteRows, by_rows, is_dask
 
 _FLOATS = (np.float64, np.float32)
 
@@ -38,10 +40,19 @@ def require_fitted(estimator: Any) -> None:
         raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
 
 
-def features(estimator: Any, X: Any, *, reset: bool, allow_sparse: bool = True) -> Array | Sparse:
+def features(
+    estimator: Any, X: Any, *, reset: bool, allow_sparse: bool = True, allow_dask: bool = False
+) -> Array | Sparse:
     """X as a float array or a float64 CSR array. Whether it is finite is checked separately."""
     if not reset:
         require_fitted(estimator)
+    if allow_dask and is_dask(X):
+        if hasattr(X, "columns"):  # one made-up row carries the names through the usual checks
+            features(estimator, X._meta_nonempty, reset=reset)
+            return by_rows(X)
+        X = by_rows(X)
+        features(estimator, np.zeros((min(X.shape[0], 1), *X.shape[1:]), X.dtype), reset=reset)
+        return X
     if _is_plain(X, (2,)) and "feature_names_in_" not in vars(estimator):
         if reset:
             estimator.n_features_in_ = X.shape[1]
@@ -113,6 +124,19 @@ def weights(sample_weight: Any, rows: int) -> Array | None:
     return values
 
 
+def remote_companions(estimator: Any, y: Any, sample_weight: Any, rows: int) -> tuple[Any, Any]:
+    """y and the weights as Dask arrays. Their values are checked on the workers."""
+    require_y(estimator, y)
+    y, weights = by_rows(y), None if sample_weight is None else by_rows(sample_weight)
+    if len(y) != rows or (weights is not None and weights.shape != (rows,)):
+        raise DataError(f"X has {rows:,} rows, and y and the weights must have as many.")
+    return y, weights
+
+
+def rows_of(X: Any, y: Any, weights: Any) -> Rows:
+    return cast(Rows, RemoteRows.of(X, y, weights)) if is_dask(X) else Rows.of(X, y, weights)
+
+
 def column_name(estimator: Any, column: int) -> str:
     names = getattr(estimator, "feature_names_in_", None)
     return f"column {column if names is None else quoted(names[column])}"
@@ -153,10 +177,13 @@ def naming_bad_values(estimator: Any, X: Array | Sparse, y: Array) -> Iterator[N
     try:
         yield
     except OutOfRange as error:
+        name = column_name(estimator, error.column) if error.column < X.shape[1] else "y"
+        if is_dask(X):
+            raise DataError(
+                f"There is NaN, infinity or a value too large to square in {name}."
+            ) from None
         require_finite(estimator, X, y)
-        raise error.about(
-            column_name(estimator, error.column) if error.column < X.shape[1] else "y"
-        ) from None
+        raise error.about(name) from None
 
 
 class all_or_nothing:

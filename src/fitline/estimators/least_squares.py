@@ -28,6 +28,7 @@ from fitline.errors import (
 from fitline.estimators import inputs
 from fitline.estimators.linear_base import LinearRegressor, is_wide
 from fitline.estimators.online import OnlineMixin
+from fitline.passes.remote_rows import is_dask
 
 
 class _DirectRegressor(OnlineMixin, LinearRegressor):
@@ -56,9 +57,11 @@ class _DirectRegressor(OnlineMixin, LinearRegressor):
         with inputs.all_or_nothing(self):
             X, y, weights = self._training_data(X, y, sample_weight)
             self._start(y)
-            given = Rows.of(X, y, weights)
+            given = inputs.rows_of(X, y, weights)
+            if is_dask(X) and self.forgetting != 1:
+                raise OptionError("forgetting needs the rows in memory, not a Dask array.")
             rows = faded_weights(given, self.forgetting)
-            if self._is_wide(rows) and not self.positive:
+            if not is_dask(X) and self._is_wide(rows) and not self.positive:
                 inputs.require_finite(self, X, y)
                 self._fit_wide(rows)
                 if len(rows) <= rows.width <= MAX_COLUMNS:
@@ -276,7 +279,7 @@ class Ridge(_DirectRegressor):
         return np.full(targets, alphas, float)
 
     def _is_wide(self, rows: Rows) -> bool:
-        return is_wide(len(rows), rows.width, rows.sparse is not None)
+        return is_wide(rows.dense[0] if rows.dense else rows.sparse)
 
     def _fit_wide(self, rows: Rows) -> None:
         strengths = self._strengths(rows.targets.shape[1])

@@ -8,7 +8,6 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.discriminant import RULES, class_scores, class_shares, one_hot
 from fitline.core.least_squares import Attempt, Goal, fit_rows, solve
-from fitline.core.rows import Rows
 from fitline.core.summarise import require_width
 from fitline.core.summary import Summary
 from fitline.errors import require_choice, require_number
@@ -61,7 +60,7 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
             require_width(X.shape[1] + len(self.classes_))
             with inputs.naming_bad_values(self, X, codes):
                 summary, attempt = fit_rows(
-                    Rows.of(X, one_hot(codes, len(self.classes_)), weights), self._goal()
+                    inputs.rows_of(X, one_hot(codes, len(self.classes_)), weights), self._goal()
                 )
             self._stream = replace(self._new_stream(True), summary=summary)
             self._adopt(summary, attempt)

@@ -8,16 +8,19 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from fitline.core.arrays import Array, Sparse, slices
 from fitline.core.descent_plan import Moments
 from fitline.core.losses import column_moments
-from fitline.core.summarise import MAX_COLUMNS
+from fitline.core.summarise import MAX_COLUMNS, require_width
 from fitline.core.threads import map_spans
 from fitline.errors import ConvergenceWarning, DataError
 from fitline.estimators import inputs
+from fitline.passes.remote_rows import is_dask
 
 
 def linear_values(estimator: Any, X: Any) -> Array:
     """X @ coef_.T + intercept_, in float64."""
-    X = inputs.features(estimator, X, reset=False)
+    X = inputs.features(estimator, X, reset=False, allow_dask=True)
     coef = estimator.coef_.T
+    if is_dask(X):
+        return X.astype(np.float64) @ coef + estimator.intercept_
     with np.errstate(all="ignore"):
         values = product(X, coef) + estimator.intercept_
     # A NaN in X reaches the result, unless BLAS skips it for a coefficient of zero.
@@ -43,6 +46,10 @@ def measured(
     estimator: Any, X: Array | Sparse, y: Array, weights: Array | None
 ) -> tuple[Array | Sparse, Moments]:
     """X laid out for a pass over its rows, and the moments by which to scale it."""
+    if is_dask(X):
+        raise DataError(
+            "This method visits the rows one by one, so it cannot take a Dask array. Call compute() first."
+        )
     X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X.tocsr()
     (x_mean, x_variance), (y_mean, y_variance) = (
         column_moments(v, weights, estimator.fit_intercept) for v in (X, y[:, None])
@@ -58,9 +65,12 @@ def measured(
     )
 
 
-def is_wide(rows: int, columns: int, is_sparse: bool) -> bool:
+def is_wide(X: Any) -> bool:
     """Whether a columns x columns summary would be the wrong tool."""
-    return columns > min(max(rows, 50), 1500 if is_sparse else MAX_COLUMNS)
+    if is_dask(X):
+        require_width(X.shape[1])
+        return False
+    return X.shape[1] > min(max(X.shape[0], 50), MAX_COLUMNS if isinstance(X, np.ndarray) else 1500)
 
 
 class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -73,8 +83,10 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
     ) -> tuple[Array | Sparse, Array, Array | None]:
-        X = inputs.features(self, X, reset=reset)
+        X = inputs.features(self, X, reset=reset, allow_dask=True)
         rows = X.shape[0]
+        if is_dask(X):
+            return X, *inputs.remote_companions(self, y, sample_weight, rows)
         return (
             X,
             inputs.targets(self, y, rows, several=self._several_targets),

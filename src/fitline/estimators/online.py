@@ -10,6 +10,7 @@ from fitline.core.rows import Rows
 from fitline.core.summarise import require_width
 from fitline.errors import OptionError, require_number
 from fitline.estimators import inputs
+from fitline.passes.remote_rows import is_dask
 
 
 class OnlineMixin:
@@ -38,6 +39,8 @@ class OnlineMixin:
 
     def _extend(self, X: Array | Sparse, y: Array, weights: Array | None) -> None:
         require_width(X.shape[1])
+        if is_dask(X):
+            raise OptionError("partial_fit takes batches in memory. Give a Dask array to fit.")
         if "_stream" not in vars(self):
             raise OptionError(
                 "The last fit kept no summary for partial_fit to extend. Use partial_fit from the start."

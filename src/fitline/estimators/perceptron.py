@@ -185,10 +185,4 @@ class Perceptron(LinearClassifier):
         both = np.hstack((averaged, last))
         scores = np.hsplit(product(X, both[1:]) + both[0], 2)
         errors = [np.average(decided(s) != numbers, weights=weights) for s in scores]
-        separated = self.converged_ and whole
-        return (
-            last
-            if separated
-            or (errors[1] < errors[0] and (whole or errors[1] == 0) and len(numbers) > 1)
-            else averaged
-        )
+        return last if self.converged_ or errors[1] < errors[0] else averaged

@@ -1,5 +1,6 @@
 """`RidgeCV`."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,11 +9,11 @@ from sklearn.metrics import get_scorer
 
 from fitline.core.arrays import Array, Sparse
 from fitline.core.centred import CentredRows
-from fitline.core.least_squares import Goal, climb, summary_of
+from fitline.core.least_squares import Goal, climb, resummarise, summary_of
 from fitline.core.quadratic import Quadratic
 from fitline.core.ridge import TallPath, WidePath
 from fitline.core.rows import Rows
-from fitline.core.summarise import MAX_COLUMNS, summarise
+from fitline.core.summarise import MAX_COLUMNS
 from fitline.core.summary import Summary
 from fitline.core.threads import map_spans
 from fitline.errors import DataError, OptionError, require_number
@@ -20,6 +21,7 @@ from fitline.estimators import inputs
 from fitline.estimators.least_squares import Ridge
 from fitline.estimators.linear_base import LinearRegressor, is_wide
 from fitline.estimators.splitting import splits_of, summarised_splits
+from fitline.passes.remote_rows import is_dask
 
 
 class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -77,10 +79,14 @@ class RidgeCV(LinearRegressor):
         """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""
         with inputs.all_or_nothing(self):
             X, y, weights = self._training_data(X, y, sample_weight)
-            alphas, rows = self._alphas(), Rows.of(X, y, weights)
+            alphas, rows = self._alphas(), inputs.rows_of(X, y, weights)
+            if is_dask(X) and (self.scoring is not None or self.store_cv_results):
+                raise OptionError(
+                    "scoring and store_cv_results need the rows in memory, not a Dask array."
+                )
             if len(rows) < 2:
                 raise DataError("Cross-validation needs at least 2 rows, and there is 1 sample.")
-            if is_wide(*X.shape, rows.sparse is not None):
+            if is_wide(X):
                 inputs.require_finite(self, X, y)
                 summary, (paths, scores) = None, self._search_wide(X, rows, alphas)
             else:
@@ -113,9 +119,7 @@ class RidgeCV(LinearRegressor):
             self.coef_, self.intercept_ = final.coef_, final.intercept_
             return
         goal = Goal(self.fit_intercept, statistics=False, ridge=self.alpha_)
-        solution = climb(summary, lambda frame, exact: summarise(rows, frame, exact=exact), goal)[
-            1
-        ].solution
+        solution = climb(summary, partial(resummarise, rows), goal)[1].solution
         coef = solution.unshifted(solution.coef).hi
         self._set_coefficients(coef[1:], coef[0], y.ndim == 1)
 
@@ -130,9 +134,11 @@ class RidgeCV(LinearRegressor):
             summary = summary_of(rows, self.fit_intercept)
             path = self._tall_path(summary, alphas)
             if self.scoring is None and not self.store_cv_results:
-                squares = np.sum(
-                    map_spans(lambda span: path.left_out_squares(rows[span]), len(rows), 2000),
-                    axis=0,
+                squares = rows.total(
+                    lambda part: np.sum(
+                        map_spans(lambda span: path.left_out_squares(part[span]), len(part), 2000),
+                        axis=0,
+                    )
                 )
                 scores = self._pooled(-squares / len(rows))
             else:

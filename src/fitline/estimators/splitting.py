@@ -21,7 +21,7 @@ Split = tuple[Array, Array]
 
 def splits_of(cv: Any, X: Array | Sparse, y: Array, weights: Array | None) -> list[Split]:
     splits = [(np.asarray(train), np.asarray(test)) for train, test in check_cv(cv).split(X, y)]
-    if weights is not None:
+    if isinstance(weights, np.ndarray):
         splits = [split for split in splits if all(weights[part].any() for part in split)]
     if not splits:
         raise DataError("No cross-validation split has rows of positive weight on both sides.")
@@ -32,7 +32,7 @@ def summarised_splits(
     rows: Rows, splits: Sequence[Split], intercept: bool
 ) -> tuple[Summary, list[tuple[Summary, Summary]]]:
     """The summary of all the rows, and those of each split's training and test rows."""
-    frame = choose_frame(rows, intercept, exact=False)
+    frame = rows.on_some(lambda some: choose_frame(some, intercept, exact=False))
 
     def summary(index: Array) -> Summary:
         consecutive = index[-1] - index[0] == len(index) - 1 and (np.diff(index) == 1).all()

@@ -72,14 +72,19 @@ class Survey:
     levels: Mapping[str, Counter[str]]
     ranges: Mapping[str, tuple[float, float]]
     outlines: Mapping[str, Array]
+    lost: Counter[str] = field(default_factory=Counter)  # dropped rows, by group
 
     @staticmethod
     def of(spec: Specification, block: Block) -> Survey:
         """Survey a block that has been through `spec.usable_rows`."""
         tally = _tally(spec, block)
+        by = spec.role_field("by")
+        lost = Counter(block.rest[by].counts() if by and block.rest else {})
         if not block.size:
-            return Survey(tally, {}, {}, {})
+            return Survey(tally, {}, {}, {}, lost)
         levels = {f.name: Counter(block[f].counts()) for f in spec.fields if f.kind == "category"}
+        if by:  # each group is surveyed apart, so that a bad value stops only its own
+            return Survey(tally, levels, {}, {}, lost)._within_limits(spec)
         columns = {text_of(Name(f.name)): Name(f.name) for f in spec.fields if f.kind != "category"}
         response = {} if spec.labelled else {text_of(spec.response): spec.response}
         expressions: dict[str, Expression] = columns | response | spec.arguments
@@ -107,6 +112,7 @@ class Survey:
             _union(self.levels, other.levels, _added),
             _union(self.ranges, other.ranges, lambda a, b: (min(a[0], b[0]), max(a[1], b[1]))),
             _union(self.outlines, other.outlines, lambda a, b: sketch(np.concatenate((a, b)))),
+            _added(self.lost, other.lost),
         )._within_limits(spec)
 
     def _within_limits(self, spec: Specification) -> Survey:

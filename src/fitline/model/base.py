@@ -31,6 +31,12 @@ class BlockPredictor(Protocol):
     def __call__(self, block: Block) -> dict[str, Array]: ...
 
 
+def _answers_as_table(source: Source, predictor: BlockPredictor) -> Table:
+    return Table.stacked(
+        [Table(part) for _, part in answers(source, predictor.fields(source), predictor)]
+    )
+
+
 class FittedModel(ABC):
     KIND: ClassVar[str]
 
@@ -125,9 +131,30 @@ class FittedModel(ABC):
 
     def _predict(self, data: Any, predictor: BlockPredictor, reading: Reading | None) -> Any:
         source = open_new_rows(data, reading, self._spec, self._merge_case)
-        return Table.stacked(
-            [Table(part) for _, part in answers(source, predictor.fields(source), predictor)]
-        )
+        if source.is_remote and not source.paths:
+            return self._predict_on_workers(data, predictor, reading)
+        return _answers_as_table(source, predictor)
+
+    def _predict_on_workers(
+        self, frame: Any, predictor: BlockPredictor, reading: Reading | None
+    ) -> Any:
+        """A lazy Dask DataFrame with the same partitions and index."""
+        if getattr(predictor, "counts_rows", False):
+            raise OptionError(
+                "These AR(1) forecasts count rows, which partitions cannot. Refit with order=."
+            )
+        spec, merge_case = self._spec, self._merge_case
+
+        def predict(partition: Any) -> Any:
+            source = open_new_rows(partition, reading, spec, merge_case)
+            return (
+                _answers_as_table(source, predictor)
+                .to_pandas()
+                .set_axis(partition.index)
+                .astype({"note": object})
+            )
+
+        return frame.map_partitions(predict, meta=predict(frame._meta))
 
     def annotate(
         self, data: Any, predictor: BlockPredictor, reading: Reading | None

@@ -112,6 +112,8 @@ def _facts(fit: Fit) -> dict[str, str]:
 def rows_line(tally: Tally) -> str:
     if not tally.dropped:
         return f"Used all {counted(tally.total, 'row')}."
+    if not tally.examples:
+        return f"Used {tally.used:,} rows. Dropped {tally.dropped:,} that had a missing value or no weight."
     where = ", ".join(tally.examples)
     origin = " of " + tally.examples[0].partition(" of ")[2]
     if all(example.endswith(origin) for example in tally.examples):

@@ -21,7 +21,7 @@ from fitline.model.options import Options
 from fitline.model.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.summaries import Summariser, rows_of_design
-from fitline.stats.fit_stats import least_squares_stats
+from fitline.stats.fit_stats import fit_stats, least_squares_columns
 
 _SEARCH_TOLERANCE = 1e-6  # enough to rank the degrees; the chosen one is then held to the promise
 
@@ -116,8 +116,10 @@ def fit_of(
     rss = float(solution.rss[0])
     if explained + rss <= rounding_rss(summary):  # a constant response has nothing to explain
         explained = rss = 0.0
-    stats = least_squares_stats(
-        summary.count, solution.rank, intercept, rss, explained, summary.log_weight
+    stats = fit_stats(
+        least_squares_columns(
+            summary.count, solution.rank, intercept, rss, explained, summary.log_weight
+        )
     )
     return Fit(options, design, tally, summary, solution, stats, stats.df_resid, sweeps)
 
@@ -129,7 +131,7 @@ def require_enough_rows(design: Design, options: Options, tally: Tally) -> None:
         else design.reported
     )
     if tally.used < (2 if options.penalty else needed):
-        dropped = f" (dropped: {tally.reasons()})" if tally.dropped else ""
+        dropped = f" (dropped: {tally.reasons() or tally.dropped})" if tally.dropped else ""
         raise DataError(
             f"Too few rows: the model has {counted(needed, 'coefficient')} and the data have "
             f"{counted(tally.used, 'usable row')}{dropped}. Add rows, remove terms, or use a penalty."

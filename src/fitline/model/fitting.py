@@ -50,8 +50,8 @@ def fit_intake(intake: Intake, options: Options) -> Fit:
     return fit
 
 
-def revised(fit: Fit, intake: Intake, changes: Mapping[str, Any]) -> tuple[Intake, Options]:
-    """The intake and the options of a fit, after changes to its formula or options."""
+def refit(fit: Fit, intake: Intake, changes: Mapping[str, Any]) -> tuple[Fit, Intake]:
+    """The fit of the same data after changes to its formula or options, and its rows."""
     changes, current = dict(changes), asdict(fit.options)
     formula = changes.pop("formula", None)
     for name in changes.keys() - current.keys():
@@ -66,9 +66,4 @@ def revised(fit: Fit, intake: Intake, changes: Mapping[str, Any]) -> tuple[Intak
             options,
             **{n: getattr(Options, n) for n in ("criterion", "max_degree") if n not in changes},
         )
-    return intake, options
-
-
-def refit(fit: Fit, intake: Intake, changes: Mapping[str, Any]) -> tuple[Fit, Intake]:
-    intake, options = revised(fit, intake, changes)
     return fit_intake(intake, options), intake

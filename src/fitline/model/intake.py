@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from fitline.errors import counted, quoted
+from fitline.errors import OptionError, counted, quoted
 from fitline.formula.levels import case_error, case_twins, refuse_identifier
 from fitline.formula.parser import parse
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Survey, Tally
+from fitline.passes.cluster import ClusterDataset
 from fitline.passes.dataset import Dataset
 from fitline.passes.local import LocalDataset
 from fitline.tables.block import Field
@@ -23,7 +24,7 @@ _UNITS = {"days": "days since 1970-01-01", "seconds": "seconds since 1970-01-01 
 
 
 def dataset_for(source: Source) -> Dataset:
-    return LocalDataset(source.in_memory)
+    return ClusterDataset() if source.is_remote else LocalDataset(source.in_memory)
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,14 @@ class Intake:
     def revised(self, formula: str, roles: Mapping[str, str]) -> Intake:
         """The same data for another formula. Rows that are already parsed are not read again."""
         spec = Specification.bind(parse(formula), self.source, roles)
+        if self.dataset.is_subset and not set(spec.fields) <= set(self.spec.fields):
+            raise OptionError("A group's model can be refitted only with the columns that it has.")
         same_rows = set(spec.fields) == set(self.spec.fields) or (
             set(spec.fields) <= set(self.spec.fields) and not self.survey.tally.dropped
         )
-        if not same_rows or roles.get("weights") != self.spec.roles.get("weights"):
+        if not self.dataset.is_subset and (
+            not same_rows or roles.get("weights") != self.spec.roles.get("weights")
+        ):
             return Intake.of_formula(formula, self.source, roles, self.reading)
         survey = self.dataset.reduce(
             lambda block: Survey.of(spec, block), lambda a, b: a.joined(b, spec)

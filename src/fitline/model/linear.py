@@ -1,4 +1,4 @@
-"""`fit`, and the model that it returns."""
+"""The model that `fit` returns."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from fitline.model.anova import anova_table
 from fitline.model.base import FittedModel
 from fitline.model.diagnosis import influence_table, require_same_rows, subject_of
 from fitline.model.findings import Findings
-from fitline.model.fitting import fit_intake, regression_of, revised
+from fitline.model.fitting import refit, regression_of
 from fitline.model.intake import Intake
 from fitline.model.inversion import invert
 from fitline.model.options import PLAIN_METHODS, Options
@@ -138,9 +138,11 @@ class Model(FittedModel):
             raise OptionError("invert needs an interval: 'confidence' or 'prediction'.")
         return invert(self._fit, y, interval, level, weight)
 
-    def refit(self, formula: str | None = None, **options: Any) -> Any:
+    def refit(self, formula: str | None = None, **options: Any) -> Model:
         """A new model of the same data, with another formula or other options of `fit`."""
-        return model_of(*revised(self._fit, self.intake("refit"), {"formula": formula, **options}))
+        if options.get("by") is not None:
+            raise OptionError("refit gives one model. For one to each group, use fit(..., by=...).")
+        return Model(*refit(self._fit, self.intake("refit"), {"formula": formula, **options}))
 
     def update(
         self, data: Any, *, forgetting: float = 1.0, reading: Reading | None = None
@@ -239,81 +241,3 @@ class Model(FittedModel):
     @classmethod
     def from_record(cls, record: records.Record) -> Model:
         return cls(records.fit_from(record))
-
-
-def model_of(intake: Intake, options: Options) -> Any:
-    return Model(fit_intake(intake, options), intake)
-
-
-def fit(
-    formula: str,
-    data: Any,
-    *,
-    weights: str | None = None,
-    se: str = "classic",
-    cluster: str | None = None,
-    lag: int | None = None,
-    order: str | None = None,
-    errors: str | None = None,
-    loss: str = "squared",
-    penalty: str | None = None,
-    alpha: float | None = None,
-    l1_ratio: float | None = None,
-    solver: str = "exact",
-    by: str | None = None,
-    criterion: str = "bic",
-    max_degree: int = 20,
-    reading: Reading | None = None,
-) -> Any:
-    """Fit a linear model. Rows with a missing value are dropped and counted.
-
-    Parameters
-    ----------
-    formula : str
-        Such as ``"log(price) ~ poly(area) + rooms * city"``.
-    data
-        A path, a glob or a list of paths; a pandas, polars, Arrow or Dask table; or a dict.
-    weights : str
-        A column of precision weights: a row's error has variance sigma^2 / weight.
-    se : "classic", "HC0" to "HC3", "newey-west" or "cluster"
-        The kind of standard errors. `lag` goes with Newey-West, and `cluster` names a column.
-    order : str
-        The column that puts the rows in order of time. Without it, the order is the table's.
-    errors : "ar1"
-        Let each error lean on the one before it.
-    loss : "squared" or "huber"
-        Huber's loss limits the pull of outliers.
-    penalty : "ridge", "lasso" or "elasticnet"
-        Shrink the coefficients of the standardised columns, by `alpha` or as cross-validation
-        finds best. `l1_ratio`, 0.5 by default, is the elastic net's share of lasso.
-    solver : "exact" or "gd"
-        Solve directly, or by gradient descent.
-    by : str
-        Fit one model for each value of this column.
-    criterion : "bic", "aic" or "cv"
-        How ``poly(x)`` chooses its degree, up to `max_degree`. "cv" is leave-one-out.
-    reading : Reading
-        How to read a file that is ambiguous.
-
-    Examples
-    --------
-    >>> fit("y ~ x", {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]}).equation
-    'y = 1 + 2*x'
-    """
-    options = Options(
-        weights,
-        se,
-        cluster,
-        lag,
-        order,
-        errors,
-        loss,
-        penalty,
-        alpha,
-        l1_ratio,
-        solver,
-        by,
-        criterion,
-        max_degree,
-    )
-    return model_of(Intake.of_formula(formula, data, options.roles, reading), options)

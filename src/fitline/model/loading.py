@@ -7,10 +7,11 @@ import numpy as np
 from fitline.errors import ModelFileError
 from fitline.model.archive import damaged, read_archive
 from fitline.model.classification.classifier import Classifier
+from fitline.model.groups import Groups
 from fitline.model.linear import Model
 from fitline.tables.writing import PathLike
 
-_KINDS: dict[str, Any] = {kind.KIND: kind for kind in (Model, Classifier)}
+_KINDS: dict[str, Any] = {kind.KIND: kind for kind in (Model, Classifier, Groups)}
 
 
 def load(path: PathLike) -> Any:

@@ -37,6 +37,10 @@ class Predictor:
                 "A penalised fit has no intervals. Leave out interval, or the penalty."
             )
 
+    @property
+    def counts_rows(self) -> bool:
+        return "phi" in self.fit.details and "clock" not in self.fit.details
+
     def fields(self, source: Source) -> list[Field]:
         spec = self.fit.design.spec
         optional = [spec.role_field("weights") if self.interval == "prediction" else None]

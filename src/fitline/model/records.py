@@ -21,9 +21,13 @@ def pick(source: Any, names: str) -> Record:
     return {name: getattr(source, name) for name in names.split()}
 
 
+def specification_record(spec: Specification) -> Record:
+    return pick(spec, "formula dot kinds roles labelled")
+
+
 def design_record(design: Design) -> Record:
     return {
-        "specification": pick(design.spec, "formula dot kinds roles labelled"),
+        "specification": specification_record(design.spec),
         "bases": {text: pick(basis, "nodes scales") for text, basis in design.bases.items()},
         "centred": sorted(design.centred),
         **pick(design, "levels ranges limits moments degrees"),

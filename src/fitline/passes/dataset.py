@@ -25,6 +25,7 @@ class Dataset(ABC):
     """`scan` comes first, and sees every block. Later passes see only blocks that have rows."""
 
     is_remote = False
+    is_subset = False  # one group of a table
 
     def __init__(self) -> None:
         self.piece_rows = 1 << 62
@@ -55,6 +56,10 @@ class Dataset(ABC):
     @abstractmethod
     def sorted_by(self, key: Work[Array]) -> Dataset:
         """The rows in the order of the numbers that `key` gives them. Ties keep their order."""
+
+    @abstractmethod
+    def filtered(self, keep: Work[Array]) -> Dataset:
+        """The rows for which `keep` is true."""
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:

@@ -11,8 +11,7 @@ from fitline.passes.dataset import Dataset, Merge, Result, Work
 from fitline.passes.progress import progress
 from fitline.passes.store import MEMORY_BYTES, Store
 from fitline.tables.block import Block, Field
-from fitline.tables.opening import tasks_by_name
-from fitline.tables.source import Source
+from fitline.tables.source import Source, tasks_by_name
 
 _SAMPLE_BLOCKS, _SAMPLE_ROWS = 8, 2048
 _SORTED_ROWS = 200_000
@@ -42,8 +41,11 @@ class LocalDataset(Dataset):
         self._store = self._new_store()
 
     @staticmethod
-    def of_block(block: Block) -> Dataset:
+    def of_block(block: Block, like: Dataset | None = None) -> Dataset:
+        """`like` is the dataset that the block's rows came from."""
         dataset = LocalDataset(in_memory=True)
+        if like is not None:
+            dataset.starts, dataset.places, dataset.is_subset = like.starts, like.places, True
         dataset._store.append(block)
         return dataset
 
@@ -92,6 +94,14 @@ class LocalDataset(Dataset):
         each = min(_SAMPLE_ROWS, self.piece_rows) // len(places)
         blocks = [b.take(spread_sample(b.size, each)) for b in map(self._store.__getitem__, places)]
         return work(blocks[0] if len(blocks) == 1 else Block.joined(blocks))
+
+    def filtered(self, keep: Work[Array]) -> Dataset:
+        result = self.in_pieces(self.piece_rows)
+        result._store, result.is_subset = self._new_store(), True
+        for block in self.blocks():
+            if len(index := np.flatnonzero(keep(block))):
+                result._store.append(replace(block.take(index), serial=(len(result._store), 0)))
+        return result
 
     def sorted_by(self, key: Work[Array]) -> Dataset:
         """A distribution sort: deal the rows into ranges of the key, then sort each range."""

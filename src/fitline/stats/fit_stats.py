@@ -1,6 +1,7 @@
 """The statistics of a whole fit, by R's conventions."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,30 +32,35 @@ def ratio(top: float, bottom: float) -> float:
     return float(top / bottom) if bottom else np.inf if top else np.nan
 
 
-def information(loglik: float, parameters: int, n: float) -> dict[str, float]:
+def information(loglik: Any, parameters: int, n: Any) -> dict[str, Any]:
     return {
         "loglik": loglik,
         "aic": 2 * parameters - 2 * loglik,
-        "bic": float(np.log(n) * parameters - 2 * loglik),
+        "bic": np.log(n) * parameters - 2 * loglik,
     }
 
 
-def least_squares_stats(
-    n: float, rank: int, intercept: bool, rss: float, explained: float, log_weight: float
-) -> FitStats:
-    """`explained` is measured from the mean, or from zero if there is no intercept."""
-    df_resid, df_model = n - rank, rank - intercept
-    variance = rss / df_resid if df_resid > 0 else np.nan
-    f = ratio(explained / df_model, variance) if df_model else np.nan
-    return FitStats(
-        n=round(n),
-        rank=rank,
-        df_resid=df_resid,
-        sigma=variance**0.5,
-        rss=rss,
-        r2=ratio(explained, explained + rss),
-        adj_r2=1 - ratio(variance * (n - intercept), explained + rss),
-        f=f,
-        f_p=float(f_upper(f, df_model, df_resid)),
-        **information(float(log_likelihood(rss, n, log_weight)), rank + 1, n),
-    )
+def least_squares_columns(
+    n: Any, rank: int, intercept: bool, rss: Any, explained: Any, log_weight: Any
+) -> dict[str, Any]:
+    """For one fit or an array of fits. `explained` is measured from the mean, or from zero if there is no intercept."""
+    df_resid, df_model, rss = n - rank, rank - intercept, np.asarray(rss)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = rss / np.where(df_resid > 0, df_resid, np.nan)
+        f = explained / (df_model or np.nan) / variance
+        return {
+            "n": np.rint(n).astype(int),
+            "rank": rank,
+            "df_resid": df_resid,
+            "sigma": variance**0.5,
+            "rss": rss,
+            "r2": explained / (explained + rss),
+            "adj_r2": 1 - variance * (n - intercept) / (explained + rss),
+            "f": f,
+            "f_p": f_upper(f, df_model, df_resid),
+            **information(log_likelihood(rss, n, log_weight), rank + 1, n),
+        }
+
+
+def fit_stats(columns: dict[str, Any]) -> FitStats:
+    return FitStats(**{name: np.asarray(value).item() for name, value in columns.items()})

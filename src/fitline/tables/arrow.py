@@ -11,7 +11,7 @@ import pyarrow as pa
 from fitline.core.arrays import Array
 from fitline.tables.block import Kind, Labels
 from fitline.tables.dates import DAY
-from fitline.tables.numbers import number_label
+from fitline.tables.numbers import label
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -61,15 +61,6 @@ def labels_of(column: Any) -> Labels:
         ).dictionary_encode()
     indices = array.indices if array.indices.type == pa.int32() else array.indices.cast(pa.int32())
     return Labels(_values(indices, np.int32, -1), [label(v) for v in array.dictionary.to_pylist()])
-
-
-def label(value: object) -> str:
-    """The name of the level that a value of any type stands for."""
-    if isinstance(value, bool | np.bool_):
-        return str(value).upper()
-    if isinstance(value, float):
-        return number_label(float(value)) if value == value else ""
-    return "" if value is None else str(value).removesuffix(" 00:00:00")
 
 
 def is_text(column: Any) -> bool:

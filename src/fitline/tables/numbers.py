@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿¢])"
 _NUMBER = re.compile(
     rf"""(?P<open>\()? (?P<sign>[-+]?) \s? (?P<before>{_CURRENCY})? \s? (?P<late_sign>-?)
@@ -63,3 +65,12 @@ def decimal_mark(numbers: Iterable[Written]) -> str | None:
 def number_label(value: float) -> str:
     """A number as the name of a level: 5 and 5.0 are both "5"."""
     return str(int(value)) if value == value // 1 and abs(value) < 1e16 else repr(value)
+
+
+def label(value: object) -> str:
+    """The name of the level that a value of any type stands for."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
+    if isinstance(value, float):
+        return number_label(float(value)) if value == value else ""
+    return "" if value is None else str(value).removesuffix(" 00:00:00")

@@ -6,16 +6,15 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fitline.errors import DataError, OptionError, quoted, suggestion
 from fitline.tables.block import Block, Field, Kind
 from fitline.tables.reading import Reading
-from fitline.tables.source import Source, Task
+from fitline.tables.source import Source, Task, tasks_by_name
 
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 
@@ -54,6 +53,17 @@ def _natural_order(path: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path)]
 
 
+class OnCluster(NamedTuple):
+    files: Any
+
+
+def on_cluster(files: Any) -> OnCluster:
+    """Data for `fit` or `classify`: files that Dask workers read by themselves, under the same paths."""
+    if not is_paths(files):
+        raise DataError("on_cluster takes a path, a glob or a list of paths.")
+    return OnCluster(files)
+
+
 def open_source(data: Any, reading: Reading | None, wanted: Collection[str]) -> Source:
     """`wanted` are column names that the caller needs, which help to find a file's header."""
     if not isinstance(reading, Reading | None):
@@ -61,6 +71,8 @@ def open_source(data: Any, reading: Reading | None, wanted: Collection[str]) -> 
     if isinstance(data, Source):
         return data
     reading = reading or Reading()
+    if isinstance(data, OnCluster):
+        return RemoteFiles(expand(data.files), reading, wanted)
     if is_paths(data):
         return Files(expand(data), reading, wanted)
     if reading.skip_lines or reading.sheet or reading.encoding or reading.keep_totals:
@@ -149,14 +161,32 @@ class Files(Source):
             yield from tasks_by_name(source, fields)
 
 
-def tasks_by_name(source: Source, fields: Sequence[Field]) -> Iterator[Task]:
-    """Tasks whose blocks are keyed by `fields`, however the source spells their names."""
-    own = {field: Field(source.resolve(field.name), field.kind) for field in fields}
-    return (
-        partial(_rekeyed, task, own) for task in source.tasks(list(dict.fromkeys(own.values())))
-    )
+class RemoteFiles(Files):
+    is_remote = True
 
+    def shares(self, fields: Sequence[Field]) -> tuple[Callable[[Any], Iterator[Block]], list[Any]]:
+        import dask
 
-def _rekeyed(task: Task, own: Mapping[Field, Field]) -> Block:
-    block = task()
-    return replace(block, columns={field: block[key] for field, key in own.items()})
+        if not all(os.path.isfile(path) for path in self.paths):
+            raise DataError("Workers cannot read standard input or a pipe. Give them files.")
+        reading, wanted, files = (
+            self.reading,
+            self.wanted,
+            [(os.path.abspath(path), path) for path in self.paths],
+        )
+
+        def stretches(path: str, title: str) -> list[Any]:
+            return [
+                (path, title, stretch)
+                for stretch in open_file(path, title, reading, wanted).stretches()
+            ]
+
+        def read(share: Any) -> Iterator[Block]:
+            source = open_file(share[0], share[1], reading, wanted).narrowed(share[2])
+            return (task() for task in tasks_by_name(source, fields))
+
+        return read, [
+            share
+            for own in dask.compute(*(dask.delayed(stretches)(*file) for file in files))
+            for share in own
+        ]

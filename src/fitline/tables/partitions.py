@@ -1,13 +1,13 @@
 """A Dask DataFrame as a source. Workers read their own partitions; see `passes.cluster`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from fitline.tables.block import Field, Kind
+from fitline.tables.block import Block, Field, Kind
 from fitline.tables.cells import SAMPLE_LINES
 from fitline.tables.reading import Reading
-from fitline.tables.source import Source, Task
+from fitline.tables.source import Source, Task, tasks_by_name
 from fitline.tables.typed import Frame
 
 
@@ -17,7 +17,7 @@ def _kind_in(partition: Any, name: str, reading: Reading) -> Kind | None:
 
 
 class Partitions(Source):
-    may_change = True
+    is_remote = True
 
     def __init__(self, frame: Any, reading: Reading) -> None:
         self.frame, self.reading = frame, reading
@@ -45,3 +45,13 @@ class Partitions(Source):
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
         for part in self._parts:
             yield from Frame(part.compute(), self.reading).tasks(fields)
+
+    def shares(self, fields: Sequence[Field]) -> tuple[Callable[[Any], Iterator[Block]], list[Any]]:
+        reading = self.reading
+
+        def read(partition: Any) -> Iterator[Block]:
+            return (
+                task() for task in tasks_by_name(Frame(partition, reading, "a partition"), fields)
+            )
+
+        return read, self._parts

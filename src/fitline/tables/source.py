@@ -1,8 +1,10 @@
 """What every source of rows provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
 from fitline.errors import DataError, listed, quoted, suggestion
 from fitline.tables.block import Block, Field, Kind
@@ -23,6 +25,7 @@ class Source(ABC):
     notes: Sequence[str] = ()
     paths: Sequence[str] = ()
     in_memory = False
+    is_remote = False  # read by Dask workers
     may_change = False  # between passes, because it is not copied
     is_text = False  # typed by hand, for all we know
 
@@ -33,6 +36,17 @@ class Source(ABC):
     @abstractmethod
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
         """One task for each block, in order."""
+
+    def shares(self, fields: Sequence[Field]) -> tuple[Callable[[Any], Iterator[Block]], list[Any]]:
+        """For a remote source: a function that reads a share of the rows, and the shares in order."""
+        raise NotImplementedError
+
+    def stretches(self) -> list[Any]:
+        """Parts of a file that `narrowed` can read separately."""
+        return [None]
+
+    def narrowed(self, stretch: Any) -> "Source":
+        return self
 
     def unit(self, name: str) -> str:
         """The percent or currency sign that a column's numbers are written with."""
@@ -71,3 +85,16 @@ class Source(ABC):
             f"There is no column {quoted(name)} in {self.title}.{hint} "
             f"The columns are {listed(self.names, 20)}."
         )
+
+
+def tasks_by_name(source: Source, fields: Sequence[Field]) -> Iterator[Task]:
+    """Tasks whose blocks are keyed by `fields`, however the source spells their names."""
+    own = {field: Field(source.resolve(field.name), field.kind) for field in fields}
+    return (
+        partial(_rekeyed, task, own) for task in source.tasks(list(dict.fromkeys(own.values())))
+    )
+
+
+def _rekeyed(task: Task, own: Mapping[Field, Field]) -> Block:
+    block = task()
+    return replace(block, columns={field: block[key] for field, key in own.items()})

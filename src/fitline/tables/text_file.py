@@ -19,12 +19,14 @@ from fitline.tables.block import Block, Field, Places
 from fitline.tables.cells import CellSource
 from fitline.tables.layout import Line, find_header, refuse_totals
 from fitline.tables.reading import Reading, how_to_set
-from fitline.tables.source import Task
+from fitline.tables.source import Source, Task
 
 _HEAD_BYTES = 1 << 20
 CHUNK_BYTES = 4 << 20
 _SMALL_BYTES = 50_000  # parsed before Arrow could be imported
 _LONGEST_LINE = 64 << 20
+_STRETCH_CHUNKS = 8
+_WHOLE = 0, 1, -1
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _BLANK_LINE = re.compile(rb'^[\s,;|"]*$', re.MULTILINE)
 
@@ -37,6 +39,8 @@ def _encoding_of(data: bytes) -> str | None:
 
 
 class TextFile(CellSource):
+    _stretch = _WHOLE
+
     def __init__(
         self, title: str, opener: Callable[[], IO[bytes]], reading: Reading, wanted: Collection[str]
     ) -> None:
@@ -105,20 +109,34 @@ class TextFile(CellSource):
                 ) from None
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
-        line = 1
+        _, line, count = self._stretch
         chunks = self._chunks()
         chunk = next(chunks, b"")
-        while chunk:
+        while chunk and count:
             following = next(chunks, b"")
-            count = _count(chunk, b"\n") + (not chunk.endswith(b"\n"))
-            yield partial(
-                self._parse, chunk, range(line, line + count), fields, not following.strip()
-            )
-            line, chunk = line + count, following
+            lines = range(line, line + _count_lines(chunk))
+            yield partial(self._parse, chunk, lines, fields, not following or following.isspace())
+            line, chunk, count = lines.stop, following, count - 1
+
+    def stretches(self) -> list[Any]:
+        """The byte and the line at which each starts, and its number of chunks."""
+        with self._bytes() as stream:
+            if not self._as_is or isinstance(stream, gzip.GzipFile):
+                return [_WHOLE]
+        starts, offset, line = [], 0, 1
+        for chunk in self._chunks():
+            starts.append((offset, line, _STRETCH_CHUNKS))
+            offset, line = offset + len(chunk), line + _count_lines(chunk)
+        return starts[::_STRETCH_CHUNKS]
+
+    def narrowed(self, stretch: Any) -> Source:
+        self._stretch = stretch
+        return self
 
     def _chunks(self) -> Iterator[bytes]:
         """The file as UTF-8, cut at line ends that are outside quotes."""
         with self._bytes() as stream:
+            stream.seek(self._stretch[0])
             text = stream if self._as_is else io.TextIOWrapper(stream, self._encoding, newline=None)
 
             def read(method: Callable[[int], Any], size: int) -> bytes:
@@ -174,6 +192,10 @@ class TextFile(CellSource):
             ending = self._lines(b"\n".join(tail), lines.stop - len(tail) + (not tail[-1]))
             refuse_totals(self.data_lines(ending)[0], self.title, whole=False)
         return Block(len(rows), parsed.columns, places)
+
+
+def _count_lines(chunk: bytes) -> int:
+    return _count(chunk, b"\n") + (not chunk.endswith(b"\n"))
 
 
 def _count(chunk: bytes, byte: bytes) -> int:

@@ -15,6 +15,7 @@ from fitline.tables.block import Block, Field, Kind, Places
 from fitline.tables.cells import SAMPLE_LINES
 from fitline.tables.dates import DAY
 from fitline.tables.meaning import Meanings
+from fitline.tables.numbers import label
 from fitline.tables.reading import Reading
 from fitline.tables.source import Source, Task
 
@@ -94,8 +95,8 @@ class Frame(TypedSource):
 
     in_memory = may_change = True
 
-    def __init__(self, data: Any, reading: Reading) -> None:
-        self._index = None
+    def __init__(self, data: Any, reading: Reading, origin: str = "") -> None:
+        self._index, self._origin = None, origin
         if isinstance(data, pa.Table | pa.RecordBatch):
             pairs = zip(data.column_names, data.columns, strict=True)
         elif hasattr(data, "get_columns"):
@@ -127,7 +128,7 @@ class Frame(TypedSource):
     def level_order(self, name: str) -> Sequence[str] | None:
         dtype = getattr(self._given[name], "dtype", None)
         if type(dtype).__name__ in ("CategoricalDtype", "Enum"):
-            return [arrow.label(level).strip() for level in dtype.categories]  # type: ignore[union-attr]
+            return [label(level).strip() for level in dtype.categories]  # type: ignore[union-attr]
         return None
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
@@ -138,7 +139,7 @@ class Frame(TypedSource):
             raise DataError(f"The columns differ in length: {sizes}.")
         for span in slices(next(iter(lengths), 0), _block_rows(fields)):
             index = None if self._index is None else self._index[span]
-            places = Places("row", range(span.start, span.stop), index=index)
+            places = Places("row", range(span.start, span.stop), self._origin, index)
             yield partial(
                 self.block_of, {name: c[span] for name, c in columns.items()}, fields, places
             )
@@ -165,12 +166,14 @@ def _as_array(column: Any, name: str) -> Any:
         OverflowError,
         TypeError,
     ):  # mixed types: numbers with a word among them
-        return pa.array([arrow.label(value) for value in column], pa.string())
+        return pa.array([label(value) for value in column], pa.string())
 
 
 class ParquetFile(TypedSource):
     def __init__(self, title: str, opener: Callable[[], IO[bytes]], reading: Reading) -> None:
         self.title, self._opener = title, opener
+        self._groups: list[int] | None = None
+        self._first_row = 0
         head = next(self._batches(None, SAMPLE_LINES))
         self._head = head
         super().__init__(
@@ -183,7 +186,7 @@ class ParquetFile(TypedSource):
         try:
             with self._opener() as stream:
                 file = parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-                yield from file.iter_batches(rows, columns=names)
+                yield from file.iter_batches(rows, self._groups, names)
                 yield file.schema_arrow.empty_table()
         except (pa.ArrowException, OSError) as error:
             raise DataError(f"Cannot read {self.title} as Parquet: {error}") from None
@@ -191,8 +194,20 @@ class ParquetFile(TypedSource):
     def sample(self, name: str) -> Any:
         return self._head[name]
 
+    def stretches(self) -> list[Any]:
+        from pyarrow import parquet
+
+        with self._opener() as stream:
+            metadata = parquet.read_metadata(stream)
+        sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
+        return list(enumerate(np.cumsum([0, *sizes])[:-1].tolist()))
+
+    def narrowed(self, stretch: Any) -> Source:
+        self._groups, self._first_row = [stretch[0]], stretch[1]
+        return self
+
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
-        names, start = list({field.name for field in fields} or self.names[:1]), 0
+        names, start = list({field.name for field in fields} or self.names[:1]), self._first_row
         for batch in self._batches(names, _block_rows(fields)):
             if batch.num_rows:
                 places = Places("row", range(start, start + batch.num_rows), self.title)

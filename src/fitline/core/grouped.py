@@ -1,0 +1,114 @@
+"""Least squares for many small groups at once, in float64, for the groups where that is enough."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.core.arrays import EPSILON, Array
+from fitline.core.least_squares import PROMISED_ERROR
+
+
+def first_rows(columns: Array, codes: Array, groups: int) -> Array:
+    """Groups x columns: one row of each group, to be its shift; NaN for a group with none."""
+    places = np.full(groups, -1)
+    places[codes] = np.arange(len(codes))
+    return np.where(places[:, None] >= 0, columns.T[places], np.nan)
+
+
+def group_sums(
+    columns: Array, weights: Array | None, codes: Array, shifts: Array
+) -> tuple[Array, Array]:
+    """The groups that are present, and for each its sums of products of [1, columns - shift].
+
+    An extra last row holds the count and the sum of log weights.
+    """
+    present = np.flatnonzero(np.bincount(codes))
+    dense = np.zeros(present[-1] + 1, np.intp)
+    dense[present] = np.arange(len(present))
+    own = dense[codes]
+    shifted = [
+        np.ones(len(codes)),
+        *(column - shift[codes] for column, shift in zip(columns, shifts.T, strict=True)),
+    ]
+    sums = np.zeros((len(shifted) + 1, len(shifted), len(present)))
+    for i, left in enumerate(shifted):
+        weighted = left if weights is None else left * weights
+        for j in range(i, len(shifted)):
+            sums[i, j] = sums[j, i] = np.bincount(own, weighted * shifted[j])
+    sums[-1, 0], sums[-1, 1] = (
+        np.bincount(own),
+        0.0 if weights is None else np.bincount(own, np.log(weights)),
+    )
+    return present, sums.transpose(2, 0, 1)
+
+
+class GroupSolutions(NamedTuple):
+    """One row for each group. Only where `sure` do the others hold answers."""
+
+    sure: Array
+    coef: Array
+    se: Array
+    count: Array
+    log_weight: Array
+    rss: Array
+    explained: Array
+
+
+def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
+    """Regress the last column on the others and an intercept. `rounded` marks computed columns."""
+    count, log_weight, sums = sums[:, -1, 0], sums[:, -1, 1], sums[:, :-1]
+    p = shifts.shape[1] - 1
+    with np.errstate(all="ignore"):
+        weight, offsets = sums[:, 0, 0], sums[:, 0, 1:] / sums[:, :1, 0]
+        centred = sums[:, 1:, 1:] - offsets[:, :, None] * sums[:, None, 0, 1:]
+        lengths, means = np.sqrt(np.einsum("gii->gi", centred)), shifts + offsets
+        # Gauss-Jordan sweeps on the correlation matrix leave minus its inverse, the slopes and the RSS.
+        table = np.ascontiguousarray(
+            (centred / lengths[:, :, None] / lengths[:, None]).transpose(1, 2, 0)
+        )
+        for j in range(p):
+            pivot, row = table[j, j].copy(), table[j].copy()
+            table -= row[:, None] * (row / pivot)
+            table[j] = table[:, j] = row / pivot
+            table[j, j] = -1 / pivot
+        inverse, slopes, left = -table[:p, :p].transpose(2, 0, 1), table[:p, p].T, table[p, p]
+        rss = left * lengths[:, p] ** 2
+        sigma = np.sqrt(rss / (count - p - 1))
+        inflation, scaled_means = np.einsum("gii->gi", inverse), means[:, :p] / lengths[:, :p]
+        coef = slopes * lengths[:, p:] / lengths[:, :p]
+        intercept = means[:, p] - (means[:, :p] * coef).sum(axis=1)
+        spread = np.sqrt(
+            1 / weight + np.einsum("gi,gij,gj->g", scaled_means, inverse, scaled_means)
+        )
+        se = sigma[:, None] * np.column_stack((spread, np.sqrt(inflation) / lengths[:, :p]))
+
+        # The relative error of a sum, allowing for a shift far from the mean and for rounded columns.
+        growth = (np.einsum("gii->gi", sums)[:, 1:] / lengths**2).max(axis=1)
+        blur = (rounded * np.abs(scaled_means) * weight[:, None] ** 0.5).max(axis=1, initial=0.0)
+        noise, size = (
+            EPSILON * (4 + count**0.5) * growth + EPSILON * blur,
+            1 + np.abs(slopes).sum(axis=1),
+        )
+        worst = np.abs(inflation).sum(axis=1) + 1
+        error = noise * np.maximum(
+            size * np.sqrt(worst * count / left), np.maximum(worst, size**2 / left)
+        )
+        cancelling = 2 * EPSILON * (np.abs(means[:, p]) + np.abs(means[:, :p] * coef).sum(axis=1))
+        sure = (error < PROMISED_ERROR) & (
+            cancelling < PROMISED_ERROR * np.maximum(np.abs(intercept), se[:, 0])
+        )
+        sure &= (
+            (count > p + 1)
+            & (inflation >= 1 - 1e-9).all(axis=1)
+            & (np.abs(np.log10(lengths)) < 100).all(axis=1)
+        )
+        sure &= (lengths > 1e-12 * np.abs(means) * weight[:, None] ** 0.5).all(axis=1)
+        return GroupSolutions(
+            sure,
+            np.column_stack((intercept, coef)),
+            se,
+            count,
+            log_weight,
+            rss,
+            (1 - left) * lengths[:, p] ** 2,
+        )

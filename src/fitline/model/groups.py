@@ -1,0 +1,326 @@
+"""What `fit(..., by=column)` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.grouped import GroupSolutions
+from fitline.errors import DataError, OptionError, listed, quoted, suggestion
+from fitline.formula.levels import sorted_levels
+from fitline.formula.specification import Specification
+from fitline.formula.survey import Tally
+from fitline.model import records
+from fitline.model.base import FittedModel
+from fitline.model.describing import rows_line
+from fitline.model.grouping import fit_apart, fit_together
+from fitline.model.intake import Intake
+from fitline.model.linear import Model
+from fitline.model.options import Options
+from fitline.render.chart import Bars, Chart
+from fitline.render.description import Description
+from fitline.stats.fit_stats import FitStats, least_squares_columns
+from fitline.stats.inference import coefficient_columns
+from fitline.tables.block import Block, Field
+from fitline.tables.numbers import label
+from fitline.tables.reading import Reading
+from fitline.tables.result import Table
+from fitline.tables.source import Source
+
+_STATS = [field.name for field in fields(FitStats)]
+_PLOTTED_GROUPS, _PLOTTED_TERMS = 30, 9
+
+
+class Groups(FittedModel):
+    """One model for each group. `groups["name"]` is a `Model`, and `names` lists the groups."""
+
+    KIND = "groups"
+
+    def __init__(
+        self,
+        spec: Specification,
+        options: Options,
+        tally: Tally,
+        merge_case: bool,
+        notes: Sequence[str],
+        names: Sequence[str],
+        intake: Intake | None = None,
+    ) -> None:
+        super().__init__(spec, tally, merge_case, intake)
+        self.options, self.names, self._notes = options, list(names), list(notes)
+        self._models: dict[str, Model | str] = {}  # a model, or the reason that there is none
+        self._batch: tuple[list[str], Array, GroupSolutions] | None = None
+
+    @staticmethod
+    def fit(intake: Intake, options: Options) -> Groups:
+        by, survey = str(options.by), intake.survey
+        names = sorted_levels(
+            list({*survey.levels[by], *survey.lost}), intake.declared_orders()[by]
+        )
+        groups = Groups(
+            intake.spec,
+            options,
+            survey.tally,
+            intake.reading.level_case == "merge",
+            intake.notes(),
+            names,
+            intake,
+        )
+        doubtful = np.arange(len(names))
+        if together := fit_together(intake, options, names):
+            terms, solutions = together
+            groups._batch = (
+                terms,
+                np.flatnonzero(solutions.sure),
+                GroupSolutions(*(a[solutions.sure] for a in solutions)),
+            )
+            doubtful = np.flatnonzero(~solutions.sure)
+        groups._complete(names[place] for place in doubtful)
+        if groups._batch is None and all(
+            isinstance(model, str) for model in groups._models.values()
+        ):
+            raise DataError(
+                f"No group can be fitted. For {quoted(names[0])}: {groups._models[names[0]]}"
+            )
+        return groups
+
+    def _complete(self, names: Iterable[str]) -> None:
+        """Groups that were solved in the batch get a whole model only when one is needed."""
+        if wanted := [name for name in names if name not in self._models]:
+            for name, outcome in fit_apart(self.intake("fit"), self.options, wanted):
+                self._models[name] = outcome if isinstance(outcome, str) else Model(*outcome)
+
+    def __getitem__(self, name: Any) -> Model:
+        name = label(name)
+        if name not in self.names:
+            raise KeyError(f"There is no group {quoted(name)}.{suggestion(name, self.names)}")
+        self._complete([name])
+        model = self._models[name]
+        if isinstance(model, str):
+            raise DataError(f"Group {quoted(name)} has no model. {model}")
+        return model
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Any:
+        return iter(self.names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._complete(self.names)
+        return super().__getstate__()
+
+    def _apart(self) -> list[tuple[int, Model | str]]:
+        batched = set() if self._batch is None else set(self._batch[1].tolist())
+        return [
+            (place, self._models[name])
+            for place, name in enumerate(self.names)
+            if place not in batched
+        ]
+
+    def _by_group(self, parts: list[tuple[Array, Mapping[str, Any]]]) -> Table:
+        places = np.concatenate([own for own, _ in parts])
+        table = Table.stacked(
+            [
+                Table({"group": np.array(self.names, object)[own], **columns})
+                for own, columns in parts
+            ]
+        )
+        return table.take(np.argsort(places, kind="stable"))
+
+    @cached_property
+    def coefficients(self) -> Table:
+        """group, term, estimate, se, t, p, ci_low, ci_high, for the groups that could be fitted."""
+        parts: list[tuple[Array, Mapping[str, Any]]] = [
+            (np.full(len(model.coefficients), place), model.coefficients.to_dict())
+            for place, model in self._apart()
+            if isinstance(model, Model)
+        ]
+        if self._batch is not None:
+            terms, places, solved = self._batch
+            columns = coefficient_columns(
+                solved.coef.ravel(),
+                solved.se.ravel(),
+                (solved.count - len(terms)).repeat(len(terms)),
+            )
+            parts.append(
+                (
+                    places.repeat(len(terms)),
+                    {"term": np.tile(np.array(terms, object), len(places)), **columns},
+                )
+            )
+        return self._by_group(parts)
+
+    @cached_property
+    def stats(self) -> Table:
+        """One row for each group: its fit statistics, and a note if it has no model or an aliased term."""
+        parts: list[tuple[Array, Mapping[str, Any]]] = []
+        for place, model in self._apart():
+            values = (
+                dict.fromkeys(_STATS, np.nan) if isinstance(model, str) else asdict(model.stats)
+            )
+            note = (
+                model
+                if isinstance(model, str)
+                else " ".join(n for n in model.notes if n not in self._notes)
+            )
+            parts.append(
+                (
+                    np.array([place]),
+                    {name: [value] for name, value in (values | {"note": note}).items()},
+                )
+            )
+        if self._batch is not None:
+            terms, places, solved = self._batch
+            columns = least_squares_columns(
+                solved.count, len(terms), True, solved.rss, solved.explained, solved.log_weight
+            )
+            parts.append(
+                (
+                    places,
+                    {
+                        **{n: np.broadcast_to(columns[n], len(places)) for n in _STATS},
+                        "note": np.full(len(places), "", object),
+                    },
+                )
+            )
+        return self._by_group(parts)
+
+    @property
+    def notes(self) -> list[str]:
+        failed = [name for name, model in self._models.items() if isinstance(model, str)]
+        return self._notes + [f"No model for {listed(failed)}; the note column says why."] * bool(
+            failed
+        )
+
+    def predict(
+        self,
+        data: Any,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        reading: Reading | None = None,
+    ) -> Table:
+        """As `Model.predict`, each row by the model of its group."""
+        return self._predict(data, self.predictor(interval, level), reading)
+
+    def predictor(self, interval: str | None = None, level: float = 0.95) -> GroupPredictor:
+        if self.options.errors:
+            raise OptionError(
+                "AR(1) forecasts follow one series. Use groups[name].predict for each."
+            )
+        self._complete(self.names)
+        predictors = {
+            name: m.predictor(interval, level)
+            for name, m in self._models.items()
+            if isinstance(m, Model)
+        }
+        return GroupPredictor(
+            Field(str(self.options.by), "category"), predictors, interval is not None
+        )
+
+    def describe(self) -> Description:
+        stats = Table({name: self.stats[name] for name in ("group", "n", "r2", "sigma", "note")})
+        method = ", ".join(
+            (
+                f"One model for each of the {len(self):,} values of {self.options.by}",
+                *self.options.methods,
+            )
+        )
+        return Description(
+            self.formula,
+            method,
+            tables={"Coefficients": self.coefficients, "Fits": stats},
+            notes=[rows_line(self.rows), *self.notes],
+        )
+
+    def charts(self) -> list[Chart]:
+        table, charts = self.coefficients, []
+        for term in list(dict.fromkeys(table["term"]))[:_PLOTTED_TERMS]:
+            rows = table.take(np.flatnonzero(table["term"] == term)[:_PLOTTED_GROUPS])
+            bars = Bars(np.arange(len(rows)), rows["ci_low"], rows["ci_high"], rows["estimate"])
+            reading = "Bars are 95% intervals." + f" The first {len(rows)} groups are shown." * (
+                len(self) > _PLOTTED_GROUPS
+            )
+            charts.append(
+                Chart(
+                    "coefficients",
+                    term,
+                    str(self.options.by),
+                    "estimate",
+                    [bars],
+                    reading,
+                    x_ticks=rows["group"].tolist(),
+                )
+            )
+        return charts
+
+    def to_dict(self) -> dict[str, Any]:
+        """The results as `--json` prints them."""
+        return self._plain(
+            coefficients=self.coefficients, stats={row.pop("group"): row for row in self.stats}
+        )
+
+    def to_record(self) -> records.Record:
+        self._complete(self.names)
+        models = [self._models[name] for name in self.names]
+        return {
+            "specification": records.specification_record(self._spec),
+            "options": asdict(self.options),
+            "tally": asdict(self.rows),
+            "merge_case": self._merge_case,
+            "notes": self._notes,
+            "names": self.names,
+            "models": [model if isinstance(model, str) else model.to_record() for model in models],
+        }
+
+    @classmethod
+    def from_record(cls, record: records.Record) -> Groups:
+        spec, options = Specification(**record["specification"]), Options(**record["options"])
+        groups = cls(
+            spec,
+            options,
+            records.tally_from(record["tally"]),
+            record["merge_case"],
+            record["notes"],
+            record["names"],
+        )
+        for name, model in zip(record["names"], record["models"], strict=True):
+            groups._models[name] = model if isinstance(model, str) else Model.from_record(model)
+        return groups
+
+
+@dataclass(frozen=True)
+class GroupPredictor:
+    by: Field
+    predictors: Mapping[str, Any]
+    with_interval: bool
+
+    def fields(self, source: Source) -> list[Field]:
+        return list(dict.fromkeys((*next(iter(self.predictors.values())).fields(source), self.by)))
+
+    def __call__(self, block: Block) -> dict[str, Array]:
+        result = {
+            name: np.full(block.size, np.nan)
+            for name in ("fit", "low", "high")[: 3 if self.with_interval else 1]
+        }
+        result["note"] = np.full(block.size, f"missing {self.by.name}", dtype=object)
+        labels = block[self.by]
+        order = np.argsort(labels.codes, kind="stable")
+        for index in np.split(order, np.flatnonzero(np.diff(labels.codes[order])) + 1):
+            if not len(index) or labels.codes[index[0]] < 0:
+                continue
+            name = labels.levels[labels.codes[index[0]]]
+            answer = (
+                self.predictors[name](block.take(index))
+                if name in self.predictors
+                else {"note": f"no model for group {quoted(name)}"}
+            )
+            for column, values in answer.items():
+                result[column][index] = values
+        return result

@@ -1,0 +1,129 @@
+"""A real cluster of two processes gives the answers of a fit in memory."""
+
+import json
+import os
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from helpers import close, same_fit, simulated
+
+import fitline
+from fitline.errors import DataError, OptionError
+
+pytestmark = pytest.mark.xdist_group("dask")
+FORMULA = "y ~ poly(x) + z * g"
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def table():
+    table = simulated(9000).sort_values("g", ignore_index=True)  # so that partitions lack levels
+    table.loc[::100, "x"] = np.nan
+    return table
+
+
+def partitioned(table):
+    edges = [0, 0, 10, 4000, 4000, 4001, 7000, len(table)]
+    return dd.from_delayed(
+        [dask.delayed(table[a:b]) for a, b in zip(edges, edges[1:], strict=False)], meta=table[:0]
+    )
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"weights": "w", "se": "HC3"}, {"cluster": "h"}, {"se": "newey-west"}], ids=str
+)
+def test_fits_equal_those_in_memory(client, table, options):
+    same_fit(
+        fitline.fit(FORMULA, partitioned(table), **options), fitline.fit(FORMULA, table, **options)
+    )
+
+
+def test_checks_and_predictions_stay_on_the_workers(client, table):
+    remote, local = (fitline.fit("y ~ x + z + g", data) for data in (partitioned(table), table))
+    assert str(remote.check(remedies=False)) == str(local.check(remedies=False))
+    predicted = remote.predict(partitioned(table), "prediction")
+    assert isinstance(predicted, dd.DataFrame)
+    close(predicted.compute()["high"], local.predict(table, "prediction")["high"], 1e-10)
+
+
+def test_penalties_groups_and_classes(client, table):
+    for options in ({"penalty": "ridge"}, {"by": "h"}):
+        close(
+            *(
+                fitline.fit("y ~ x + z", data, **options).coefficients["estimate"]
+                for data in (partitioned(table), table)
+            ),
+            1e-9,
+        )
+    remote, local = (
+        fitline.classify("g ~ y + x + z", data, method="least-squares")
+        for data in (partitioned(table), table)
+    )
+    close(remote.predict(table)["share_b"], local.predict(table)["share_b"], 1e-8)
+    with pytest.raises(OptionError, match="only method"):
+        fitline.classify("g ~ y", partitioned(table), method="neighbors")
+    with pytest.raises(DataError, match="no finite value"):
+        fitline.fit("y ~ log(x - 2)", partitioned(table))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "LinearRegression",
+        "Ridge",
+        "RidgeCV",
+        "ElasticNet",
+        "LassoCV",
+        "GradientDescentRegressor",
+        "LeastSquaresClassifier",
+    ],
+)
+def test_estimators_take_dask_arrays(client, table, name):
+    X, y, w = table[["z", "t", "w"]].to_numpy(), table.y.to_numpy(), table.w.to_numpy()
+    y = (y // 10).astype(int) if "Classifier" in name else y
+    chunked = da.from_array(X, ((0, 5000, 4000), (2, 1)))
+    remote, local = (
+        getattr(fitline, name)().fit(chunked, da.from_array(y, 2500), w),
+        getattr(fitline, name)().fit(X, y, w),
+    )
+    close(remote.coef_, local.coef_, 1e-8 if "Gradient" in name else 1e-10)
+    close(remote.predict(chunked).compute(), local.predict(X), 1e-10)
+
+
+def test_the_command_line_lets_workers_read_files(client, table, run, tmp_path):
+    table[:5000].to_csv(tmp_path / "a.csv", index=False)
+    table[5000:].to_parquet(tmp_path / "b.parquet", row_group_size=1500)
+    arguments = "fit", tmp_path / "a.csv", tmp_path / "b.parquet", FORMULA, "--json"
+    remote, local = (
+        json.loads(run(*arguments, *more)[1])
+        for more in (["--scheduler", client.scheduler.address], [])
+    )
+    close(
+        *([row["estimate"] for row in result["coefficients"]] for result in (remote, local)), 1e-10
+    )
+    assert remote["rows"] == local["rows"]
+    assert remote["findings"]["leverage"]["message"] == local["findings"]["leverage"]["message"]
+
+
+def test_a_worker_killed_midway(client, table, tmp_path):
+    def dies_on_the_second_pass(partition):
+        if len(partition) == 2999:
+            with open(tmp_path / "visits", "a") as visits:
+                visits.write("x")
+            if (tmp_path / "visits").read_text() == "xx":
+                os._exit(1)
+        return partition
+
+    frame = partitioned(table).map_partitions(dies_on_the_second_pass, meta=table[:0])
+    same_fit(fitline.fit(FORMULA, frame), fitline.fit(FORMULA, table))
+    assert len((tmp_path / "visits").read_text()) > 2

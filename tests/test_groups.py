@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import close, simulated
+
+import fitline
+from fitline.errors import DataError
+
+
+def grouped():
+    table = simulated(1200).assign(shop=lambda t: t.t % 12)
+    table.loc[table.shop == 3, "z"] = 1.8e9 + 1e-3 * table.x + 1e-6 * table.w  # nearly aliased
+    table.loc[table.shop == 4, "g"] = "c"
+    table.loc[table.shop == 5, "y"] = np.nan
+    table.loc[table.index[table.shop == 6][2:], "x"] = np.nan
+    table.loc[table.index[table.shop == 7][0], "x"] = -1
+    return table
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ log(x) + z + g", {}),
+        ("y ~ log(x) * w + z", {"weights": "w"}),
+        ("y ~ poly(log(x)) + z + w", {"se": "HC1"}),
+    ],
+)
+def test_each_group_equals_its_own_fit(formula, options, tmp_path):
+    table = grouped()
+    groups = fitline.fit(formula, table, by="shop", **options)
+    groups.save(tmp_path / "m.json")
+    predicted = fitline.load(tmp_path / "m.json").predict(table, "prediction")
+    assert groups.names == [str(shop) for shop in range(12)]
+    for shop, stats in enumerate(groups.stats):
+        rows = groups.coefficients.take(groups.coefficients["group"] == str(shop))
+        if shop in (5, 6, 7):
+            assert {5: "None of its 100 rows", 6: "Too few rows", 7: "no finite value"}[
+                shop
+            ] in stats["note"]
+            assert not len(rows) and np.isnan(predicted["fit"][table.shop == shop]).all()
+            with pytest.raises(DataError):
+                groups[shop]
+            continue
+        own = fitline.fit(formula, table[table.shop == shop], **options)
+        assert list(rows["term"]) == list(own.coefficients["term"])
+        for name in ("estimate", "se", "ci_low"):
+            close(rows[name], own.coefficients[name], 1e-9)
+        close([stats[name] for name in vars(own.stats)], list(vars(own.stats).values()), 1e-8)
+        close(
+            predicted["high"][table.shop == shop],
+            own.predict(table[table.shop == shop], "prediction")["high"],
+        )
+    assert list(groups[2].influence()["row"]) == list(table.index[table.shop == 2])
+
+
+def test_by_on_the_command_line(run, penguins, tmp_path):
+    result = json.loads(
+        run(
+            "fit",
+            penguins,
+            "body_mass_g ~ bill_length_mm",
+            "--by",
+            "species",
+            "--json",
+            "--report",
+            tmp_path / "r.html",
+        )[1]
+    )
+    assert (
+        [row["group"] for row in result["coefficients"]][::2]
+        == list(result["stats"])
+        == ["Adelie", "Chinstrap", "Gentoo"]
+    )

@@ -6,7 +6,8 @@ from benchmarks.harness import CASES, rows
 
 warnings.simplefilter("ignore")
 print(
-    "| Work | fitline, ms | Peer | Peer, ms | Ratio | Target | Note |\n|---|--:|---|--:|--:|--:|---|"
+    "| Work | fitline, ms | Peer | Peer, ms | Ratio | Target | Note "
+    "|\n|---|--:|---|--:|--:|--:|---|"
 )
 all_agree = True
 for name in CASES:

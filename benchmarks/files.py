@@ -44,11 +44,16 @@ def rough(a: float, b: float) -> bool:
 def one_file(n: int) -> Race:
     path, formula = large_csv(n, 20)
     by_polars = (
-        f"import polars as pl, polars_ols as pls; t = pl.read_csv({path!r}).to_dummies('g', drop_first=True)\n"
-        "c = pl.col('y').least_squares.ols(*[pl.col(n) for n in t.columns if n != 'y'], add_intercept=True, solve_method='chol', mode='coefficients')\n"
+        f"import polars as pl, polars_ols as pls; t = pl.read_csv({path!r}).to_dummies('g', "
+        "drop_first=True)\n"
+        "c = pl.col('y').least_squares.ols(*[pl.col(n) for n in t.columns if n != 'y'], "
+        "add_intercept=True, solve_method='chol', mode='coefficients')\n"
         "print(t.select(c).item()['x0'])"
     )
-    by_pandas = f"import pandas as pd, statsmodels.formula.api as smf; print(smf.ols({formula!r}, pd.read_csv({path!r})).fit().params['x0'])"
+    by_pandas = (
+        f"import pandas as pd, statsmodels.formula.api as smf; print(smf.ols({formula!r}, "
+        f"pd.read_csv({path!r})).fit().params['x0'])"
+    )
     peers = [
         Peer("polars and polars-ols", lambda: float(script(by_polars)), 2, rough),
         Peer("pandas and statsmodels", lambda: float(script(by_pandas)), 10, rough),
@@ -66,7 +71,8 @@ def groups(count: int, size: int) -> Race:
     pl.from_pandas(frame).write_csv(path := scratch("groups.csv"), float_precision=5)
     code = (
         f"import polars as pl, polars_ols as pls; t = pl.read_csv({path!r})\n"
-        "c = pl.col('y').least_squares.ols(pl.col('x0'), pl.col('x1'), pl.col('x2'), add_intercept=True, mode='coefficients')\n"
+        "c = pl.col('y').least_squares.ols(pl.col('x0'), pl.col('x1'), pl.col('x2'), "
+        "add_intercept=True, mode='coefficients')\n"
         "print(t.group_by('g').agg(c).filter(pl.col('g') == 0).unnest('coefficients')['x0'].item())"
     )
     return Race(
@@ -78,8 +84,10 @@ def groups(count: int, size: int) -> Race:
 def many_levels(n: int, levels: int) -> Race:
     path, formula = large_csv(n, levels)
     code = (
-        f"import pandas as pd, glum; t = pd.read_csv({path!r}, engine='pyarrow').astype({{'g': 'category'}})\n"
-        "print(glum.GeneralizedLinearRegressor(alpha=0, drop_first=True).fit(t.drop(columns='y'), t.y).coef_[0])"
+        f"import pandas as pd, glum; t = pd.read_csv({path!r}, "
+        f"engine='pyarrow').astype({{'g': 'category'}})\n"
+        "print(glum.GeneralizedLinearRegressor(alpha=0, "
+        "drop_first=True).fit(t.drop(columns='y'), t.y).coef_[0])"
     )
     arguments = path, formula, "--no-check"
     peer = Peer("glum", lambda: float(script(code)), 1, rough)

@@ -1,4 +1,6 @@
-"""Time contenders in turn, check that their answers agree, and print one table row for each peer."""
+"""Time contenders in turn, check that their answers agree, and print one table row for each
+peer.
+"""
 
 import os
 import subprocess
@@ -102,7 +104,8 @@ def script(code: str) -> str:
 def peak_megabytes(*command: str) -> float:
     """Measured from a small process, because a child starts with its parent's peak."""
     code = (
-        f"import resource, subprocess; subprocess.run({command!r}, check=True, capture_output=True);"
+        f"import resource, subprocess; subprocess.run({command!r}, check=True, "
+        "capture_output=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     return int(script(code)) / (1e6 if sys.platform == "darwin" else 976.6)

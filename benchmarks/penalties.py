@@ -1,4 +1,7 @@
-"""Descent, penalties and online learning. Answers agree if our loss is no higher than the peer's."""
+"""Descent, penalties and online learning.
+
+Answers agree if our loss is no higher than the peer's.
+"""
 
 from typing import Any
 

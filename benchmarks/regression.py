@@ -93,7 +93,8 @@ def command_line(n: int, *options: str) -> Race:
     frame.to_csv(path := scratch("small.csv"), index=False)
     code = (
         "import pandas as pd, statsmodels.formula.api as smf\n"
-        f"m = smf.ols({formula!r}, pd.read_csv({path!r})).fit(); str(m.summary()); print(m.rsquared)"
+        f"m = smf.ols({formula!r}, pd.read_csv({path!r})).fit(); str(m.summary()); "
+        "print(m.rsquared)"
     )
     return Race(
         lambda: json.loads(process(FITLINE, "fit", path, formula, "--json", *options))["stats"][

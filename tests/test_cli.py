@@ -60,7 +60,10 @@ def test_bad_input_gives_one_message(run, penguins, arguments, message):
 
 
 def test_a_small_fit_imports_nothing_heavy(penguins):
-    script = f"from fitline.cli.main import main; import sys; main(['fit', {str(penguins)!r}, {MAIN_JOB!r}]); print(*sys.modules)"
+    script = (
+        f"from fitline.cli.main import main; import sys; main(['fit', {str(penguins)!r}, "
+        f"{MAIN_JOB!r}]); print(*sys.modules)"
+    )
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -2,6 +2,7 @@
 
 import json
 import os
+from itertools import pairwise
 
 import dask
 import dask.array as da
@@ -34,9 +35,7 @@ def table():
 
 def partitioned(table):
     edges = [0, 0, 10, 4000, 4000, 4001, 7000, len(table)]
-    return dd.from_delayed(
-        [dask.delayed(table[a:b]) for a, b in zip(edges, edges[1:], strict=False)], meta=table[:0]
-    )
+    return dd.from_delayed([dask.delayed(table[a:b]) for a, b in pairwise(edges)], meta=table[:0])
 
 
 @pytest.mark.parametrize(

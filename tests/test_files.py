@@ -1,4 +1,6 @@
-"""Files as people save them give the result of the clean file, or a message that names the cause."""
+"""Files as people save them give the result of the clean file, or a message that names the
+cause.
+"""
 
 import csv
 import gzip
@@ -180,9 +182,9 @@ def test_surprises_far_into_a_file(tmp_path):
     )
     assert (model.rows.dropped, model.coefficients["term"][-1]) == (1, "gé")
     close(model.predict({"x": [2.7], "g": ["é"]})["fit"], [3])
-    with pytest.raises(DataError, match="line 720002.*'oops'"):
+    with pytest.raises(DataError, match=r"line 720002.*'oops'"):
         fitline.fit("y ~ x + g", write(tmp_path, body + "1,oops,a\n" + ROWS))
-    with pytest.raises(DataError, match="Line 720002.*totals"):
+    with pytest.raises(DataError, match=r"Line 720002.*totals"):
         fitline.fit("y ~ x + g", write(tmp_path, body + "1,2,TOTAL\n"))
 
 

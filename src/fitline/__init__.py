@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fitline import errors as errors
 from fitline.errors import FitlineError as FitlineError
+from fitline.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from fitline.estimators.elastic_net import ElasticNet as ElasticNet
@@ -38,8 +39,6 @@ if TYPE_CHECKING:
     from fitline.tables.opening import on_cluster as on_cluster
     from fitline.tables.reading import Reading as Reading
     from fitline.tables.result import Table as Table
-
-__version__ = "0.1.0"
 
 _HOMES = {
     "fit": "model.fit",

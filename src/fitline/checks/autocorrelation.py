@@ -50,9 +50,15 @@ def check(subject: Subject) -> Finding:
         f"correlation {correlation:.2f}; Durbin-Watson {durbin_watson:.2f}, {p_text(either_way)}"
     )
     if not present:
-        message = f"{where}, neighbouring residuals show no link that is both clear and large ({evidence})."
+        message = (
+            f"{where}, neighbouring residuals show no link that is both clear and large "
+            f"({evidence})."
+        )
     else:
-        message = f"{where}, each residual {'resembles' if correlation > 0 else 'opposes'} the one before ({evidence})."
+        message = (
+            f"{where}, each residual {'resembles' if correlation > 0 else 'opposes'} the one "
+            f"before ({evidence})."
+        )
         message += subject.handled.get("autocorrelation") or (
             f" The standard errors are likely too {'small' if correlation > 0 else 'large'}."
             + " If the rows are merely sorted, and not in time, look for a missing term."
@@ -81,7 +87,9 @@ def _exact_p(regression: Regression, statistic: float) -> float:
 
 
 def _moments(lagged: Lagged, n: int) -> tuple[float, float]:
-    """The exact mean and variance of d, from traces of Q'AQ and Q'AAQ for the differencing form A."""
+    """The exact mean and variance of d, from traces of Q'AQ and Q'AAQ for the differencing form
+    A.
+    """
     one, two = lagged.sums[:, :-1, :-1]
     head, tail, rank = lagged.head[:, :-1], lagged.tail[:, :-1], len(one)
     ends = np.outer(head[0], head[0]) + np.outer(tail[-1], tail[-1])
@@ -98,7 +106,10 @@ def _moments(lagged: Lagged, n: int) -> tuple[float, float]:
 
 
 def _lag_along_columns(regression: Regression) -> Array:
-    """Q' (the residuals one row earlier), without forming Q. The few pairs across blocks are left out."""
+    """Q' (the residuals one row earlier), without forming Q.
+
+    The few pairs across blocks are left out.
+    """
 
     def project(part: Part) -> Array:
         earlier = np.append(0.0, part.weighted_residuals[:-1]) / np.sqrt(part.weights)
@@ -108,7 +119,9 @@ def _lag_along_columns(regression: Regression) -> Array:
 
 
 def _moments_by_rows(regression: Regression) -> tuple[float, float]:
-    """For very many columns: the mean of d from a run of rows in each block, and its large-sample variance."""
+    """For very many columns: the mean of d from a run of rows in each block, and its large-
+    sample variance.
+    """
 
     def differences(part: Part) -> Array:
         run = part[:1000].basis()

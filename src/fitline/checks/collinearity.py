@@ -6,7 +6,7 @@ import numpy as np
 
 from fitline.checks.finding import CannotRun, Finding, verdict
 from fitline.checks.subject import Subject
-from fitline.core.arrays import Array, row_norms
+from fitline.core.arrays import Array, row_norms, triangle_of
 from fitline.formula.specification import Category, Term, term_text
 
 _INFLATION_THAT_MATTERS = 10.0  # of the variance, for each column of the term
@@ -24,7 +24,8 @@ def check(subject: Subject) -> Finding:
     shown = subject.change.exactly(solution.root).hi if subject.change.couples_terms() else root
     gvif = _gvif(shown, rows) if len(rows) > 1 else dict.fromkeys(rows, 1.0)
     # x and x^2 move together only until x is centred, which changes no prediction and no test of
-    # the highest term. So the verdict is on the centred columns, and on terms that share no variable.
+    # the highest term. So the verdict is on the centred columns, and on terms that share no
+    # variable.
     families = _families(terms, rows)
     inflation = {t: value ** (1 / len(families[t])) for t, value in _gvif(root, families).items()}
     inflated = sorted(
@@ -42,19 +43,24 @@ def check(subject: Subject) -> Finding:
     if len(aliased):
         names = ", ".join(statistics["aliased"][:_MOST_NAMES])  # type: ignore[index]
         sentences.append(
-            f"Other columns add up exactly to {names}{' and more' * (len(aliased) > _MOST_NAMES)}, which cannot be estimated."
+            "Other columns add up exactly to "
+            f"{names}{' and more' * (len(aliased) > _MOST_NAMES)}, which cannot be estimated."
         )
         blamed = [term_text(term) for t, term in enumerate(terms) if t not in rows] + blamed
     if inflation:
         worst = max(inflation, key=inflation.__getitem__)
-        size = f"the standard error of {term_text(terms[worst])} is {inflation[worst] ** 0.5:,.1f} times what it would be alone (VIF {inflation[worst]:.3g})"
+        size = (
+            f"the standard error of {term_text(terms[worst])} is {inflation[worst] ** 0.5:,.1f} "
+            f"times what it would be alone (VIF {inflation[worst]:.3g})"
+        )
         if inflated:
             group = [
                 term_text(terms[t])
                 for t in dict.fromkeys((worst, *_partners(root, families, worst), *inflated))
             ]
             sentences.append(
-                f"{', '.join(group[:_MOST_NAMES])} move together: {size}. Their separate effects are poorly known; predictions do not suffer."
+                f"{', '.join(group[:_MOST_NAMES])} move together: {size}. Their separate "
+                "effects are poorly known; predictions do not suffer."
             )
         elif not sentences:
             sentences.append(f"The terms can be told apart. At worst, {size}.")
@@ -70,7 +76,9 @@ def check(subject: Subject) -> Finding:
 
 
 def _families(terms: list[Term], rows: Mapping[int, Array]) -> dict[int, Array]:
-    """The rows of each variable's main effect, all its powers together; or, with none, of each term."""
+    """The rows of each variable's main effect, all its powers together; or, with none, of each
+    term.
+    """
     families: dict[object, list[int]] = {}
     for place in rows:
         if len(terms[place]) == 1:
@@ -93,7 +101,7 @@ def _correlation_root(root: Array, groups: Mapping[int, Array]) -> tuple[Array, 
     last = max(int(np.flatnonzero(root[row])[0]) for row in index)
     block = root[np.ix_(index, used[used <= last] if (used <= last).sum() == len(index) else used)]
     block = block / row_norms(block)[:, None]
-    block = block if block.shape[0] == block.shape[1] else np.linalg.qr(block.T, mode="r").T
+    block = block if block.shape[0] == block.shape[1] else triangle_of(block.T).T
     ends = np.cumsum([len(rows) for rows in groups.values()])
     return block, {t: slice(end - len(groups[t]), end) for t, end in zip(groups, ends, strict=True)}
 
@@ -106,7 +114,7 @@ def _gvif(root: Array, groups: Mapping[int, Array]) -> dict[int, float]:
     inverse = np.linalg.inv(block)
 
     def log_volume(columns: Array) -> float:
-        return float(2 * np.log(np.abs(np.linalg.qr(columns, mode="r").diagonal()) + 1e-300).sum())
+        return float(2 * np.log(np.abs(triangle_of(columns).diagonal()) + 1e-300).sum())
 
     return {
         t: float(np.exp(min(log_volume(block[own].T) + log_volume(inverse[:, own]), 700)))

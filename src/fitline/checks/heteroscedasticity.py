@@ -30,7 +30,8 @@ def check(subject: Subject) -> Finding:
     statistic, df = float(n * explained / variation), trend.rank - 1
     p = chi2_upper(statistic, df)
     ratio, slope_p, rising = _contrast(subject, trend, unit, variation)
-    # The test along the fitted values has one degree of freedom, and so more power where it applies.
+    # The test along the fitted values has one degree of freedom, and so more power where it
+    # applies.
     least_p = min(p, slope_p)
     present = 2 * least_p < ALARM and ratio >= _RATIO_THAT_MATTERS
     evidence = f"Breusch-Pagan {p_text(p)}" + f"; along the fitted values {p_text(slope_p)}" * (
@@ -42,12 +43,18 @@ def check(subject: Subject) -> Finding:
             if 2 * slope_p < ALARM
             else "changes with the predictors"
         )
-        message = f"The scatter {how}: residuals are {ratio:.1f} times as large in the noisier rows as in the rest ({evidence})."
+        message = (
+            f"The scatter {how}: residuals are {ratio:.1f} times as large in the noisier rows as "
+            f"in the rest ({evidence})."
+        )
         message += subject.handled.get(
             "heteroscedasticity", " Standard errors and intervals cannot be trusted."
         )
     else:
-        message = f"No clear change in scatter: {ratio:.2f} times as large in the noisier rows as in the rest ({evidence})."
+        message = (
+            f"No clear change in scatter: {ratio:.2f} times as large in the noisier rows as in "
+            f"the rest ({evidence})."
+        )
     statistics = {
         "breusch_pagan": statistic,
         "breusch_pagan_df": df,
@@ -85,7 +92,9 @@ def _variance_model(regression: Regression, unit: float) -> tuple[Solution, floa
 def _contrast(
     subject: Subject, trend: Solution, unit: float, variation: float
 ) -> tuple[float, float, bool]:
-    """The ratio of sizes between rows of high and low predicted variance, and the test along the fit."""
+    """The ratio of sizes between rows of high and low predicted variance, and the test along
+    the fit.
+    """
     n, (low, high) = subject.regression.count, subject.overview.fitted_range
 
     def sums(part: Part) -> tuple[Array, ...]:

@@ -44,7 +44,9 @@ def taken(columns: Columns, index: Array) -> Columns:
 
 
 def in_sample(rows: Array, count: int) -> Array:
-    """Which of these row numbers are in the sample: all of a small table, and an even scatter of a large one."""
+    """Which of these row numbers are in the sample: all of a small table, and an even scatter
+    of a large one.
+    """
     if count <= MOST_VALUES:
         return np.ones(len(rows), bool)
     scatter = rows * 0.6180339887498949

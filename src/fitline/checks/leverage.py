@@ -22,15 +22,27 @@ def check(subject: Subject) -> Finding:
     order = np.lexsort((-hat, ~(remote | pulling)))
     worst, rows = order[0], extremes["row"][order[(remote | pulling)[order]]].tolist()
     if hat[worst] == 1:
-        evidence = "has leverage 1: the fit passes through it whatever its value, as it does through the only row of a level"
+        evidence = (
+            "has leverage 1: the fit passes through it whatever its value, as it does through "
+            "the only row of a level"
+        )
     else:
-        evidence = f"decides {percent(hat[worst])} of its own fitted value, against {percent(average)} on average"
+        evidence = (
+            f"decides {percent(hat[worst])} of its own fitted value, against {percent(average)} "
+            "on average"
+        )
         evidence += f" (Cook's distance {cook[worst]:.2g})" * (not subject.perfect)
     if rows:
         subject_of = "The first" if len(rows) > 1 else "It"
-        message = f"The fit leans on {counted(len(rows), 'row')} with unusual predictors: {subject.places(rows)}. {subject_of} {evidence}."
+        message = (
+            f"The fit leans on {counted(len(rows), 'row')} with unusual predictors: "
+            f"{subject.places(rows)}. {subject_of} {evidence}."
+        )
     else:
-        message = f"No row dominates. The most remote, {subject.places([extremes['row'][worst]])}, {evidence}."
+        message = (
+            f"No row dominates. The most remote, {subject.places([extremes['row'][worst]])}, "
+            f"{evidence}."
+        )
     statistics = {
         "max_hat": float(hat.max()),
         "mean_hat": average,

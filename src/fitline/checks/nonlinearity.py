@@ -1,6 +1,7 @@
 """Does the model have the right shape? RESET, a bend in each predictor, and lack of fit."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from fitline.checks.replicates import pure_error
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.formula.design import Design
+from fitline.formula.expressions import Expression
+from fitline.formula.specification import Specification
 from fitline.passes.regression import Part, Regression
 from fitline.stats.distributions import f_upper
 from fitline.tables.display import p_text
@@ -67,14 +70,18 @@ def check(subject: Subject) -> Finding:
     elif failed:
         worst, others = min(failed, key=lambda test: test.p), ""
         message = (
-            "Rows with the same predictors agree better with each other than with the model: the gap"
+            "Rows with the same predictors agree better with each other than with the model: "
+            "the gap"
             if worst is lack
             else "The residuals curve with the fitted values: the curve"
         )
     else:
         worst, others = reset or tests[0][0], ""
         message = "No clear bend: a curve"
-    message += f" accounts for {percent(worst.share)} of the residual variance ({p_text(worst.p)}).{others}"
+    message += (
+        f" accounts for {percent(worst.share)} of the residual variance "
+        f"({p_text(worst.p)}).{others}"
+    )
     return Finding("nonlinearity", verdict(bool(failed)), message, statistics, terms=bent)
 
 
@@ -96,6 +103,10 @@ class _Ladder(NamedTuple):
     degree: int
 
 
+def _values(spec: Specification, expression: Expression, part: Part) -> Array:
+    return spec.values(expression, part.block)
+
+
 def _ladders(subject: Subject, degrees: dict[str, int]) -> Iterator[_Ladder]:
     design = subject.regression.design
     spec = design.spec
@@ -108,10 +119,10 @@ def _ladders(subject: Subject, degrees: dict[str, int]) -> Iterator[_Ladder]:
     yield ladder(lambda part: part.fitted, subject.overview.fitted_range, 1)
     for text, degree in degrees.items():
         yield ladder(
-            lambda part, e=spec.arguments[text]: spec.values(e, part.block),
+            partial(_values, spec, spec.arguments[text]),
             design.ranges[text],
             degree,
-        )  # type: ignore[misc]
+        )
 
 
 def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Test | None]:

@@ -36,7 +36,10 @@ def check(subject: Subject) -> Finding:
             if kurtosis > 0
             else "fall into two clumps"
         )
-        message = f"The residuals {shape} ({evidence}). Prediction intervals will be off; the estimates remain unbiased."
+        message = (
+            f"The residuals {shape} ({evidence}). Prediction intervals will be off; the estimates "
+            "remain unbiased."
+        )
     else:
         message = f"The residuals are near enough to normal ({evidence})."
     return Finding(

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from fitline import __version__
+from fitline.version import __version__
 
 _FILES = "CSV, TSV, Parquet or xlsx files, or globs; text may be gzipped; - is standard input"
 _FORMULAS = """formulas:

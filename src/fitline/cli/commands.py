@@ -47,7 +47,8 @@ def _guard_outputs(arguments: Namespace, *inputs: str) -> None:
     """Refuse a bad output before the work, and not after it."""
     if hasattr(arguments, "formula") and "~" not in arguments.formula:
         raise OptionError(
-            f'The last argument must be a formula in quotes, such as "y ~ x", not {quoted(arguments.formula)}.'
+            'The last argument must be a formula in quotes, such as "y ~ x", not '
+            f"{quoted(arguments.formula)}."
         )
     outputs = list(_given(arguments, ("save", "report", "output")).values())
     if len({os.path.realpath(output) for output in outputs}) < len(outputs):

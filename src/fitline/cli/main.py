@@ -1,5 +1,6 @@
 """The `fitline` command: parse the arguments, run one command, and report errors plainly."""
 
+import gc
 import io
 import os
 import signal
@@ -19,7 +20,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        gc.disable()  # imports make many objects and no garbage
         from fitline.cli import commands
+
+        if argv is None:
+            gc.freeze()
+        gc.enable()
 
         getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()

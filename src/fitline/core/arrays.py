@@ -30,6 +30,11 @@ def row_norms(matrix: Array) -> Array:
     return top * np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
 
 
+def triangle_of(matrix: Array) -> Array:
+    """R of the QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def spread_sample(count: int, size: int) -> Array:
     """About `size` positions from all over `range(count)`, in step with no period of the data."""
     if count <= size:

@@ -35,7 +35,7 @@ def log_likelihood(rss: Array | float, count: float, log_weight: float) -> Array
 
 def rounding_rss(summary: Summary) -> float:
     """The RSS that the rounding of the target alone could leave. A fit at or below it is exact."""
-    mean, squares = summary.moments(centred=True)
+    mean, squares = summary.of_targets().moments(centred=True)
     return float(1e-26 * squares[-1, -1] + 1e-30 * mean[-1] ** 2 * summary.weight)
 
 

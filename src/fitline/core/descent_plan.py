@@ -25,7 +25,8 @@ _SCALE_ROUNDS = 60
 
 @dataclass(frozen=True)
 class Plan:
-    """`batch` is the rows to a step, None for all. `learning_rate` is None to take it from the data.
+    """`batch` is the rows to a step, None for all. `learning_rate` is None to take it from the
+    data.
 
     `bend` is where Huber's loss turns straight: infinite for the squared loss, and None to follow
     the residuals. `random` shuffles the rows.
@@ -139,7 +140,10 @@ def descend_rows(loss: RowLoss, moments: Moments, plan: Plan, start: Start = Non
 
 
 def pass_once(loss: RowLoss, moments: Moments, plan: Plan, start: Start) -> Descent:
-    """One pass over a batch of a stream whose `moments` are known. Its steps shorten as the stream grows."""
+    """One pass over a batch of a stream whose `moments` are known.
+
+    Its steps shorten as the stream grows.
+    """
     from fitline.core.stochastic import Stepper
 
     theta = _first_point(loss.scaling, start)
@@ -183,7 +187,9 @@ def _run(loss: Loss, moments: Moments, plan: Plan, theta: Array) -> Descent:
 def _method(
     loss: Loss, penalty: Penalty, plan: Plan, theta: Array
 ) -> tuple[Epochs, Callable[[], float]]:
-    """The epochs that the plan asks for, and a way to find a learning rate that does not diverge."""
+    """The epochs that the plan asks for, and a way to find a learning rate that does not
+    diverge.
+    """
     rate = plan.learning_rate
     if plan.batch is None:
         quadratic = plan.bend == np.inf

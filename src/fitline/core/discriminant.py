@@ -1,4 +1,6 @@
-"""Classify by least squares: regress one column for each class, then decide from the fitted values."""
+"""Classify by least squares: regress one column for each class, then decide from the fitted
+values.
+"""
 
 import numpy as np
 
@@ -46,7 +48,10 @@ def class_scores(summary: Summary, attempt: Attempt, rule: str) -> Array:
 
 
 def class_shares(scores: Array, rule: str) -> Array:
-    """Probabilities under the discriminant rule. The textbook rules only have fitted values to clip."""
+    """Probabilities under the discriminant rule.
+
+    The textbook rules only have fitted values to clip.
+    """
     if rule == "discriminant":
         shares = np.exp(scores - scores.max(axis=1, keepdims=True))
     elif rule == "argmax":

@@ -19,7 +19,10 @@ def _add_to(sums: Array, position: int, vector: object) -> None:
 
 @kernel()
 def _add_products(block: Array, count: int, width: int, sums: Array, x: Array, ahead: int) -> None:
-    """sums += block' block, on and above the diagonal tiles. Meanwhile, fetch the next rows of x."""
+    """sums += block' block, on and above the diagonal tiles.
+
+    Meanwhile, fetch the next rows of x.
+    """
     tiles = (width // _TILE) * (width // _TILE + 1) // 2 * (_TILE // DOUBLES)
     pace = (256 * x.shape[1]) // tiles + 1  # in 256ths of a value
     ahead *= 256 * x.shape[1]

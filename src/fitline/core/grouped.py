@@ -48,7 +48,7 @@ class GroupSolutions(NamedTuple):
     sure: Array
     coef: Array
     se: Array
-    count: Array
+    rows: Array
     log_weight: Array
     rss: Array
     explained: Array
@@ -62,7 +62,8 @@ def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
         weight, offsets = sums[:, 0, 0], sums[:, 0, 1:] / sums[:, :1, 0]
         centred = sums[:, 1:, 1:] - offsets[:, :, None] * sums[:, None, 0, 1:]
         lengths, means = np.sqrt(np.einsum("gii->gi", centred)), shifts + offsets
-        # Gauss-Jordan sweeps on the correlation matrix leave minus its inverse, the slopes and the RSS.
+        # Gauss-Jordan sweeps on the correlation matrix leave minus its inverse, the slopes and the
+        # RSS.
         table = np.ascontiguousarray(
             (centred / lengths[:, :, None] / lengths[:, None]).transpose(1, 2, 0)
         )
@@ -82,7 +83,8 @@ def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
         )
         se = sigma[:, None] * np.column_stack((spread, np.sqrt(inflation) / lengths[:, :p]))
 
-        # The relative error of a sum, allowing for a shift far from the mean and for rounded columns.
+        # The relative error of a sum, allowing for a shift far from the mean and for rounded
+        # columns.
         growth = (np.einsum("gii->gi", sums)[:, 1:] / lengths**2).max(axis=1)
         blur = (rounded * np.abs(scaled_means) * weight[:, None] ** 0.5).max(axis=1, initial=0.0)
         noise, size = (

@@ -11,8 +11,7 @@ from fitline.core.coordinate_kernels import sweep_gram
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
 
-_SWEEPS = 3
-_SIGN_CHANGES = 20
+_SIGN_CHANGES = 10
 
 
 class Path(NamedTuple):
@@ -61,10 +60,11 @@ def descend_gram(
     """Minimise in place."""
     sizes = np.sqrt(gram.diagonal() * square) + 1e-300
     downhill, rounds = moment - gram @ coef, 0
+    sweeps = 3 + len(coef) // 20  # about the cost of one solve
     while True:
         rounds += 1
         sweep_gram(
-            gram, downhill, coef, float(penalty.l1), float(penalty.l2), penalty.positive, _SWEEPS
+            gram, downhill, coef, float(penalty.l1), float(penalty.l2), penalty.positive, sweeps
         )
         _solve_on_support(gram, downhill, coef, penalty)
         downhill = moment - gram @ coef
@@ -74,7 +74,9 @@ def descend_gram(
 
 
 def _solve_on_support(gram: Array, downhill: Array, coef: Array, penalty: Penalty) -> None:
-    """With the signs fixed the objective is quadratic: go to its minimum, or to the first zero on the way."""
+    """With the signs fixed the objective is quadratic: go to its minimum, or to the first zero
+    on the way.
+    """
     support = np.flatnonzero(coef)
     values, block = coef[support], gram.take(support, 0).take(support, 1)
     slope = downhill[support] - penalty.l2 * values - penalty.l1 * np.sign(values)

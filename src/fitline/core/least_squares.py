@@ -78,7 +78,9 @@ def try_solve(summary: Summary, goal: Goal, *, insist: bool = False) -> Attempt 
         summary = summary.with_ridge(goal.ridge)
     sizes = np.concatenate(([0.0], summary.uncentred_norms()))
     kept = _varying(summary, intercept, np.arange(p) if columns is None else columns, sizes)
-    gram = summary.gram[kept[:, None], kept]
+    # Low parts that would never be used are left as untouched zeros, which take no memory.
+    square = kept[:, None], kept
+    gram = summary.gram[square] if summary.exact or insist else Twofold.of(summary.gram.hi[square])
     quick = inverse_root(gram.hi)
     inflation = np.inf if quick is None else _inflation(quick, gram.hi)
     careful = not inflation <= (_WELL_CONDITIONED if summary.exact else _HOPELESS)
@@ -149,7 +151,9 @@ def _attempt(
     coef = Twofold.of(np.concatenate((frame.shift[None, p:], frame.pilot)))
     coef[kept] = step + coef.hi[kept]
     whole_root = Twofold.zeros(1 + p, len(kept))
-    whole_root[kept] = root
+    whole_root.hi[kept] = root.hi
+    if careful:
+        whole_root.lo[kept] = root.lo
     signal = np.sqrt(gram.hi.diagonal() @ np.square(coef.hi[kept] * (kept > 0)[:, None]))
     delicate = inflation > 1e8 or bool((rss < 1e-12 * signal**2).any())
     solution = Solution(frame.shift[:p], coef, whole_root, kept, rss, delicate)
@@ -175,7 +179,13 @@ def _errors(
     both /= np.abs(both[:, : len(kept)]).max(axis=1, keepdims=True, initial=1e-300)  # no overflow
     reported, coef = both[:, : len(kept)], both[:, len(kept) :]
     spread = np.sqrt(np.einsum("ij,ij->i", reported, reported))[:, None]
-    reach = np.sqrt(np.square(reported @ (root.T * (noise + 1e-300))).sum(axis=1))[:, None]
+    # With many columns, a few random errors show as much as all of them would, at less cost.
+    probes = (
+        np.eye(len(kept))
+        if len(kept) <= 400
+        else np.random.default_rng(0).normal(0, 0.15, (len(kept), 64))
+    )
+    reach = np.sqrt(np.square(reported @ (root.T @ (noise[:, None] * probes))).sum(axis=1))[:, None]
 
     from_sums = np.sqrt(noise**2 @ step**2 + summary.noise[1 + p :] ** 2)
     from_values = np.sqrt(blur**2 @ slopes**2 + summary.blur[1 + p :] ** 2)

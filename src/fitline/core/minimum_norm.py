@@ -25,7 +25,10 @@ def minimum_norm(rows: Rows, intercept: bool) -> tuple[Array, Array, int]:
 
 
 def _by_row_products(x: Array, y: Array, null: Array) -> Array | None:
-    """x'(xx')^-1 y, if the rows are far from dependent. `null` is the direction lost to centring."""
+    """x'(xx')^-1 y, if the rows are far from dependent.
+
+    `null` is the direction lost to centring.
+    """
     products = x @ x.T
     products += null @ null.T * products.diagonal().mean()
     root = inverse_root(products)

@@ -76,7 +76,14 @@ class Stream:
         if not self.waiting:
             return self
         rows = self.waiting_as_rows()
-        total = summarise(rows, choose_frame(rows, self.intercept, exact=True), exact=True)
+        # A change of frame would cost more than summing a few rows.
+        few = self.summary is not None and len(rows) < 16 and self.forgetting == 1
+        frame = (
+            self.summary.frame
+            if self.summary and few
+            else choose_frame(rows, self.intercept, exact=True)
+        )
+        total = summarise(rows, frame, exact=True)
         if self.summary is not None:
             total = (
                 self.summary

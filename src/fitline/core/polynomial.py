@@ -104,7 +104,9 @@ def products(ladders: Sequence[Sequence[Any]], exponents: Sequence[Exponents]) -
 def in_powers(
     bases: Sequence[NewtonBasis], powers: Sequence[Exponents], columns: Sequence[Exponents]
 ) -> Twofold:
-    """Entry (i, j): the coefficient of the monomial `powers[i]` in the basis product `columns[j]`."""
+    """Entry (i, j): the coefficient of the monomial `powers[i]` in the basis product
+    `columns[j]`.
+    """
     rows, cols = np.array(powers), np.array(columns)
     table = Twofold.of(np.ones((len(rows), len(cols))))
     for variable, basis in enumerate(bases):

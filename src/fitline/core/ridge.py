@@ -21,7 +21,8 @@ class TallPath:
     def __init__(self, losses: Sequence[Quadratic], strengths: Array, intercept: bool) -> None:
         first = losses[0]
         self.losses, self.intercept, self.strengths = losses, intercept, strengths
-        # Starting from a Cholesky factor, and not the Gram matrix, keeps columns of any unit accurate.
+        # Starting from a Cholesky factor, and not the Gram matrix, keeps columns of any unit
+        # accurate.
         least, gram = strengths.min(), first.gram * first.weight
         root = inverse_root(gram + np.diag(np.maximum(least, 1e-13 * gram.diagonal() + 1e-300)))
         assert root is not None
@@ -40,7 +41,7 @@ class TallPath:
         """Targets x strengths x rows. `lift` maps the loss's coefficients to the rows' columns."""
         first, basis = self.losses[0], self.basis if lift is None else lift @ self.basis
         if lift is None and rows.sparse is None:
-            coordinates = self.basis.T @ (rows.dense[0] - first.x_mean).T  # type: ignore[operator]
+            coordinates = self.basis.T @ (rows.dense[0] - first.x_mean).T
         else:
             coordinates = rows.times(
                 np.zeros(rows.width), np.vstack((-first.x_mean @ self.basis, basis))
@@ -103,7 +104,9 @@ class WidePath:
 
 
 def dual_solution(data: CentredRows, target: Array, strength: float) -> Array | None:
-    """Ridge through the rows x rows matrix, or None if that is too large or loses too many digits."""
+    """Ridge through the rows x rows matrix, or None if that is too large or loses too many
+    digits.
+    """
     damping = strength / data.weight
     if len(target) > (2000 if data.is_sparse else 10_000) or data.variances.sum() > 1e11 * damping:
         return None

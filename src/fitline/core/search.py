@@ -1,4 +1,6 @@
-"""One-dimensional searches, small enough that importing SciPy's would cost more than running them."""
+"""One-dimensional searches, small enough that importing SciPy's would cost more than running
+them.
+"""
 
 from collections.abc import Callable
 

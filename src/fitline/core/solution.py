@@ -38,8 +38,12 @@ class Solution:
 
     def unshifted(self, matrix: Twofold) -> Twofold:
         """`coef` or `root`, for the columns [1, x]."""
-        result = matrix.copy()
-        result[:1] = np.concatenate(([1.0], -self.shift))[None] @ matrix
+        origin = np.concatenate(([1.0], -self.shift))
+        moved = np.flatnonzero(origin)
+        result = Twofold(
+            matrix.hi.copy(), matrix.lo.copy() if matrix.lo.any() else np.zeros(matrix.shape)
+        )
+        result[:1] = origin[None, moved] @ matrix[moved]
         return result
 
     def apply(self, rows: Rows, right: Twofold) -> Array:

@@ -7,6 +7,7 @@ from fitline.core.descent import Epochs, steepest_curvature
 from fitline.core.descent_kernels import dense_epoch, sparse_epoch
 from fitline.core.losses import RowLoss
 from fitline.core.penalty import Penalty
+from fitline.core.shuffling import shuffle
 
 
 class Stepper:
@@ -41,7 +42,7 @@ class Stepper:
         """The last point of one pass, and its average point."""
         loss, scaling, theta = self.loss, self.loss.scaling, theta.copy()
         if self.random is not None:
-            self.random.shuffle(self.order)
+            shuffle(self.order, self.random)
         rows = loss.y, loss.weights, self.order, self.batch
         steps = (
             scaling.inverse_scale,

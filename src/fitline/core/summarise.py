@@ -77,7 +77,9 @@ def choose_frame(
 
 
 def _aim_pilot(frame: Frame, sample: Rows, intercept: bool, columns: Array) -> None:
-    if not 0 < len(columns) <= min(_PILOT_COLUMNS, len(sample) // 2):
+    most = min(_PILOT_COLUMNS, len(sample) // 2)
+    columns = columns if len(columns) <= most else columns[columns < sample.dense_width]
+    if not 0 < len(columns) <= most:
         return
     gram, p = _fast_gram(sample, frame), frame.width
     index = np.concatenate(([0], 1 + columns)) if intercept else 1 + columns
@@ -107,10 +109,18 @@ def summarise(rows: Rows, frame: Frame, *, exact: bool) -> Summary:
         gram = total(slice(0, len(rows)))
     else:
         with np.errstate(all="ignore"):
-            gram = reduce(add, map_spans(total, len(rows), max(size, _CACHED_CELLS // size)))
+            parts = map_spans(total, len(rows), max(size, _CACHED_CELLS // size))
+            gram = (
+                reduce(add, parts)
+                if exact or size < _KERNEL_COLUMNS
+                else Twofold.of(reduce(add, (part.hi for part in parts)))
+            )
     _require_range(rows, frame, gram.hi.diagonal())
     norms = np.sqrt(gram.hi.diagonal())
     noise = norms * (twofold.sum_error(min(block, len(rows))) if exact else FAST_ERROR) ** 0.5
+    if rows.sparse is not None and not exact:  # a rare column meets only a few rows of the others
+        share = np.bincount(rows.sparse.indices, minlength=rows.sparse.shape[1]) / max(len(rows), 1)
+        noise[1 + rows.dense_width : 1 + rows.width] *= np.minimum(4 * np.sqrt(share), 1.0)
     blur = _magnitudes(rows, frame, norms) * (twofold.sum_error(size) if exact else EPSILON)
     if rows.weights is None:
         return Summary(frame, gram, noise, blur, len(rows), 0.0, exact)
@@ -132,7 +142,7 @@ def _method(rows: Rows, size: int, exact: bool) -> tuple[Callable[..., Array | T
     ):
         return _compiled_gram, 262_144
     return _fast_gram, max(
-        2048, 32 * (size - rows.dense_width), _CACHED_CELLS // (2 + rows.dense_width)
+        2048, 128 * (size - rows.dense_width), _CACHED_CELLS // (2 + rows.dense_width)
     )
 
 

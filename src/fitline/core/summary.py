@@ -41,7 +41,8 @@ class Summary:
 
     Entry (i, j) of `gram` is off by about `noise[i] * noise[j]`. Apart from that, the values of
     column i were rounded before they were summed, by a vector of length about `blur[i]`.
-    `count` and `log_weight` are over the rows of positive weight; a faded row counts for less than 1.
+    `count` and `log_weight` are over the rows of positive weight; a faded row counts for less than
+    1.
     """
 
     frame: Frame
@@ -132,6 +133,28 @@ class Summary:
             gram=self.gram[np.ix_(index, index)].scaled(np.outer(keep, keep)),
             noise=self.noise[index] * keep,
             blur=self.blur[index] * keep,
+        )
+
+    def of_targets(self) -> Summary:
+        """The summary without its predictors, in float64."""
+        p, pilot = self.width, self.frame.pilot
+        index = np.concatenate(
+            ([0], 1 + np.flatnonzero(pilot.any(axis=1)), np.arange(1 + p, len(self.noise)))
+        )
+        # Each target is its residual plus what the pilot took out.
+        recipe = np.zeros((len(index), 1 + pilot.shape[1]))
+        recipe[0, 0], recipe[1:, 1:] = (
+            1.0,
+            np.vstack((pilot[pilot.any(axis=1)], np.eye(pilot.shape[1]))),
+        )
+        gram = Twofold.of(recipe.T @ self.gram.hi[index[:, None], index] @ recipe)
+        frame = Frame(self.frame.shift[p:], pilot[:0])
+        return replace(
+            self,
+            frame=frame,
+            gram=gram,
+            noise=self.noise[index] @ np.abs(recipe),
+            blur=self.blur[index] @ np.abs(recipe),
         )
 
     def moments(self, centred: bool) -> tuple[Array, Array]:

@@ -1,6 +1,10 @@
-"""The elastic net on wide or sparse data: solve on the few columns that matter, then check the rest."""
+"""The elastic net on wide or sparse data: solve on the few columns that matter, then check the
+rest.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +14,7 @@ from fitline.core.centred import CentredRows
 from fitline.core.coordinate_kernels import sweep_columns
 from fitline.core.lasso import Path, descend_gram
 from fitline.core.penalty import Penalty
+from fitline.core.threads import single_threaded_blas
 
 _GRAM_COLUMNS = 2000  # the largest working set that gets a Gram matrix of its own
 _HISTORY = 6
@@ -36,26 +41,41 @@ def working_set_path(
         np.zeros(len(penalties)),
     )
     downhill = data.transpose_times(target - data.times(coef))
-    for place, penalty in enumerate(penalties):
+    # From a cold start, far more columns would enter than stay. Stronger penalties lead the way.
+    top, first = float(np.abs(downhill).max()), penalties[0]
+    lead: Any = (
+        np.geomspace(top, first.l1, int(3 * np.log(top / first.l1)) + 2)[1:-1]
+        if start is None and 0 < 3 * first.l1 < top
+        else []
+    )
+    steps = [(0, replace(first, l1=l1), max(tolerance, 0.02 * l1 * scale.max())) for l1 in lead]
+    for place, penalty, enough in (*steps, *((n, p, tolerance) for n, p in enumerate(penalties))):
         while True:
             violations = penalty.violations(coef, downhill) * scale
             path.optimality[place] = worst = violations.max()
-            if worst <= tolerance or path.rounds[place] >= most_rounds:
+            if worst <= enough or path.rounds[place] >= most_rounds:
                 break
             path.rounds[place] += 1
             chosen, complete = _working_set(
                 coef, (np.abs(downhill) - penalty.l1) * scale, violations > 0, scale > 0
             )
             # Until the set holds every violator, a rough solution is enough to choose the next.
-            goal = 0.3 * (tolerance if complete else max(tolerance, worst / 3))
+            goal = 0.3 * (enough if complete else max(enough, worst / 3))
             part, columns = coef[chosen], data.matrix[:, chosen]
             if _suits_gram(data, columns):
                 gram = columns.T @ columns
                 means = data.implied_mean[chosen]
                 gram = gram.toarray() - np.outer(means, means) if data.is_sparse else gram
-                descend_gram(
-                    np.ascontiguousarray(gram), columns.T @ target, square, part, penalty, goal, 50
-                )
+                with single_threaded_blas():  # the matrices are too small to share out
+                    descend_gram(
+                        np.ascontiguousarray(gram),
+                        columns.T @ target,
+                        square,
+                        part,
+                        penalty,
+                        goal,
+                        50,
+                    )
             else:
                 _descend_columns(data, chosen, columns, target, part, penalty, goal * square**0.5)
             coef[chosen] = part
@@ -76,7 +96,9 @@ def _suits_gram(data: CentredRows, columns: Array) -> bool:
 def _working_set(
     coef: Array, nearness: Array, violating: Array, varying: Array
 ) -> tuple[Array, bool]:
-    """The support, and the other columns that are nearest to joining it; and whether that is all violators."""
+    """The support, and the other columns that are nearest to joining it; and whether that is
+    all violators.
+    """
     support = coef != 0
     outside = int((violating & ~support).sum())
     extra = min(max(40, int(support.sum())), 2 * outside + 20)

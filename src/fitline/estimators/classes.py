@@ -1,6 +1,6 @@
 """Class labels, and what the linear classifiers share."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -31,7 +31,8 @@ def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Arr
     classes = np.unique(classes)
     if not np.isin(y, classes).all():
         raise DataError(
-            f"y has {listed(np.setdiff1d(y, classes).tolist())}, but the classes are {listed(classes.tolist())}. "
+            f"y has {listed(np.setdiff1d(y, classes).tolist())}, but the classes are "
+            f"{listed(classes.tolist())}. "
             "Give every class in the first call, as partial_fit(X, y, classes=...)."
         )
     return classes, np.searchsorted(classes, y)
@@ -47,7 +48,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The class of highest score."""
-        codes = decided(linear_values(self, X))
+        codes: Any = decided(linear_values(self, X))
         return (
             codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
             if is_dask(codes)
@@ -60,7 +61,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X = inputs.features(self, X, reset=reset, allow_dask=True)
         if is_dask(X):
             y, weights = inputs.remote_companions(self, y, sample_weight, X.shape[0])
-            labels = np.unique(y).compute()
+            labels = cast(Any, np.unique(y)).compute()
             self.classes_, _ = self._classes(labels, len(labels), None)
             return X, y.map_blocks(self.classes_.searchsorted, dtype=np.intp), weights
         if (

@@ -170,7 +170,9 @@ class ElasticNet(LinearRegressor):
         tol: float = 1e-6,
         max_iter: int = 1000,
     ) -> tuple[Array, Array, Array]:
-        """The alphas, the coefficients (columns x alphas) and their optimality, with no intercept."""
+        """The alphas, the coefficients (columns x alphas) and their optimality, with no
+        intercept.
+        """
         model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, tol=tol, max_iter=max_iter)
         check_stopping(model)
         X = inputs.features(model, X, reset=True)

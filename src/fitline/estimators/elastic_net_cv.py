@@ -105,7 +105,7 @@ class ElasticNetCV(LinearRegressor):
                         ]
                     )
                     advance(1)
-            by_ratio = np.moveaxis(errors, 0, 2)
+            by_ratio: Array = np.moveaxis(np.array(errors), 0, 2)
             ratio, place = np.unravel_index(by_ratio.mean(axis=2).argmin(), grids.shape)
             self.l1_ratio_, self.alpha_ = ratios[ratio], float(grids[ratio, place])
             self.mse_path_ = by_ratio if len(ratios) > 1 else by_ratio[0]

@@ -74,6 +74,7 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
     """
 
     _several_targets = False
+    _last: Start
     _solved = ("coef_", "intercept_", "n_iter_", "converged_", "loss_history_")
 
     def __init__(
@@ -165,7 +166,7 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         with inputs.all_or_nothing(self), progress("Descending", "epochs") as advance:
             plan = replace(self._plan(), tick=advance)
             X, y, weights = self._training_data(X, y, sample_weight)
-            vars(self).pop("_stream", None)
+            self.__dict__.pop("_stream", None)
             if self._uses_summary(plan):
                 with inputs.naming_bad_values(self, X, y):
                     summary = summary_of(inputs.rows_of(X, y, weights), plan.intercept)
@@ -214,8 +215,8 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         self._adopt(*descend_summary(quadratic, plan, start), plan)
 
     def _adopt(self, descent: Descent, scaling: Scaling, plan: Plan | None) -> None:
-        self._last: Start = scaling.coefficients(descent.theta)
-        self.intercept_, self.coef_ = self._last  # type: ignore[misc]
+        self._last = scaling.coefficients(descent.theta)
+        self.intercept_, self.coef_ = self._last
         self.loss_history_, self.n_iter_, self.converged_ = (
             np.array(descent.losses),
             len(descent.losses),

@@ -84,7 +84,8 @@ def _require_same_order(estimator: Any, X: Any, reset: bool) -> None:
     if not reset and fitted != given and sorted(fitted) == sorted(map(str, given)):
         raise DataError(
             "The feature names should match those that were passed during fit.\nFeature names must "
-            f"be in the same order as they were in fit.\nExpected {listed(fitted)}, got {listed(given)}."
+            f"be in the same order as they were in fit.\nExpected {listed(fitted)}, got "
+            f"{listed(given)}."
         )
 
 
@@ -162,7 +163,7 @@ def require_finite(estimator: Any, X: Array | Sparse, y: Array | None = None) ->
             )
 
 
-def _total(values: Array) -> float:
+def _total(values: Any) -> float:
     """Finite if the values are, or nearly always: a large sum may overflow."""
     if values.size < 1000:
         return 0.0 if np.isfinite(values).all() else np.nan

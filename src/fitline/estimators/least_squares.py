@@ -126,7 +126,8 @@ class _DirectRegressor(OnlineMixin, LinearRegressor):
         attempt = solve(summary, self._goal(strength))
         if attempt.error > 100 * PROMISED_ERROR:
             inputs.warn(
-                f"The coefficients may be off by a relative {attempt.error:.0e}, because earlier rows "
+                f"The coefficients may be off by a relative {attempt.error:.0e}, because "
+                "earlier rows "
                 "cannot be summed again. One fit on all the rows gives ten digits.",
                 FitlineWarning,
             )
@@ -154,7 +155,8 @@ class _DirectRegressor(OnlineMixin, LinearRegressor):
         coef, intercept, self.rank_ = minimum_norm(rows, bool(self.fit_intercept))
         self._set_coefficients(coef, intercept, not self._target_shape)
         inputs.warn(
-            f"There are more columns ({rows.width:,}) than rows, so many solutions fit equally well. "
+            f"There are more columns ({rows.width:,}) than rows, so many solutions fit "
+            "equally well. "
             "This is the one of least norm; consider Ridge or Lasso.",
             RankWarning,
         )
@@ -209,7 +211,9 @@ class LinearRegression(_DirectRegressor):
 
     def _is_wide(self, rows: Rows) -> bool:
         require_width(rows.width)
-        return rows.width > (len(rows) if rows.weights is None else np.count_nonzero(rows.weights))
+        return rows.width > (
+            len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
+        )
 
     def _fit_wide(self, rows: Rows) -> None:
         self._fit_least_norm(rows)

@@ -30,13 +30,15 @@ def linear_values(estimator: Any, X: Any) -> Array:
 
 
 def product(X: Array | Sparse, coef: Array) -> Array:
-    if X.dtype == np.float64:
+    if X.dtype == np.float64 and (
+        coef.ndim == 1 or X.size < 1_000_000 or not isinstance(X, np.ndarray)
+    ):
         return X @ coef
     result = np.empty((len(X), *coef.shape[1:]))
 
     def fill(span: slice) -> None:
         for piece in slices(span.stop - span.start, 60_000 // X.shape[1]):
-            np.matmul(X[span][piece].astype(np.float64), coef, out=result[span][piece])
+            np.matmul(X[span][piece].astype(np.float64, copy=False), coef, out=result[span][piece])
 
     map_spans(fill, len(X), 200_000 // X.shape[1])
     return result
@@ -48,7 +50,8 @@ def measured(
     """X laid out for a pass over its rows, and the moments by which to scale it."""
     if is_dask(X):
         raise DataError(
-            "This method visits the rows one by one, so it cannot take a Dask array. Call compute() first."
+            "This method visits the rows one by one, so it cannot take a Dask array. Call "
+            "compute() first."
         )
     X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X.tocsr()
     (x_mean, x_variance), (y_mean, y_variance) = (
@@ -101,7 +104,8 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _warn_unless_optimal(self, optimality: float, tolerance: float, advice: str) -> None:
         if optimality > tolerance:
             inputs.warn(
-                f"{type(self).__name__} stopped short of the minimum: optimality is {optimality:.1e} "
+                f"{type(self).__name__} stopped short of the minimum: optimality is "
+                f"{optimality:.1e} "
                 f"and the goal {tolerance:.1e}; {advice}.",
                 ConvergenceWarning,
             )

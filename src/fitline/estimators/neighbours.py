@@ -5,10 +5,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, slices
 from fitline.core.neighbours.index import Index
 from fitline.core.neighbours.metrics import Metric
 from fitline.core.neighbours.votes import Electorate
+from fitline.core.threads import ordered_map
 from fitline.errors import DataError, OptionError, listed, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.classes import encoded
@@ -43,14 +44,25 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         if self.metric in ("gower", "hamming") and hasattr(X, "select_dtypes"):
             X = self._with_codes(X, reset)
         X = inputs.features(self, X, reset=reset)
-        inputs.require_finite(self, X)
         if isinstance(X, np.ndarray):
-            return np.array(X, np.float64, order="C", copy=reset or None)
+            return self._finite_copy(X)
+        inputs.require_finite(self, X)
         if X.shape[0] * X.shape[1] > _DENSE_CELLS:
             raise DataError(
                 f"The search is dense, and sparse X may have at most {_DENSE_CELLS:,} cells."
             )
         return X.toarray(order="C")
+
+    def _finite_copy(self, X: Array) -> Array:
+        copy = np.empty(X.shape)
+
+        def fill(span: slice) -> bool:
+            copy[span] = X[span]
+            return bool(np.isfinite(copy[span]).all())
+
+        if not all(list(ordered_map(fill, slices(len(X), 200_000 // X.shape[1])))):
+            inputs.require_finite(self, X)
+        return copy
 
     def _with_codes(self, frame: Any, reset: bool) -> Any:
         """Number the levels of a pandas table's text columns. An unseen level differs from all."""

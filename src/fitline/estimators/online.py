@@ -43,7 +43,8 @@ class OnlineMixin:
             raise OptionError("partial_fit takes batches in memory. Give a Dask array to fit.")
         if "_stream" not in vars(self):
             raise OptionError(
-                "The last fit kept no summary for partial_fit to extend. Use partial_fit from the start."
+                "The last fit kept no summary for partial_fit to extend. Use partial_fit "
+                "from the start."
             )
         ordinary = _ordinary(X if isinstance(X, np.ndarray) else X.data) and _ordinary(y)
         # Values that could be refused are summed at once, while their batch can still be rejected.

@@ -9,6 +9,7 @@ from fitline.core.descent_plan import Moments
 from fitline.core.discriminant import decided
 from fitline.core.losses import Scaling
 from fitline.core.perceptron import Weights, in_own_units, order_of_appearance
+from fitline.core.shuffling import shuffle
 from fitline.errors import ConvergenceWarning, OptionError, require_number
 from fitline.estimators import inputs
 from fitline.estimators.classes import LinearClassifier
@@ -83,8 +84,10 @@ class Perceptron(LinearClassifier):
             self._learn(X, y, sample_weight, None, self.max_iter, reset=True)
             if not self.converged_:
                 inputs.warn(
-                    f"The perceptron did not separate the classes in {self.n_iter_:,} epochs: the last made "
-                    f"{self.mistakes_[-1]:,} mistakes. Either they overlap, or max_iter is too low.",
+                    f"The perceptron did not separate the classes in {self.n_iter_:,} epochs: "
+                    "the last made "
+                    f"{self.mistakes_[-1]:,} mistakes. Either they overlap, or max_iter is "
+                    "too low.",
                     ConvergenceWarning,
                 )
         return self
@@ -126,7 +129,7 @@ class Perceptron(LinearClassifier):
         with progress("Learning", "epochs", epochs) as advance:
             for _ in range(epochs):
                 if self.shuffle:
-                    random.shuffle(order)
+                    shuffle(order, random)
                 self._weights = self._weights.after_pass(X, numbers, steps, order, scaling)
                 if not self._weights.mistakes[-1] or self._has_stalled(len(order)):
                     break
@@ -176,7 +179,10 @@ class Perceptron(LinearClassifier):
         *,
         whole: bool,
     ) -> Array:
-        """The averaged weights, unless the last are better. A small batch of a stream cannot show that."""
+        """The averaged weights, unless the last are better.
+
+        A small batch of a stream cannot show that.
+        """
         averaged, last = (
             in_own_units(w, scaling) for w in (self._weights.averaged, self._weights.last)
         )

@@ -167,7 +167,7 @@ class BasisChange:
         return in_powers(bases, _with_lower(factor, parts), parts)  # type: ignore[arg-type]
 
     def exactly(self, coefficients: Twofold) -> Twofold:
-        result = coefficients.copy()
+        result = coefficients.copy() if self.pieces else coefficients
         for piece in self.pieces:
             result[piece.sources] = 0.0
         for piece in self.pieces:
@@ -177,7 +177,7 @@ class BasisChange:
         return result
 
     def roughly(self, coefficients: Array) -> Array:
-        result = coefficients.copy()
+        result = coefficients.copy() if self.pieces else coefficients
         for piece in self.pieces:
             result[piece.sources] = 0.0
         for piece in self.pieces:

@@ -187,7 +187,7 @@ class Design:
             return not any(
                 self.contrasts[column.term].get(factor) == part
                 if isinstance(factor, Category)
-                else sum(part) > self.degrees.get(factor.text, np.inf)  # type: ignore[arg-type]
+                else sum(map(int, part)) > self.degrees.get(factor.text, np.inf)
                 for factor, part in zip(self.spec.terms[column.term], column.parts, strict=True)
             )
 
@@ -213,7 +213,7 @@ class Design:
             dict(zip(self.spec.terms[c.term], c.parts, strict=True)).get(factor, ())
             for c in columns
         )
-        return np.array([sum(part) for part in parts])  # type: ignore[arg-type]
+        return np.array([sum(part) for part in parts])
 
     def name(self, row: int, *, as_powers: bool = False) -> str:
         """R's name for a row of the coefficients. `as_powers` is for writing an equation."""

@@ -66,7 +66,9 @@ def _is_computed(design: Design, term: Term) -> bool:
 def _term_values(
     design: Design, term: Term, block: Block, exact: bool
 ) -> tuple[list[Array] | None, list[Any], int]:
-    """For each combination of numeric parts, its values and, among categories, each row's column."""
+    """For each combination of numeric parts, its values and, among categories, each row's
+    column.
+    """
     codes: Any = None
     choices, stride = [], 1
     for factor in term:

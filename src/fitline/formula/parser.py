@@ -60,7 +60,8 @@ class Token(NamedTuple):
 def parse(text: str) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(
-            f"The formula must be text such as 'y ~ x', not {type(text).__name__}. It comes before the data."
+            f"The formula must be text such as 'y ~ x', not {type(text).__name__}. It comes "
+            "before the data."
         )
     if len(text) > MAX_LENGTH:
         raise FormulaError(
@@ -116,7 +117,9 @@ class _Parser:
             self.token.text, "Put a name with spaces or signs in backticks: `unit price`."
         )
         self.fail(
-            f"Expected {wanted}, but found {found}. {'' if self.token.kind == 'end' else hint}".strip()
+            (
+                f"Expected {wanted}, but found {found}. {'' if self.token.kind == 'end' else hint}"
+            ).strip()
         )
 
     def expect(self, sign: str) -> None:
@@ -188,7 +191,8 @@ class _Parser:
         token = self.take()
         if token.kind != "number" or float(token.text) not in range(1, MAX_DEGREE + 1):
             self.fail(
-                f"{what} must be a whole number from 1 to {MAX_DEGREE}. Other powers go inside I(...).",
+                f"{what} must be a whole number from 1 to {MAX_DEGREE}. Other powers go "
+                "inside I(...).",
                 token,
             )
         return int(float(token.text))
@@ -205,7 +209,8 @@ class _Parser:
         if token.kind == "number":
             if self.take().text not in ("0", "1") or self.token.kind == "name":
                 self.fail(
-                    "Only 0 and 1 can stand as terms. Arithmetic goes inside I(...), and a name that starts with a digit in backticks.",
+                    "Only 0 and 1 can stand as terms. Arithmetic goes inside I(...), and a "
+                    "name that starts with a digit in backticks.",
                     token,
                 )
             return Constant(token.text == "1")
@@ -305,7 +310,8 @@ class _Parser:
         if called and token.text != "I" and token.text not in FUNCTIONS:
             hint = suggestion(token.text.removeprefix("np."), [*FUNCTIONS, "poly", "factor"])
             self.fail(
-                f"{quoted(token.text)} is not a function that can be used here.{hint} The functions are I, {', '.join(FUNCTIONS)}."
+                f"{quoted(token.text)} is not a function that can be used here.{hint} The "
+                f"functions are I, {', '.join(FUNCTIONS)}."
             )
         if called or self.at("("):
             function = self.take().text if called else ""

@@ -168,7 +168,8 @@ class Specification:
         for term in self.terms:
             if term_text(term) == text_of(self.response):
                 raise FormulaError(
-                    f"{quoted(term_text(term))} is on both sides of the ~. Remove it from the right."
+                    f"{quoted(term_text(term))} is on both sides of the ~. Remove it from the "
+                    "right."
                 )
         for column in self.fields:
             if column.kind == "number" and self.kinds[column.name] == "category":

@@ -84,7 +84,9 @@ def fit_ar1(fit: Fit, regression: Regression) -> Fit:
 
 
 def _clock(regression: Regression) -> dict[str, float | str]:
-    """The column that tells the time: `order`, or else a predictor that rises in near-even steps."""
+    """The column that tells the time: `order`, or else a predictor that rises in near-even
+    steps.
+    """
     spec = regression.design.spec
     order = spec.role_field("order")
     for column in [order] if order else [f for f in spec.predictor_fields if f.kind != "category"]:
@@ -146,4 +148,4 @@ def innovations(fit: Fit, regression: Regression) -> Regression:
         own = slice(len(rows) - block.size, None)
         return Rows([values[own, :-1]], values[own, -1:], weights[own])
 
-    return replace(regression, rows_of=differenced, solution=fit.solution)
+    return replace(regression, rows_of=differenced, joinable=False, solution=fit.solution)

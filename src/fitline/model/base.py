@@ -72,7 +72,10 @@ class FittedModel(ABC):
         return None
 
     def plot(self, *which: str, path: PathLike | None = None) -> Any:
-        """A matplotlib figure of all the model's charts, or of those named. `path` also saves it."""
+        """A matplotlib figure of all the model's charts, or of those named.
+
+        `path` also saves it.
+        """
         from fitline.render.figures import figure_of, image_of
 
         charts = self.charts()

@@ -58,14 +58,17 @@ def _require_comparable(a: Fit, b: Fit) -> None:
     responses = [text_of(fit.design.spec.response) for fit in (a, b)]
     if responses[0] != responses[1]:
         raise OptionError(
-            f"The models have different responses, {' and '.join(responses)}, so their AIC and BIC cannot be compared."
+            f"The models have different responses, {' and '.join(responses)}, so their AIC "
+            "and BIC cannot be compared."
         )
     if a.stats.n != b.stats.n:
         raise OptionError(
             f"The models use different rows ({a.stats.n:,} and {b.stats.n:,}), perhaps because of "
             "missing values. Fit both to the rows that are complete."
         )
-    (mean_a, squares_a), (mean_b, squares_b) = (fit.summary.moments(centred=True) for fit in (a, b))
+    (mean_a, squares_a), (mean_b, squares_b) = (
+        fit.summary.of_targets().moments(centred=True) for fit in (a, b)
+    )
     marks = (
         [a.summary.weight, mean_a[-1], squares_a[-1, -1]],
         [b.summary.weight, mean_b[-1], squares_b[-1, -1]],

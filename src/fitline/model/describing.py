@@ -65,7 +65,10 @@ def _method(fit: Fit) -> str:
     method = "Least squares"
     if options.penalty:
         chosen = ", chosen by cross-validation" if options.alpha is None else ""
-        method = f"{options.penalty.capitalize()} on standardised columns, alpha {fit.number('alpha'):.4g}{chosen}"
+        method = (
+            f"{options.penalty.capitalize()} on standardised columns, alpha "
+            f"{fit.number('alpha'):.4g}{chosen}"
+        )
     elif options.loss == "huber":
         method = (
             f"Huber regression, {counted(int(fit.number('downweighted')), 'row')} given less weight"
@@ -73,7 +76,10 @@ def _method(fit: Fit) -> str:
     elif options.errors:
         method = f"Maximum likelihood with AR(1) errors, phi {fit.number('phi'):.4g}"
     elif options.se == "cluster":
-        method += f", standard errors clustered by {options.cluster} ({fit.number('clusters'):,.0f} clusters)"
+        method += (
+            f", standard errors clustered by {options.cluster} ({fit.number('clusters'):,.0f} "
+            "clusters)"
+        )
     elif options.se == "newey-west":
         method += f", Newey-West standard errors to lag {fit.number('lag'):.0f}"
     elif options.se != "classic":
@@ -113,13 +119,19 @@ def rows_line(tally: Tally) -> str:
     if not tally.dropped:
         return f"Used all {counted(tally.total, 'row')}."
     if not tally.examples:
-        return f"Used {tally.used:,} rows. Dropped {tally.dropped:,} that had a missing value or no weight."
+        return (
+            f"Used {tally.used:,} rows. Dropped {tally.dropped:,} that had a missing value or no "
+            "weight."
+        )
     where = ", ".join(tally.examples)
     origin = " of " + tally.examples[0].partition(" of ")[2]
     if all(example.endswith(origin) for example in tally.examples):
         where = where.replace(origin + ",", ",")
     where += ", ..." if tally.dropped > len(tally.examples) else "."
-    return f"Used {tally.used:,} rows. Dropped {tally.dropped:,} of {tally.total:,} rows: {tally.reasons()}. See {where}"
+    return (
+        f"Used {tally.used:,} rows. Dropped {tally.dropped:,} of {tally.total:,} rows: "
+        f"{tally.reasons()}. See {where}"
+    )
 
 
 def notes_of(fit: Fit) -> list[str]:
@@ -132,11 +144,13 @@ def notes_of(fit: Fit) -> list[str]:
     for name, levels in design.levels.items():
         if len(levels) == 1:
             notes.append(
-                f"{quoted(name)} has one level, {quoted(levels[0])}, so there is nothing to compare it with."
+                f"{quoted(name)} has one level, {quoted(levels[0])}, so there is nothing to "
+                "compare it with."
             )
     if fit.stats.df_resid <= 0 and fit.has_errors:
         notes.append(
-            "There are as many coefficients as rows, so the fit is exact and has no standard errors."
+            "There are as many coefficients as rows, so the fit is exact and has no standard "
+            "errors."
         )
     elif fit.stats.rss <= rounding_rss(fit.summary):
         notes.append(

@@ -36,7 +36,8 @@ def require_same_rows(fit: Fit, intake: Intake) -> None:
         same = abs(rss - fit.stats.rss) <= 1e-7 * fit.stats.rss + slack * rounding_rss(fit.summary)
     if not same:
         raise DataError(
-            "These are not the rows that the model was fitted to, or they have changed since. Fit again."
+            "These are not the rows that the model was fitted to, or they have changed "
+            "since. Fit again."
         )
 
 

@@ -35,7 +35,8 @@ def learn_design(intake: Intake, options: Options) -> Design:
         Options.max_degree,
     ):
         raise OptionError("criterion and max_degree need a poly(x) with no degree in the formula.")
-    # A penalty on plain powers would depend on the offset of x, so it acts on the orthonormal basis.
+    # A penalty on plain powers would depend on the offset of x, so it acts on the orthonormal
+    # basis.
     orthonormal = [
         f for f in design.spec.numerics if f.orthonormal or (f.degree is None and options.penalty)
     ]
@@ -134,5 +135,6 @@ def require_enough_rows(design: Design, options: Options, tally: Tally) -> None:
         dropped = f" (dropped: {tally.reasons() or tally.dropped})" if tally.dropped else ""
         raise DataError(
             f"Too few rows: the model has {counted(needed, 'coefficient')} and the data have "
-            f"{counted(tally.used, 'usable row')}{dropped}. Add rows, remove terms, or use a penalty."
+            f"{counted(tally.used, 'usable row')}{dropped}. Add rows, remove terms, or use a "
+            "penalty."
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -130,7 +131,7 @@ def _datasets(intake: Intake, by: str, names: Sequence[str]) -> Iterator[tuple[s
     for block in whole.filtered(lambda block: codes(block) >= 0).sorted_by(codes).blocks():
         own = codes(block)
         edges = np.flatnonzero(np.diff(own, prepend=-1, append=-1))
-        for start, stop in zip(edges[:-1], edges[1:], strict=True):
+        for start, stop in pairwise(edges):
             if pieces and own[start] != current:
                 yield small[current], LocalDataset.of_block(Block.joined(pieces), like=whole)
                 pieces = []

@@ -146,7 +146,7 @@ class Groups(FittedModel):
             columns = coefficient_columns(
                 solved.coef.ravel(),
                 solved.se.ravel(),
-                (solved.count - len(terms)).repeat(len(terms)),
+                (solved.rows - len(terms)).repeat(len(terms)),
             )
             parts.append(
                 (
@@ -158,7 +158,9 @@ class Groups(FittedModel):
 
     @cached_property
     def stats(self) -> Table:
-        """One row for each group: its fit statistics, and a note if it has no model or an aliased term."""
+        """One row for each group: its fit statistics, and a note if it has no model or an
+        aliased term.
+        """
         parts: list[tuple[Array, Mapping[str, Any]]] = []
         for place, model in self._apart():
             values = (
@@ -178,7 +180,7 @@ class Groups(FittedModel):
         if self._batch is not None:
             terms, places, solved = self._batch
             columns = least_squares_columns(
-                solved.count, len(terms), True, solved.rss, solved.explained, solved.log_weight
+                solved.rows, len(terms), True, solved.rss, solved.explained, solved.log_weight
             )
             parts.append(
                 (

@@ -41,7 +41,8 @@ def fit_huber(fit: Fit, regression: Regression) -> Fit:
                 part.residuals, part.weights * huber_weights(part.weighted_residuals, scale)
             )
 
-        # Fitting the residuals, and not the response, makes each step correct the last one's rounding.
+        # Fitting the residuals, and not the response, makes each step correct the last one's
+        # rounding.
         summary = regression.derived(reweighted).gram(start.shift, fit.summary.exact)
         attempt = solve(summary, goal)
         step, size = attempt.solution.coef, len(start.coef)

@@ -89,16 +89,17 @@ class Options:
             and self.penalty is None,
             "l1_ratio goes with penalty='elasticnet'.": self.l1_ratio is not None
             and self.penalty != "elasticnet",
-            f"{' and '.join(self.methods)} do not go together: each has its own account of the errors. Choose one.": len(
-                self.methods
-            )
-            > 1,
-            "errors='ar1' does not take weights: it assumes that the errors have one variance.": self.errors
-            is not None
-            and self.weights is not None,
-            "solver='gd' does not go with errors='ar1' or loss='huber', which have solvers of their own.": self.solver
-            == "gd"
-            and (self.errors is not None or self.loss == "huber"),
+            (
+                f"{' and '.join(self.methods)} do not go together: each has its own account of "
+                "the errors. Choose one."
+            ): len(self.methods) > 1,
+            (
+                "errors='ar1' does not take weights: it assumes that the errors have one variance."
+            ): self.errors is not None and self.weights is not None,
+            (
+                "solver='gd' does not go with errors='ar1' or loss='huber', which have solvers "
+                "of their own."
+            ): self.solver == "gd" and (self.errors is not None or self.loss == "huber"),
         }
         for message, applies in refusals.items():
             if applies:

@@ -16,7 +16,7 @@ from fitline.model.fitting import regression_of
 from fitline.model.intake import Intake
 from fitline.model.prediction import Predictor
 from fitline.model.state import Fit
-from fitline.render.chart import Band, Bars, Chart, Labelled, Line, Points, Rule
+from fitline.render.chart import Band, Bars, Chart, Labelled, Layer, Line, Points, Rule
 from fitline.stats.distributions import normal_quantile
 from fitline.tables.block import Block, Field, Labels, Places
 
@@ -27,7 +27,7 @@ def search_charts(fit: Fit) -> Iterator[Chart]:
     name = {"cv": "leave-one-out error"}.get(fit.options.criterion, fit.options.criterion.upper())
     for text, sweep in fit.sweeps.items():
         best = sweep.degrees == sweep.chosen
-        layers = [
+        layers: list[Layer] = [
             Line(sweep.degrees, sweep.scores, marked=True),
             Points(sweep.degrees[best], sweep.scores[best], accent=True),
         ]
@@ -78,7 +78,7 @@ def solver_charts(fit: Fit) -> Iterator[Chart]:
         log_x=True,
     )
     if "cv_errors" in details:
-        layers = [*chosen, Line(alphas, details["cv_errors"])]
+        layers: list[Layer] = [*chosen, Line(alphas, details["cv_errors"])]
         yield Chart(
             "cv",
             "Cross-validation",
@@ -91,7 +91,9 @@ def solver_charts(fit: Fit) -> Iterator[Chart]:
 
 
 def effect_charts(fit: Fit, intake: Intake, subject: Subject | CannotRun) -> Iterator[Chart]:
-    """The fitted curve of each predictor with the others held typical, and the residuals around it."""
+    """The fitted curve of each predictor with the others held typical, and the residuals around
+    it.
+    """
     spec, count = fit.design.spec, fit.tally.used
     notable = np.empty(0) if isinstance(subject, CannotRun) else _notable(subject)["row"]
 
@@ -132,7 +134,10 @@ def _effect_chart(fit: Fit, block: Block, field: Field, residuals: Array, *, alo
         )
     else:
         key, title = "effects", f"Effect of {field.name}"
-        reading = "The other predictors are held at typical values. Points should scatter evenly about the fit."
+        reading = (
+            "The other predictors are held at typical values. Points should scatter evenly about "
+            "the fit."
+        )
     reading = (reading if fit.has_errors or not alone else "") + _sample_note(
         block.size, fit.tally.used
     )
@@ -144,7 +149,7 @@ def _effect_chart(fit: Fit, block: Block, field: Field, residuals: Array, *, alo
         bars = Bars(
             places, means.get("low", means["fit"]), means.get("high", means["fit"]), means["fit"]
         )
-        layers = [Points((codes + jitter)[codes >= 0], heights[codes >= 0]), bars]
+        layers: list[Layer] = [Points((codes + jitter)[codes >= 0], heights[codes >= 0]), bars]
         return Chart(
             key,
             title,
@@ -203,7 +208,7 @@ def residual_charts(subject: Subject, raw: Subject) -> Iterator[Chart]:
     scale = (regression.rss / n) ** 0.5
     residuals, far = shown["scaled"] * scale, float(-normal_quantile(0.1 / n))
     weighted = "weighted " * ("weights" in regression.design.spec.roles)
-    layers = [
+    layers: list[Layer] = [
         Rule(0.0),
         Points(fitted, residuals),
         _running_mean(sample["fitted"], sample["scaled"] * scale),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,10 @@ class Idea(NamedTuple):
 
     options: dict[str, Any]
     action: str
+
+
+def _with_logarithm(text: str, factor: Category | Numeric) -> str:
+    return f"log({text})" if factor.text == text else factor.text
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,10 @@ class Clinic:
             )
             return ", ".join(parts)
         if trial.options.penalty:
-            return f"with alpha {trial.number('alpha'):.3g} R2 goes from {old.r2:.4g} to {new.r2:.4g}, and there are no p-values"
+            return (
+                f"with alpha {trial.number('alpha'):.3g} R2 goes from {old.r2:.4g} to "
+                f"{new.r2:.4g}, and there are no p-values"
+            )
         return self._coefficient_change(trial)
 
     def _coefficient_change(self, trial: Fit) -> str:
@@ -121,7 +128,10 @@ class Clinic:
         name = fit.design.name(fit.design.reported[place])
         if not np.isfinite(before[place]):
             return "the penalty goes, and the coefficients get standard errors"
-        return f"the {'estimate' if moved else 'standard error'} of {name} changes most, from {before[place]:.4g} to {after[place]:.4g}"
+        return (
+            f"the {'estimate' if moved else 'standard error'} of {name} changes most, from "
+            f"{before[place]:.4g} to {after[place]:.4g}"
+        )
 
     # Ideas, most fitting first.
 
@@ -184,9 +194,7 @@ class Clinic:
                 and isinstance(design.spec.arguments[text], Name)
                 and 0 < 2 * design.ranges[text][0] < design.ranges[text][1]
             ):
-                formula = self._replaced(
-                    lambda f, text=text: f"log({text})" if f.text == text else f.text
-                )  # type: ignore[misc]
+                formula = self._replaced(partial(_with_logarithm, text))
                 yield Idea({"formula": formula}, f"Use the logarithm of {text}")
 
     @cached_property
@@ -288,11 +296,22 @@ class Clinic:
 
 
 _ADVICE = {
-    "nonlinearity": "No polynomial, interaction or transform that was tried removes it. Look at the residual plots for a step or a missing predictor.",
+    "nonlinearity": (
+        "No polynomial, interaction or transform that was tried removes it. Look at the residual "
+        "plots for a step or a missing predictor."
+    ),
     "autocorrelation": "Neither AR(1) errors nor Newey-West errors could be fitted.",
-    "heteroscedasticity": "No remedy that was tried goes with this model. If you know each row's variance, give weights.",
+    "heteroscedasticity": (
+        "No remedy that was tried goes with this model. If you know each row's variance, give "
+        "weights."
+    ),
     "outliers": "Check those rows. Huber regression could not be fitted.",
-    "leverage": "Check that those rows are right and belong here; more data near them would steady the fit. No refit mends this.",
-    "collinearity": "No term can go without loss. Merge or remove the levels or columns that repeat others.",
+    "leverage": (
+        "Check that those rows are right and belong here; more data near them would steady the "
+        "fit. No refit mends this."
+    ),
+    "collinearity": (
+        "No term can go without loss. Merge or remove the levels or columns that repeat others."
+    ),
     "normality": "No transform that was tried removes it. A missing category can cause this.",
 }

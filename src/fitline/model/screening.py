@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,10 @@ class Notes:
             self.usable[rows] = False
 
 
+def _unseen_note(column: str, level: str) -> str:
+    return f"unseen level {quoted(level)} of {column}"
+
+
 def screen(design: Design, block: Block) -> Notes:
     spec, notes = design.spec, Notes(block.size)
     for column in {field.name: field for field in spec.predictor_fields}.values():
@@ -41,9 +46,7 @@ def screen(design: Design, block: Block) -> Notes:
     for name, levels in design.levels.items():
         labels: Labels = block[Field(name, "category")]
         unseen = np.flatnonzero((labels.codes_in(levels) < 0) & (labels.codes >= 0))
-        texts = labels[unseen].renamed(
-            lambda level, name=name: f"unseen level {quoted(level)} of {name}"
-        )  # type: ignore[misc]
+        texts = labels[unseen].renamed(partial(_unseen_note, name))
         notes.add(unseen, texts.texts(), fatal=True)
     for text, argument in spec.arguments.items():
         notes.add(

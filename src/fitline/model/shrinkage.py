@@ -32,7 +32,10 @@ _TOLERANCE, _MOST_ROUNDS = 1e-11, 1000
 
 @dataclass(frozen=True)
 class _Standardised:
-    """The loss in the coefficients of the standardised columns. `lift` maps them to working ones."""
+    """The loss in the coefficients of the standardised columns.
+
+    `lift` maps them to working ones.
+    """
 
     fit: Fit
     columns: Array
@@ -98,7 +101,8 @@ def _descended(problem: _Standardised, penalty: Penalty, fit: Fit) -> tuple[Arra
             problem.loss, Plan(fit.design.spec.intercept, penalty, tick=advance)
         )
     stopped = (
-        f"Gradient descent stopped short of the minimum after {len(descent.losses):,} epochs. Use solver='exact'.",
+        f"Gradient descent stopped short of the minimum after {len(descent.losses):,} epochs. "
+        "Use solver='exact'.",
     )
     details = {**fit.details, "losses": np.array(descent.losses)}
     return scaling.coefficients(descent.theta)[1], replace(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Fit:
     df: float
     sweeps: Mapping[str, Sweep] = field(default_factory=dict)
     own_spread: Twofold | None = None
-    details: Mapping[str, Array | float | str] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     merge_case: bool = False
 
@@ -86,4 +87,4 @@ class Fit:
         )
 
     def number(self, detail: str) -> float:
-        return float(self.details[detail])  # type: ignore[arg-type]
+        return float(self.details[detail])

@@ -23,7 +23,8 @@ from fitline.tables.block import Block
 def require_updatable(fit: Fit) -> None:
     if fit.options.methods and not fit.options.penalty:
         raise OptionError(
-            f"A model with {fit.options.methods[0]} cannot be updated, because it needs the residual "
+            f"A model with {fit.options.methods[0]} cannot be updated, because it needs the "
+            "residual "
             "of every old row. Fit all the rows anew; fit takes a list of files."
         )
 
@@ -46,7 +47,7 @@ def updated(fit: Fit, intake: Intake, forgetting: float) -> Fit:
             return rows.with_targets(rows.targets, rows.weights * forgetting ** later[block.serial])
 
         summariser, summary = (
-            replace(summariser, rows_of=faded),
+            replace(summariser, rows_of=faded, joinable=False),
             summary.faded(forgetting**intake.survey.tally.used),
         )
     more = summariser.summary(summariser.frame(True, design.spec.intercept), True)
@@ -68,12 +69,16 @@ def updated(fit: Fit, intake: Intake, forgetting: float) -> Fit:
             "The new rows leave a column aliased that a product depends on. Fit all the rows anew."
         )
     notes = {
-        f"Older rows fade by {forgetting:g} a row, so that the fit rests on about {summary.count:,.0f}.": forgetting
-        < 1,
+        (
+            f"Older rows fade by {forgetting:g} a row, so that the fit rests on about "
+            f"{summary.count:,.0f}."
+        ): forgetting < 1,
         "What cross-validation chose for the first rows was kept.": options.criterion == "cv"
         or (options.penalty is not None and options.alpha is None),
-        f"The estimates may be off by a relative {attempt.error:.0e}; one fit on all the rows gives ten digits.": attempt.error
-        > 100 * PROMISED_ERROR,
+        (
+            f"The estimates may be off by a relative {attempt.error:.0e}; one fit on all the rows "
+            "gives ten digits."
+        ): attempt.error > 100 * PROMISED_ERROR,
     }
     lasting = [
         note

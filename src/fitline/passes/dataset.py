@@ -25,6 +25,7 @@ class Dataset(ABC):
     """`scan` comes first, and sees every block. Later passes see only blocks that have rows."""
 
     is_remote = False
+    joining = False
     is_subset = False  # one group of a table
 
     def __init__(self) -> None:
@@ -77,6 +78,12 @@ class Dataset(ABC):
         """The same rows, handed to `work` at most so many at a time."""
         view = copy.copy(self)
         view.piece_rows = rows
+        return view
+
+    def in_larger_blocks(self, rows: int) -> Self:
+        """The same rows, with small blocks joined where they lie together, up to so many rows."""
+        view = self.in_pieces(rows)
+        view.joining = True
         return view
 
     def is_sorted_by(self, key: Work[Array]) -> bool:

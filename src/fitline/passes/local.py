@@ -82,12 +82,27 @@ class LocalDataset(Dataset):
 
     def _reduce(self, work: Work[Result], merge: Merge[Result]) -> Result:
         with progress("Computing", "blocks", len(self._store)) as advance:
-            results = ordered_map(lambda place: work(self._store[place]), range(len(self._store)))
+            results: Iterator[Result]
+            if self.joining:  # one at a time: the work on such a block uses all the threads
+                results = map(work, self._joined_blocks())
+            else:
+                results = ordered_map(
+                    lambda place: work(self._store[place]), range(len(self._store))
+                )
             total = next(results)
             for result in results:
                 total = merge(total, result)
                 advance(1)
         return total
+
+    def _joined_blocks(self) -> Iterator[Block]:
+        group: list[Block] = []
+        for block in self.blocks():
+            if sum(member.size for member in group) + block.size > self.piece_rows:
+                yield Block.joined(group)
+                group = []
+            group.append(block)
+        yield Block.joined(group)
 
     def on_sample(self, work: Work[Result]) -> Result:
         places = spread_sample(len(self._store), _SAMPLE_BLOCKS)

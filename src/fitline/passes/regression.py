@@ -78,6 +78,7 @@ class Regression:
     rows_of: RowsOf
     solution: Solution
     count: int
+    joinable: bool = True
 
     @property
     def df_resid(self) -> int:
@@ -117,4 +118,4 @@ class Regression:
         def changed(block: Block, exact: bool) -> Rows:
             return change(Part(block, rows_of(block, exact or solution.delicate), solution))
 
-        return Summariser(self.dataset, self.design, changed)
+        return Summariser(self.dataset, self.design, changed, self.joinable)

@@ -11,7 +11,7 @@ from fitline.core.summarise import OutOfRange, choose_frame, summarise
 from fitline.core.summary import Frame, Summary
 from fitline.errors import quoted
 from fitline.formula.design import Design
-from fitline.formula.matrix import design_rows
+from fitline.formula.matrix import design_rows, rows_per_block
 from fitline.passes.dataset import Dataset
 from fitline.tables.block import Block
 
@@ -29,6 +29,7 @@ class Summariser:
     dataset: Dataset
     design: Design
     rows_of: RowsOf
+    joinable: bool = True  # false if `rows_of` depends on which block it is given
 
     def frame(self, exact: bool, intercept: bool) -> Frame:
         rows_of, columns = self.rows_of, self.design.selected
@@ -39,7 +40,7 @@ class Summariser:
     def summary(self, frame: Frame, exact: bool) -> Summary:
         rows_of = self.rows_of
         try:
-            return self.dataset.reduce(
+            return self._dataset().reduce(
                 lambda block: summarise(rows_of(block, exact), frame, exact=exact)
             )
         except OutOfRange as error:
@@ -47,6 +48,17 @@ class Summariser:
             raise error.about(
                 quoted(self.design.name(1 + error.column)) if inside else "the response"
             ) from None
+
+    def _dataset(self) -> Dataset:
+        """Each block's summary has columns^2 numbers, so with many columns the blocks are
+        joined.
+        """
+        width = len(self.design.columns)
+        return (
+            self.dataset.in_larger_blocks(min(500 * width, 4 * rows_per_block(self.design)))
+            if width > 300 and self.joinable
+            else self.dataset
+        )
 
     def first_summary(self, count: float, intercept: bool) -> Summary:
         exact = is_small(

@@ -7,12 +7,12 @@ from typing import Any
 
 import jinja2
 
-from fitline import __version__
 from fitline.checks.finding import FindingsByName
 from fitline.render import findings as words
 from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.tables.display import printable
+from fitline.version import __version__
 
 
 @cache

@@ -43,7 +43,10 @@ def information(loglik: Any, parameters: int, n: Any) -> dict[str, Any]:
 def least_squares_columns(
     n: Any, rank: int, intercept: bool, rss: Any, explained: Any, log_weight: Any
 ) -> dict[str, Any]:
-    """For one fit or an array of fits. `explained` is measured from the mean, or from zero if there is no intercept."""
+    """For one fit or an array of fits.
+
+    `explained` is measured from the mean, or from zero if there is no intercept.
+    """
     df_resid, df_model, rss = n - rank, rank - intercept, np.asarray(rss)
     with np.errstate(divide="ignore", invalid="ignore"):
         variance = rss / np.where(df_resid > 0, df_resid, np.nan)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from fitline.core.arrays import Array, row_norms
+from fitline.core.arrays import Array, row_norms, triangle_of
 from fitline.stats.distributions import t_critical, t_two_sided
 
 
@@ -31,7 +31,7 @@ def wald(estimates: Array, spread: Array, given: int = 0) -> float:
     lengths = row_norms(spread)
     if len(spread) > spread.shape[1] or not (lengths > 0).all():
         return np.nan
-    triangle = np.linalg.qr((spread / lengths[:, None]).T, mode="r")
+    triangle = triangle_of((spread / lengths[:, None]).T)
     if np.abs(triangle.diagonal()).min() < 1e-14:
         return np.nan
     independent = linalg.solve_triangular(

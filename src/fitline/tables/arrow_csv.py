@@ -46,7 +46,8 @@ def parse_chunk(
         table = _read(file, chunk, skip, list(uses), plain, decimal)
     if table is None or table.num_rows != len(places.numbers):
         return None
-    columns, empty = {}, np.ones(table.num_rows, bool)
+    columns: dict[Field, Any] = {}
+    empty: Any = np.ones(table.num_rows, bool)
     for field in fields:
         column = table[str(file.places[field.name])]
         if field.name in plain:

@@ -45,11 +45,11 @@ class Labels:
 
     def renamed(self, rename: Callable[[str], str | None]) -> Labels:
         """Give each level a new name. Levels may merge, and None makes one missing."""
-        names = [rename(level) for level in self.levels]
+        names: list[Any] = [rename(level) for level in self.levels]
         if names == self.levels:
             return self
         levels = [name for name in dict.fromkeys(names) if name is not None]
-        return Labels(Labels(self.codes, names).codes_in(levels), levels)  # type: ignore[arg-type]
+        return Labels(Labels(self.codes, names).codes_in(levels), levels)
 
     def codes_in(self, levels: Sequence[str]) -> Array:
         """Each row's position among other levels; -1 if it is missing or not among them."""
@@ -124,10 +124,10 @@ class Block:
 
     def take(self, index: Array | slice) -> Block:
         columns = {key: column[index] for key, column in self.columns.items()}
-        whole = isinstance(index, slice) and self.positions is None
-        positions = (
-            np.arange(*index.indices(self.size)) if whole else self.original_positions()[index]
-        )  # type: ignore[union-attr]
+        if isinstance(index, slice) and self.positions is None:
+            positions = np.arange(*index.indices(self.size))
+        else:
+            positions = self.original_positions()[index]
         return replace(self, size=len(positions), columns=columns, positions=positions, rest=None)
 
     def pieces(self, rows: int) -> list[Block]:

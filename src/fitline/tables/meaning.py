@@ -59,6 +59,14 @@ class Sample:
         return "boolean" if all(cell.lower() in _TRUTHS for cell in self.counts) else "category"
 
     @cached_property
+    def decimal(self) -> str | None:
+        return decimal_mark(self.numbers.values())
+
+    @cached_property
+    def marks(self) -> set[str]:
+        return set("".join(self.numbers)) & {".", ","}
+
+    @cached_property
     def unit(self) -> str | None:
         units = Counter(n.unit for n in self.numbers.values() if n.with_point or n.with_comma)
         return units.most_common(1)[0][0] if units else None
@@ -98,16 +106,16 @@ class Meanings:
 
     def decimal(self, name: str) -> str | None:
         """The column's decimal mark: as told, or as it shows, or as the other columns show."""
-        numbers = self.sample(name).numbers
-        mark = self.reading.decimal or decimal_mark(numbers.values())
-        if mark is None and (self._doubt_points or any("," in cell for cell in numbers)):
+        sample = self.sample(name)
+        mark = self.reading.decimal or sample.decimal
+        if mark is None and (self._doubt_points or "," in sample.marks):
             return self._shared_decimal
-        return mark or ("." if any("." in cell for cell in numbers) else None)
+        return mark or ("." if "." in sample.marks else None)
 
     @cached_property
     def _shared_decimal(self) -> str | None:
         samples = (self.sample(name) for name in self._neighbours)
-        marks = {decimal_mark(s.numbers.values()) for s in samples if s.kind == "number"} - {None}
+        marks = {s.decimal for s in samples if s.kind == "number"} - {None}
         return marks.pop() if len(marks) == 1 else None
 
     def unit(self, name: str) -> str:
@@ -137,7 +145,8 @@ class Meanings:
                 for row in np.flatnonzero(text.codes == code)[:1]:
                     where = f"Column {quoted(field.name)}, {places.name(row)}"
                     raise DataError(
-                        f"{where}: {quoted(cell)} {problem}{self._way_out(field, cell, places, row)}"
+                        f"{where}: {quoted(cell)} "
+                        f"{problem}{self._way_out(field, cell, places, row)}"
                     ) from None
         return values[text.codes] / (DAY if field.kind == "days" else 1.0)
 

@@ -18,6 +18,9 @@ _DIGITS = {
     mark: re.compile(rf"(?P<whole>[0-9]*|{_GROUPED.format(groups)})(?:[{mark}](?P<part>[0-9]*))?")
     for mark, groups in ((".", r",'’\s"), (",", r".'’\s"))
 }
+_PLAIN = re.compile(
+    r"-?[0-9]+(\.(?:[0-9]{1,2}|[0-9]{4,}))?"
+)  # the usual case, which needs no thought
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _LONGEST = 400
 
@@ -31,6 +34,8 @@ class Written(NamedTuple):
 
 
 def read_number(cell: str) -> Written | None:
+    if plain := _PLAIN.fullmatch(cell):
+        return Written(float(cell), None if plain[1] else float(cell), "")
     if _INFINITY.fullmatch(cell):
         return Written(float(cell), float(cell), "")
     match = _NUMBER.fullmatch(cell.replace("−", "-")) if len(cell) < _LONGEST else None

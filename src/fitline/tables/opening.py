@@ -7,9 +7,8 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from fitline.errors import DataError, OptionError, quoted, suggestion
 from fitline.tables.block import Block, Field, Kind
@@ -58,7 +57,9 @@ class OnCluster(NamedTuple):
 
 
 def on_cluster(files: Any) -> OnCluster:
-    """Data for `fit` or `classify`: files that Dask workers read by themselves, under the same paths."""
+    """Data for `fit` or `classify`: files that Dask workers read by themselves, under the same
+    paths.
+    """
     if not is_paths(files):
         raise DataError("on_cluster takes a path, a glob or a list of paths.")
     return OnCluster(files)
@@ -94,7 +95,9 @@ def open_source(data: Any, reading: Reading | None, wanted: Collection[str]) -> 
 
 
 def open_file(path: str, title: str, reading: Reading, wanted: Collection[str]) -> Source:
-    opener = partial(open, path, "rb")
+    def opener() -> IO[bytes]:
+        return open(path, "rb")
+
     try:
         with opener() as stream:
             magic = stream.read(4)

@@ -119,7 +119,11 @@ class Table:
 
         header, *body = self.text_rows()
         rows = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in body)
-        return f'<table class="tex2jax_ignore mathjax_ignore"><thead><tr>{row(header, "th")}</tr></thead><tbody>{rows}</tbody></table>'
+        return (
+            '<table class="tex2jax_ignore '
+            f'mathjax_ignore"><thead><tr>{row(header, "th")}</tr></thead>'
+            f"<tbody>{rows}</tbody></table>"
+        )
 
 
 def _as_column(values: Any) -> Array:

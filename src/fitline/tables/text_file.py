@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 from charset_normalizer import from_bytes
 
+from fitline.core.arrays import slices
 from fitline.errors import DataError
 from fitline.tables.block import Block, Field, Places
 from fitline.tables.cells import CellSource
@@ -199,4 +200,7 @@ def _count_lines(chunk: bytes) -> int:
 
 
 def _count(chunk: bytes, byte: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == byte[0]))  # frees the GIL
+    values = np.frombuffer(chunk, np.uint8)  # several times as fast as bytes.count
+    return sum(
+        int(np.count_nonzero(values[span] == byte[0])) for span in slices(len(values), 1 << 19)
+    )

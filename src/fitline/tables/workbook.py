@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -22,6 +22,10 @@ def _text(value: object) -> str:
     return text + "0" if text[-4:-3] == "." else text  # a stored 1.234 cannot be a thousand
 
 
+def _cells(book: Any, name: str) -> Any:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
 class Sheet(CellSource):
     def __init__(
         self, title: str, opener: Callable[[], IO[bytes]], reading: Reading, wanted: Collection[str]
@@ -35,9 +39,9 @@ class Sheet(CellSource):
                     f"{title} has no sheet {quoted(reading.sheet)}."
                     f"{suggestion(str(reading.sheet), names)} Its sheets are {listed(names)}."
                 )
-            filled = (name for name in names if book.get_sheet_by_name(name).height)
+            filled = (name for name in names if _cells(book, name).height)
             name = reading.sheet or next(filled, names[0])
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = _cells(book, name).to_python(skip_empty_area=False)
         except (CalamineError, OSError) as error:
             raise DataError(f"Cannot read {title} as a workbook: {error}.") from None
         self._lines = [
@@ -46,7 +50,10 @@ class Sheet(CellSource):
         head = [line for line in self._lines[:200] if line[0] not in reading.skip_lines]
         super().__init__(title, find_header(head, wanted), self._lines, reading)
         if reading.sheet is None and len(names) > 1:
-            note = f"Read sheet {quoted(name)} of {title}, which has {listed(names)}; --sheet picks another."
+            note = (
+                f"Read sheet {quoted(name)} of {title}, which has {listed(names)}; --sheet picks "
+                "another."
+            )
             self.notes = [note, *self.notes]
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:

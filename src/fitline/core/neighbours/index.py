@@ -38,7 +38,8 @@ class Scan:
 
 def _searcher(x: Array, metric: Metric, algorithm: str, leaf_size: int) -> Tree | Tiles | Scan:
     n, p = x.shape
-    # A tree must split each column a few times before it rules much out. The screen is a harder rival.
+    # A tree must split each column a few times before it rules much out. The screen is a harder
+    # rival.
     few = n > (30 * 3.5**p if metric.kind == SQUARES else 10 * 2.0**p) if p < 30 else False
     if algorithm in ("kd_tree", "ball_tree") or (algorithm == "auto" and few):
         return Tree(x, metric, leaf_size)
@@ -65,7 +66,8 @@ class Index:
     def _require_rows(self, k: int, leaving_out: bool) -> None:
         if k > len(self) - leaving_out:
             raise DataError(
-                f"{k:,} neighbours were asked for, but there are only {counted(len(self) - leaving_out, 'row')} (n_samples = {len(self)})."
+                f"{k:,} neighbours were asked for, but there are only "
+                f"{counted(len(self) - leaving_out, 'row')} (n_samples = {len(self)})."
             )
 
     def _search(self, queries: Array, k: int) -> tuple[Array, Array]:

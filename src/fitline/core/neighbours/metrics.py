@@ -17,7 +17,9 @@ METRICS = (*_POWERS, "minkowski", "cosine", "hamming", "mahalanobis", "gower")
 
 @dataclass(frozen=True)
 class Metric:
-    """For MIXED, a column adds `factor * |difference|`, or 1 for any difference if its factor is -1."""
+    """For MIXED, a column adds `factor * |difference|`, or 1 for any difference if its factor
+    is -1.
+    """
 
     kind: int
     power: float = 2.0
@@ -33,7 +35,9 @@ class Metric:
         categorical: Any = None,
         precision: Array | None = None,
     ) -> Metric:
-        """`categorical` picks Gower's category columns; `precision` is Mahalanobis's inverse covariance."""
+        """`categorical` picks Gower's category columns; `precision` is Mahalanobis's inverse
+        covariance.
+        """
         require_choice("metric", name, METRICS)
         if name in ("hamming", "gower"):
             spans = np.ptp(x, axis=0)
@@ -59,9 +63,8 @@ class Metric:
             x = np.hstack((x / np.where(lengths > 0, lengths, 1.0), lengths == 0))
         elif self.whitening is not None:  # unlike BLAS, einsum rounds equal rows equally
             x = np.einsum("ij,jk->ik", x - self.whitening[0], self.whitening[1])
-        if self.kind in (SQUARES, POWERS) and max(x.max(), -x.min()) > 10 ** min(
-            290 / max(self.power, 1), 300
-        ):
+        limit = 10 ** (290 / max(self.power, 1))
+        if self.kind in (SQUARES, POWERS) and max(x.max(), -x.min()) > limit:
             raise DataError(
                 "Some values are so large that their distances overflow. Change their unit."
             )

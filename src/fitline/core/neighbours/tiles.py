@@ -21,12 +21,9 @@ _EXACT_COST = 60.0  # of measuring a column of a row exactly, against screening 
 class Tiles:
     def __init__(self, x: Array) -> None:
         self.x, n = x, len(x)
-        self.centre = np.median(x[spread_sample(n, 255)], axis=0)
-        self.scale = 1 / float(
-            power_of_two_above(
-                max(x.max() - self.centre.min(), self.centre.max() - x.min()) + 1e-140
-            )
-        )
+        sample = x[spread_sample(n, 255)]
+        self.centre = np.median(sample, axis=0)
+        self.scale = 1 / float(power_of_two_above(np.abs(sample - self.centre).max() + 1e-140))
         self.axes = _leading_axes(x, self.centre)
         width = x.shape[1] if self.axes is None else self.axes.shape[1]
         self.margin = (width + 16) * 2.0**-23
@@ -47,19 +44,20 @@ class Tiles:
 
     def _screened(self, rows: Array) -> tuple[Array, Array]:
         """The rows as the screen sees them, and a lower bound on half their squared length."""
-        points = rows - self.centre
-        points *= self.scale
-        whole = squares = np.einsum("ij,ij->i", points, points)
-        if self.axes is not None:
-            points = points @ self.axes
-            squares = np.einsum("ij,ij->i", points, points)
-        return points, squares * (0.5 - self.margin) - _ROTATION_ERROR * whole
+        with np.errstate(all="ignore"):
+            points = rows - self.centre
+            points *= self.scale
+            whole = squares = np.einsum("ij,ij->i", points, points)
+            if self.axes is not None:
+                points = points @ self.axes
+                squares = np.einsum("ij,ij->i", points, points)
+            halves = squares * (0.5 - self.margin) - _ROTATION_ERROR * whole
+        remote = ~(whole < 1e30)  # too far for float32, so it passes every screen
+        points[remote], halves[remote] = 0.0, -np.inf
+        return points, halves
 
     def search(self, queries: Array, sums: Array, rows: Array) -> None:
-        with np.errstate(all="ignore"):
-            points, floors = self._screened(queries)
-        remote = ~(np.abs(floors) < 1e30)  # too far for float32, so every row passes
-        points[remote], floors[remote] = 0.0, -np.inf
+        points, floors = self._screened(queries)
         floors -= 1e-36  # for products that underflow
         arrays = (
             self.x,
@@ -81,7 +79,9 @@ def _in_groups(points: Array, size: int) -> Array:
 
 
 def _leading_axes(x: Array, centre: Array) -> Array | None:
-    """As many principal axes as make the search cheapest, to judge from a sample; or None for no gain."""
+    """As many principal axes as make the search cheapest, to judge from a sample; or None for
+    no gain.
+    """
     n, p = x.shape
     if not 48 <= p <= 2000 or n < 10_000:
         return None

@@ -1,5 +1,7 @@
 """A balanced k-d tree, for few dimensions."""
 
+from functools import partial
+
 import numpy as np
 
 from fitline.core.arrays import Array
@@ -27,11 +29,7 @@ class Tree:
         shared = min(depth, (thread_count() - 1).bit_length()) if len(x) > 20_000 else 0
         for level in range(shared + 1):
             levels = 1 if level < shared else depth - shared
-            list(
-                ordered_map(
-                    lambda node, levels=levels: grow(node, levels), range(1 << level, 2 << level)
-                )
-            )  # type: ignore[misc]
+            list(ordered_map(partial(grow, levels=levels), range(1 << level, 2 << level)))
         _fit_boxes(self.x, self.ends, self.boxes)
 
     def order(self, queries: Array) -> Array:
@@ -66,7 +64,10 @@ def _partition(x: Array, labels: Array, axis: int, start: int, stop: int, pivot:
 def _split_near_middle(
     x: Array, labels: Array, axis: int, start: int, stop: int, slack: int
 ) -> tuple[int, float]:
-    """Quickselect, stopped within `slack` rows of the middle. Rows before the cut are at most its value, and the rest at least."""
+    """Quickselect, stopped within `slack` rows of the middle.
+
+    Rows before the cut are at most its value, and the rest at least.
+    """
     middle, state = (start + stop) // 2, start + 12345
     sample = np.empty(9)
     while True:

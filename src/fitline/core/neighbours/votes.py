@@ -34,7 +34,9 @@ def vote_weights(distances: Array, k: int, weighting: Weighting, tie: float) -> 
 
 @dataclass
 class Electorate:
-    """Rows with `outcomes`: class numbers if there are `classes`, or else rows x targets of values."""
+    """Rows with `outcomes`: class numbers if there are `classes`, or else rows x targets of
+    values.
+    """
 
     index: Index
     outcomes: Array
@@ -77,7 +79,9 @@ class Electorate:
 
     @cached_property
     def _precedence(self) -> Array:
-        """What settles a draw between classes that are equally near: size, then their rows' values."""
+        """What settles a draw between classes that are equally near: size, then their rows'
+        values.
+        """
         members = [self.index.x[self.outcomes == c] for c in range(self.classes)]
         keys = [
             (len(rows), *rows.min(axis=0, initial=np.inf), *rows.max(axis=0, initial=-np.inf))
@@ -86,7 +90,10 @@ class Electorate:
         return np.argsort(sorted(range(self.classes), key=keys.__getitem__))
 
     def choose_k(self) -> tuple[int, dict[int, float]]:
-        """The best k by leave-one-out, and each k's accuracy or minus mean squared error. One search serves all."""
+        """The best k by leave-one-out, and each k's accuracy or minus mean squared error.
+
+        One search serves all.
+        """
         tried = [k for k in _TRIED if k <= len(self.index) / 2]
         if len(self.index) < 2:
             return 1, {}

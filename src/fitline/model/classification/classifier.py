@@ -31,7 +31,10 @@ from fitline.tables.source import Source
 
 @dataclass(frozen=True)
 class Trained:
-    """`confusions` are held-out counts by method. `lines` lead to a neighbour rule's rows in the user's file."""
+    """`confusions` are held-out counts by method.
+
+    `lines` lead to a neighbour rule's rows in the user's file.
+    """
 
     encoding: Encoding
     method: str
@@ -114,7 +117,9 @@ class Classifier(FittedModel):
 
     @property
     def comparison(self) -> Table:
-        """method, accuracy, balanced_accuracy, chosen; the last row is the majority-class baseline."""
+        """method, accuracy, balanced_accuracy, chosen; the last row is the majority-class
+        baseline.
+        """
         confusions = {**self._trained.confusions, "majority class": majority(self._counts)}
         rows = [
             (name, *accuracies(counts), name == self.method) for name, counts in confusions.items()
@@ -149,7 +154,8 @@ class Classifier(FittedModel):
     def predict(
         self, data: Any, *, neighbors: bool = False, reading: Reading | None = None
     ) -> Table:
-        """One row for each row given: label, a share for each class unless it is a perceptron, and note.
+        """One row for each row given: label, a share for each class unless it is a perceptron, and
+        note.
 
         `neighbors` adds the training rows behind each answer of a nearest-neighbour model.
         """
@@ -179,7 +185,10 @@ class Classifier(FittedModel):
 
     def describe(self) -> Description:
         baseline = accuracies(majority(self._counts))[0]
-        lead = f"On held-out rows it is right {self.accuracy:.1%} of the time, against {baseline:.1%} for always naming the largest class."
+        lead = (
+            f"On held-out rows it is right {self.accuracy:.1%} of the time, against "
+            f"{baseline:.1%} for always naming the largest class."
+        )
         tables = {"Methods": self.comparison, "Classes": self.per_class}
         tables |= (
             {"Confusion (columns are predicted)": self.confusion} if len(self.classes) <= 20 else {}

@@ -61,7 +61,8 @@ def classify(
     Examples
     --------
     >>> data = {"size": [1, 2, 3, 4, 11, 12, 13, 14], "kind": list("aaaabbbb")}
-    >>> classify("kind ~ size", data, method="least-squares").predict({"size": [3]})["label"].tolist()
+    >>> model = classify("kind ~ size", data, method="least-squares")
+    >>> model.predict({"size": [3]})["label"].tolist()
     ['a']
     """
     require_choice("method", method, ("auto", *METHODS))
@@ -112,7 +113,8 @@ def classify(
     )
     if rare := [name for name in encoding.classes if counts[name] < FOLDS]:
         notes.append(
-            f"Fewer than {FOLDS} rows: {listed(rare)}. Scores for such a class are unreliable, and a single row is always missed."
+            f"Fewer than {FOLDS} rows: {listed(rare)}. Scores for such a class are "
+            "unreliable, and a single row is always missed."
         )
     places = dataset.locations(rule.rows) if isinstance(rule, learners.NeighbourRule) else {}
     lines = None if "file" in places else places.get("line")
@@ -152,7 +154,8 @@ def _encoding(intake: Intake) -> Encoding:
 def _require_classes(column: str, counts: Mapping[str, int], numeric: bool) -> None:
     if len(counts) < 2:
         raise DataError(
-            f"Every usable row of {quoted(column)} is {listed(counts)}. A classifier needs two classes or more."
+            f"Every usable row of {quoted(column)} is {listed(counts)}. A classifier needs "
+            "two classes or more."
         )
     rows, fractional = sum(counts.values()), numeric and any("." in level for level in counts)
     if len(counts) > min(max(rows / 3, 5), 10 if fractional else _MOST_CLASSES):
@@ -162,5 +165,6 @@ def _require_classes(column: str, counts: Mapping[str, int], numeric: bool) -> N
             else f"The limit is {_MOST_CLASSES:,}, with three rows to a class on average."
         )
         raise DataError(
-            f"{quoted(column)} has {len(counts):,} different values in {rows:,} rows, too many to be classes. {advice}"
+            f"{quoted(column)} has {len(counts):,} different values in {rows:,} rows, too "
+            f"many to be classes. {advice}"
         )

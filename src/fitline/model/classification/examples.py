@@ -23,7 +23,10 @@ SAMPLE_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Encoding:
-    """How a block becomes numbers. Every level of a category has a column, so that none is special."""
+    """How a block becomes numbers.
+
+    Every level of a category has a column, so that none is special.
+    """
 
     design: Design
     classes: Sequence[str]

@@ -45,7 +45,9 @@ class LinearRule:
 
 @dataclass(frozen=True)
 class NeighbourRule:
-    """`points` are the training rows as (x - centre) * scale, with their `codes` and `rows` numbers."""
+    """`points` are the training rows as (x - centre) * scale, with their `codes` and `rows`
+    numbers.
+    """
 
     centre: Array
     scale: Array

@@ -41,7 +41,7 @@ def rule_charts(rule: Rule, confusion: Array, classes: Sequence[str]) -> Iterato
             )
     elif len(rule.scores):
         ks, scores = rule.scores.T
-        layers = [
+        layers: list[Layer] = [
             Line(ks, scores, marked=True),
             Points(ks[ks == rule.k], scores[ks == rule.k], accent=True),
         ]
@@ -85,13 +85,17 @@ def region_chart(rule: Rule, encoding: Encoding, block: Block) -> Chart:
         plane, labels = (x - centre) / scale @ axes.T, ["first direction", "second direction"]
         xs, ys, grid = _grid(plane)
         matrix = centre + grid @ axes * scale
-        reading = "The rows are projected on the plane that best shows the classes, and the regions are a slice through it, so a point on another colour may still be right."
+        reading = (
+            "The rows are projected on the plane that best shows the classes, and the regions "
+            "are a slice through it, so a point on another colour may still be right."
+        )
     regions = rule.decide(Rows([matrix], np.empty((len(matrix), 0))))[0].reshape(_GRID, _GRID)
     layers: list[Layer] = [Regions(xs, ys, regions)]
     for code, name in enumerate(encoding.classes):
         layers.append(
             Points(
-                *plane[codes == code].T,
+                plane[codes == code, 0],
+                plane[codes == code, 1],
                 solid=True,
                 series=code,
                 label=name * (len(encoding.classes) <= 10),
@@ -107,7 +111,9 @@ def _grid(plane: Array) -> tuple[Array, Array, Array]:
 
 
 def _separating_axes(x: Array, codes: Array) -> Array:
-    """Two orthonormal directions: those in which the class means differ, then those of most spread."""
+    """Two orthonormal directions: those in which the class means differ, then those of most
+    spread.
+    """
     means = np.array([x[codes == code].mean(axis=0) for code in np.unique(codes)])
     axes = np.linalg.svd(np.vstack((means, 1e-3 * x / len(x) ** 0.5)), full_matrices=False)[2][:2]
     return np.pad(axes, ((0, 2 - len(axes)), (0, 0)))

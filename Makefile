@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench
+.PHONY: demo test bench pictures
 
 demo: .venv/base.installed
 	$(BIN)/fitline fit examples/penguins.csv "body_mass_g ~ poly(flipper_length_mm) + species + sex"
@@ -15,6 +15,9 @@ test: .venv/test.installed
 
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks $(ONLY)
+
+pictures: .venv/test.installed
+	KEEP_PICTURES=1 $(BIN)/pytest -q tests/test_docs.py -k tutorial
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,96 @@
+"""After a fork, in threads, under joblib, with no writable cache, and at the stated limits."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from helpers import close, simulated
+from sklearn.base import is_classifier
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from test_estimators import ESTIMATORS
+
+import fitline
+
+pytestmark = pytest.mark.filterwarnings("ignore::fitline.errors.FitlineWarning")
+
+
+def work(path):
+    X = np.random.default_rng(0).normal(size=(70_000, 4))
+    nearest = fitline.KNeighborsRegressor().fit(X, X[:, 0]).predict(X[:3000]).sum()
+    return (
+        fitline.fit("y ~ x + g", path).stats.rss,
+        fitline.LinearRegression().fit(X, X[:, 0] ** 3).coef_[0],
+        nearest,
+    )
+
+
+def test_after_a_fork_and_in_threads(tmp_path):
+    simulated(70_000).to_csv(path := tmp_path / "t.csv")
+    expected = work(path)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        close(pool.apply_async(work, [path]).get(60), expected, 1e-12)
+    with ThreadPoolExecutor(3) as threads:
+        close(list(threads.map(work, [path] * 3)), [expected] * 3, 1e-12)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
+def test_pipelines_and_searches_under_joblib(estimator):
+    X = np.random.default_rng(0).normal(size=(150, 2))
+    y = X[:, 0] > 0 if is_classifier(estimator) else 20 * X[:, 0] + X[:, 1]
+    pipeline = make_pipeline(StandardScaler(), estimator)
+    search = GridSearchCV(
+        pipeline, {"standardscaler__with_mean": [True, False]}, n_jobs=2, error_score="raise"
+    )
+    assert search.fit(X, y).best_score_ >= cross_val_score(pipeline, X, y).mean() - 1e-9 > 0.8
+
+
+def python(code, **variables):
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_with_nowhere_to_cache_compiled_code():
+    python(
+        "import numba.core.caching as c; c.CacheImpl._locator_classes = []\n"
+        "import fitline; assert fitline.Lasso(0.1).fit([[1], [2], [4]], [1, 2, 4]).coef_[0] > 0.9"
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
+def test_limits_are_refused_within_a_gigabyte():
+    python(
+        """
+import resource, numpy as np, pytest, fitline
+from scipy import sparse
+from fitline import fit, LinearRegression, LeastSquaresClassifier, PolynomialRegression,
+KNeighborsRegressor, RidgeCV resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+n = 60_000
+y = np.arange(n) % 7.0
+data, wide = {"y": y, "a": np.arange(n) % 3000, "b": np.arange(n) % 2999, "c": np.arange(n) // 2},
+sparse.eye_array(n, format="csr") for attempt in (
+    lambda: fit("y ~ C(a) * C(b)", data), lambda: fit("y ~ C(c)", data), lambda: fit("y ~ poly(a, b,
+    c, degree=100)", data), lambda: fit("y ~ poly(a, 101)", data), lambda: fit("y ~ " + "-(" *
+    400_000, data), lambda:     fit("y ~ a" + " + a" * 300_000, data), lambda: fit("y ~ (" +
+    "+".join(f"I(a+{i})" for i in     range(5000)) + ")^9", data), lambda:     fitline.classify("a ~
+    b", data), lambda:     LinearRegression().fit(wide, y), lambda:
+    LeastSquaresClassifier().fit(wide, y), lambda:     KNeighborsRegressor().fit(wide, y), lambda:
+    RidgeCV().fit(wide, y), lambda:     PolynomialRegression(60).fit(np.ones((9, 40)), y[:9]),
+):
+    with pytest.raises(fitline.FitlineError):
+        attempt()
+""",
+        OPENBLAS_NUM_THREADS="1",
+        OMP_NUM_THREADS="2",
+    )

@@ -143,3 +143,10 @@ def test_changed_or_absent_rows_are_refused(tmp_path):
     data["y"][5] += 1
     with pytest.raises(DataError, match="changed"):
         model.check()
+
+
+def test_a_refit_keeps_the_meaning_of_the_dot():
+    model = fitline.fit("y ~ .", simulated()[["y", "x", "g", "h"]], cluster="h")
+    assert list(model.refit(se="HC3").coefficients["term"]) == list(model.coefficients["term"])
+    with pytest.raises(DataError, match="repeated values"):
+        fitline.fit("y ~ x", simulated().round({"z": 0}), errors="ar1", order="z")

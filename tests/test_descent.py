@@ -105,3 +105,25 @@ def test_a_stream_of_single_passes_nears_the_minimum():
     for start in list(range(0, 500, 20)) * 3:
         model.partial_fit(X[start : start + 20], y[start : start + 20])
     assert model.score(X, y) > 0.995
+
+
+@pytest.mark.parametrize("options", [{"method": "sgd"}, {"loss": "huber"}], ids=str)
+def test_a_timestamp_in_a_sparse_matrix(options):
+    X, y = houses()
+    moved = sparse.csr_array(X + np.array([0, 1.8e9]))
+    close(
+        GradientDescentRegressor(**options).fit(moved, y).coef_,
+        GradientDescentRegressor(**options).fit(X, y).coef_,
+        1e-4,
+    )
+
+
+def test_huber_ignores_how_wild_an_outlier_is():
+    X, y = houses()
+    close(
+        *(
+            GradientDescentRegressor(loss="huber").fit(X, np.r_[wild, y[1:]]).coef_
+            for wild in (1e5, 1e14)
+        ),
+        1e-6,
+    )

@@ -72,24 +72,21 @@ def test_with_nowhere_to_cache_compiled_code():
 def test_limits_are_refused_within_a_gigabyte():
     python(
         """
-import resource, numpy as np, pytest, fitline
+import resource, numpy as np, pytest, fitline as f
 from scipy import sparse
-from fitline import fit, LinearRegression, LeastSquaresClassifier, PolynomialRegression,
-KNeighborsRegressor, RidgeCV resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-n = 60_000
-y = np.arange(n) % 7.0
-data, wide = {"y": y, "a": np.arange(n) % 3000, "b": np.arange(n) % 2999, "c": np.arange(n) // 2},
-sparse.eye_array(n, format="csr") for attempt in (
-    lambda: fit("y ~ C(a) * C(b)", data), lambda: fit("y ~ C(c)", data), lambda: fit("y ~ poly(a, b,
-    c, degree=100)", data), lambda: fit("y ~ poly(a, 101)", data), lambda: fit("y ~ " + "-(" *
-    400_000, data), lambda:     fit("y ~ a" + " + a" * 300_000, data), lambda: fit("y ~ (" +
-    "+".join(f"I(a+{i})" for i in     range(5000)) + ")^9", data), lambda:     fitline.classify("a ~
-    b", data), lambda:     LinearRegression().fit(wide, y), lambda:
-    LeastSquaresClassifier().fit(wide, y), lambda:     KNeighborsRegressor().fit(wide, y), lambda:
-    RidgeCV().fit(wide, y), lambda:     PolynomialRegression(60).fit(np.ones((9, 40)), y[:9]),
-):
-    with pytest.raises(fitline.FitlineError):
-        attempt()
+resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+rows = np.arange(60_000)
+y, wide = rows % 7.0, sparse.eye_array(len(rows), format="csr")
+data = {"y": y, "a": rows % 3000, "b": rows % 2999, "c": rows // 2}
+many = "(" + "+".join(f"I(a+{i})" for i in range(5000)) + ")^9"
+for terms in ("C(a) * C(b)", "C(c)", "poly(a, b, c, degree=100)", "poly(a, 101)", many):
+    pytest.raises(f.FitlineError, f.fit, "y ~ " + terms, data)
+for terms in ("-(" * 400_000, "a" + " + a" * 300_000):
+    pytest.raises(f.FitlineError, f.fit, "y ~ " + terms, data)
+for estimator in (f.LinearRegression, f.LeastSquaresClassifier, f.KNeighborsRegressor, f.RidgeCV):
+    pytest.raises(f.FitlineError, estimator().fit, wide, y)
+pytest.raises(f.FitlineError, f.classify, "a ~ b", data)
+pytest.raises(f.FitlineError, f.PolynomialRegression(60).fit, np.ones((9, 40)), y[:9])
 """,
         OPENBLAS_NUM_THREADS="1",
         OMP_NUM_THREADS="2",

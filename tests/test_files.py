@@ -71,9 +71,9 @@ SAVED = {
     "header case": lambda t: text(t.rename(columns=str.upper)),
     "an index and a note of two lines": lambda t: t.assign(note='5" tall,\nor so').to_csv(),
     "row names from R": lambda t: (
-        t.to_csv(index_label=False, sep=" ", na_rep="NA")
-        .replace("\n0 ", "\nfirst ")
-        .replace("\n1 ", "\nsecond ")
+        t.to_csv(index_label=False, sep="\t", na_rep="NA")
+        .replace("\n0\t", "\nfirst\t")
+        .replace("\n1\t", "\nsecond\t")
     ),
     **{
         f"missing as {word}": lambda t, word=word: t[["share", "price", "día", "town"]].to_csv(
@@ -248,3 +248,60 @@ def test_many_levels_equal_a_fit_within_levels():
         1 / table.groupby("g").x.transform("size") + within.x**2 / (within.x @ within.x),
     )
     assert not model.check()["autocorrelation"].flagged
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("x\n1,5\n2,25\n", [1.5, 2.25]),
+        ("x\n1 500\n2 250\n", [1500, 2250]),
+        ("x\n1\n\n3\n\n", [1, np.nan, 3]),
+        ("id,x\n7,2\n,\n5,3\n,\n", [2, np.nan, 3]),
+    ],
+)
+def test_predictions_line_up_with_the_rows_of_a_file(content, expected, tmp_path):
+    close(
+        fitline.fit("y ~ x", {"x": [1, 2, 3], "y": [1, 2, 3]}).predict(write(tmp_path, content))[
+            "fit"
+        ],
+        expected,
+    )
+
+
+def test_a_model_remembers_what_values_mean(tmp_path):
+    path = write(tmp_path, "x,y\n1,2\n2,4\n-999.0,3\n3,7\n")
+    fitline.fit("y ~ x", path, reading=Reading(missing=["-999"])).save(tmp_path / "m.json")
+    model = fitline.load(tmp_path / "m.json")
+    assert model.update(path).stats.n == 6
+    assert np.isnan(model.predict(path)["fit"][2])
+    (tmp_path / "percent.csv").write_text("x,y\n20%,1\n30%,2\n")
+    with pytest.raises(DataError, match="percent signs"):
+        model.predict(tmp_path / "percent.csv")
+    with pytest.raises(DataError, match="unit signs"):
+        fitline.fit("y ~ x", [path, tmp_path / "percent.csv"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n25/12/65,1\n25/12/69,3\n25/12/71,4\n", "century"),
+        ("g,x,y\na,1,2\nb,2,4\nc,3,7\nTotal,6,13\nSource: me,,\n", "Line 5.*totals"),
+        ("x y\nNew York 1\nLos Angeles 2\n", "Line 2.*3 cells"),
+    ],
+)
+def test_traps_are_refused(content, message, tmp_path):
+    with pytest.raises(DataError, match=message):
+        fitline.fit("y ~ x", write(tmp_path, content))
+
+
+def test_months_intervals_and_version_numbers():
+    months = pd.period_range("2020-01", periods=30, freq="M")
+    table = simulated(30).assign(
+        a=months, b=months.astype(str), c=months.strftime("%b %Y"), v=["1.1", "1.10", "2"] * 10
+    )
+    close(*(fitline.fit(f"y ~ {name}", table).stats.rss for name in "ab"))
+    close(*(fitline.fit(f"y ~ {name}", table).stats.rss for name in "ac"))
+    terms = fitline.fit(
+        "y ~ C(v) + band", table.assign(band=pd.cut(table.x, [0, 3, 9]))
+    ).coefficients["term"]
+    assert list(terms[1:]) == ["C(v)1.10", "C(v)2", "band(3, 9]"]

@@ -116,7 +116,9 @@ def test_a_column_of_unix_times():
     close(distances[0], [3.446683], 1e-6)
 
 
-@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: np.exp(-d)])
+@pytest.mark.parametrize(
+    "weights", ["uniform", "distance", lambda d: 1.1 - d / d.max(axis=1, keepdims=True)]
+)
 def test_without_ties_it_agrees_with_scikit_learn(weights):
     X, Q = awkward("", 300, 4, seed=2)
     y = np.sin(X[:, :2])

@@ -175,3 +175,45 @@ def test_cross_validation_ignores_row_order_units_and_offsets(penalty):
     close(a.details["cv_errors"], b.details["cv_errors"], 1e-7)
     assert a.stats.r2 > 0.97
     assert {"path", "cv"} <= {chart.key for chart in a.charts()}
+
+
+@pytest.mark.parametrize("name", ["Ridge", "RidgeCV", "Lasso"])
+def test_a_timestamp_among_wide_sparse_columns(name):
+    X, y, _ = problem("wide", False)
+    X[:, 0] = np.arange(40) % 7
+    moved = X + 1.8e9 * (np.arange(150) == 0)
+    close(
+        getattr(fitline, name)().fit(sparse.csr_array(moved), y).coef_,
+        getattr(fitline, name)().fit(X, y).coef_,
+        1e-6,
+        1e-8,
+    )
+
+
+def test_wide_leave_one_out_beside_a_huge_column():
+    X, y, _ = problem("wide", False)
+    X[:, 5] *= 1e8
+    errors = [
+        fitline.Ridge(1.0).fit(np.delete(X, i, 0), np.delete(y, i)).predict(X[i : i + 1])[0] - y[i]
+        for i in range(40)
+    ]
+    close(fitline.RidgeCV([1.0]).fit(X, y).best_score_, -np.mean(np.square(errors)), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        None,
+        lambda model, X, y: (
+            -np.abs(model.coef_).sum() - np.mean((model.predict(X) - y) ** 2 * X[:, 0] ** 2)
+        ),
+    ],
+)
+def test_ridge_cv_with_a_constant_fold_masks_and_a_scorer(scoring):
+    X, y, _ = problem("tall", False)
+    y[:50], masks = 3.0, [(np.arange(200) // 50 != k, np.arange(200) // 50 == k) for k in range(4)]
+    ours, theirs = (
+        library.RidgeCV([1e4, 1, 0.1], cv=masks, scoring=scoring).fit(X, y)
+        for library in (fitline, linear_model)
+    )
+    close([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_])

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fitline.core.arrays import EPSILON, Array, Sparse
+from fitline.core.sparse_shift import minus_columns, offsets, sparse_moments
 
 
 class CentredRows:
@@ -24,13 +25,20 @@ class CentredRows:
         )
         self.x_mean = self.share @ x if intercept else np.zeros(p)
         if self.is_sparse:
-            x = sparse.csc_array(x)
+            self.variances = sparse_moments(x, self.share, intercept)[1]
+            large = offsets(self.x_mean, self.variances)
+            constant = self.variances <= (64 * EPSILON * self.x_mean) ** 2
+            x = sparse.csc_array(minus_columns(x, large))
+            x = sparse.csc_array(
+                (x.data * ~constant.repeat(np.diff(x.indptr)), x.indices, x.indptr), x.shape
+            )
             self.matrix = sparse.csc_array(
                 (x.data * self.root[x.indices], x.indices, x.indptr), x.shape
             )
-            self.implied_mean = self.x_mean
-            self.variances = (self.matrix * self.matrix).sum(axis=0) - self.x_mean**2
-            self.variances[self.variances <= 64 * EPSILON * self.x_mean**2] = 0.0
+            self.implied_mean, self.variances[constant] = (
+                self.share @ x if intercept else self.x_mean,
+                0.0,
+            )
         else:
             self.matrix = np.subtract(x, self.x_mean, order="F")
             self.matrix *= self.root[:, None]

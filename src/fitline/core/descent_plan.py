@@ -18,6 +18,7 @@ from fitline.core.descent import (
 from fitline.core.losses import HUBER_BEND, Loss, RowLoss, Scaling, SummaryLoss
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
+from fitline.core.sparse_shift import minus_columns, offsets
 
 Start = tuple[float, Array] | None  # an intercept and coefficients
 _SCALE_ROUNDS = 60
@@ -82,8 +83,12 @@ class Moments:
         return self.standardising(plan.intercept, centre, float(plan.penalty.l2))
 
     def standardising(self, intercept: bool, centre: bool, ridge: float = 0.0) -> Scaling:
-        variances = self.x_variance + self.x_mean**2 * (not centre)
-        return Scaling.standard(self.x_mean * centre, variances, self.y_mean, intercept, ridge)
+        large = offsets(self.x_mean, self.x_variance)
+        means = self.x_mean if centre else large
+        variances = self.x_variance + (self.x_mean - means) ** 2
+        return replace(
+            Scaling.standard(means, variances, self.y_mean, intercept, ridge), offsets=large
+        )
 
     def sizes(self, scaling: Scaling) -> Array:
         columns = (
@@ -104,8 +109,21 @@ def row_loss(
     x: Array | Sparse, y: Array, weights: Array | None, moments: Moments, plan: Plan
 ) -> RowLoss:
     # Centring would make a sparse row's step touch every column.
-    return RowLoss(
-        x, y, weights, moments.scaling(plan, centre=plan.batch is None or isinstance(x, np.ndarray))
+    scaling = moments.scaling(plan, centre=plan.batch is None or isinstance(x, np.ndarray))
+    return RowLoss(ready_for(x, scaling), y, weights, scaling)
+
+
+def ready_for(x: Array | Sparse, scaling: Scaling) -> Array | Sparse:
+    return x if isinstance(x, np.ndarray) else minus_columns(x, np.asarray(scaling.offsets))
+
+
+def resisting_outliers(moments: Moments, y: Array, intercept: bool) -> Moments:
+    """With the target's centre and spread from medians, so that one wild value sets no scale."""
+    centre = float(np.median(y)) * intercept
+    return replace(
+        moments,
+        y_mean=centre,
+        y_variance=float(np.median(np.abs(y - centre))) ** 2 or moments.y_variance,
     )
 
 

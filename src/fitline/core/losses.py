@@ -15,6 +15,7 @@ import numpy as np
 from fitline.core.arrays import EPSILON, Array, Sparse, slices
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
+from fitline.core.sparse_shift import sparse_moments
 from fitline.core.threads import map_spans
 
 HUBER_BEND = 1.345  # in units of the scale: 95% efficiency when the errors are normal
@@ -27,6 +28,7 @@ class Scaling:
     inverse_scale: Array  # zero for a column that does not vary
     y_centre: float
     intercept: bool
+    offsets: Array | float = 0.0  # the part of `centre` that is taken off a sparse x beforehand
 
     @staticmethod
     def none(width: int, intercept: bool) -> Scaling:
@@ -126,13 +128,14 @@ class RowLoss:
 
             sums = np.sum(map_spans(on_span, len(y), 100_000 // len(coef)), axis=0)
         else:
-            residuals[:] = self.x @ coef + (theta[0] - scaling.centre @ coef) - y
+            centre = scaling.centre - scaling.offsets
+            residuals[:] = self.x @ coef + (theta[0] - centre @ coef) - y
             clipped = np.clip(residuals, -bend, bend)
             pull = self.weights * clipped
             sums = np.concatenate(
                 (
                     [pull @ (residuals - clipped / 2), pull.sum()],
-                    self.x.T @ pull - scaling.centre * pull.sum(),
+                    self.x.T @ pull - centre * pull.sum(),
                 )
             )
         return sums[0] / len(y), sums[1:] * np.append(
@@ -152,9 +155,7 @@ def column_moments(x: Array | Sparse, weights: Array | None, centred: bool) -> t
     n, p = x.shape
     share = np.full(n, 1 / n) if weights is None else weights / weights.sum()
     if not isinstance(x, np.ndarray):
-        means = (share @ x) * centred
-        variances = share @ (x * x) - means**2
-        return means, variances * (variances > 64 * EPSILON * means**2)
+        return sparse_moments(x, share, centred)
     origin = np.nan_to_num(x[share.argmax()].astype(float), posinf=0, neginf=0) * centred
 
     def sums(span: slice) -> Array:

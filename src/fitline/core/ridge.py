@@ -77,14 +77,37 @@ class WidePath:
 
     def __init__(self, data: CentredRows, targets: Array, strengths: Array) -> None:
         self.data = data
-        products = data.row_products()
-        if data.intercept:  # the direction that centring removed is set apart, and then left out
-            products -= np.outer(data.root, data.root) * (products.trace() or 1.0)
-        values, vectors = linalg.eigh(products, driver="evd")
-        self.vectors = vectors[:, int(data.intercept) :]
-        self.inverses = 1 / (
-            np.maximum(values[int(data.intercept) :, None], 0.0) + strengths / data.weight
-        )
+        self.right: Array | None = None
+        if (
+            data.variances.sum() * data.weight > 1e7 * strengths.min()
+            and np.prod(data.matrix.shape) <= 1e8
+        ):
+            # Products of rows would lose the small columns beside a huge one.
+            dense = (
+                data.matrix.toarray() - np.outer(data.root, data.implied_mean)
+                if data.is_sparse
+                else data.matrix
+            )
+            basis = linalg.null_space(data.root[None]) if data.intercept else np.eye(len(data.root))
+            order = np.argsort(-data.variances)
+            q, r = linalg.qr((dense.T @ basis)[order], mode="economic")
+            right, singular, left = linalg.svd(r, lapack_driver="gesvd")
+            self.right = np.pad(
+                (q @ right * singular)[np.argsort(order)], ((0, 0), (0, len(left) - len(singular)))
+            )
+            values, self.vectors = (
+                np.pad(singular**2, (0, len(left) - len(singular))),
+                basis @ left.T,
+            )
+        else:
+            products = data.row_products()
+            if (
+                data.intercept
+            ):  # the direction that centring removed is set apart, and then left out
+                products -= np.outer(data.root, data.root) * (products.trace() or 1.0)
+            values, vectors = linalg.eigh(products, driver="evd")
+            values, self.vectors = values[int(data.intercept) :], vectors[:, int(data.intercept) :]
+        self.inverses = 1 / (np.maximum(values[:, None], 0.0) + strengths / data.weight)
         self.effects = self.vectors.T @ np.column_stack(
             [data.centred_target(y)[0] for y in targets.T]
         )
@@ -93,6 +116,8 @@ class WidePath:
         return self.vectors @ (self.effects[:, target, None] * self.inverses)
 
     def coefficients(self, target: int = 0) -> Array:
+        if self.right is not None:
+            return self.right @ (self.effects[:, target, None] * self.inverses)
         return self.data.transpose_times(self._duals(target))
 
     def left_out_residuals(self) -> Array:

@@ -19,8 +19,11 @@ def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Arr
     """The sorted classes, and each row's number among them."""
     inputs.require_y(estimator, y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubU"):
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-        check_classification_targets(y)
+        try:
+            y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+            check_classification_targets(y)
+        except TypeError:
+            raise DataError("y has a missing class, or classes of mixed types.") from None
     if len(y) != rows:
         check_consistent_length(np.empty(rows), y)
     if classes is None and y.dtype.kind == "i" and y.min() >= 0 and y.max() < 1000:

@@ -13,6 +13,7 @@ from fitline.core.descent_plan import (
     descend_rows,
     descend_summary,
     pass_once,
+    resisting_outliers,
     row_loss,
 )
 from fitline.core.least_squares import summary_of
@@ -175,8 +176,13 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
                 self._descend_summary(summary, plan, None)
             else:
                 X, self._moments = measured(self, X, y, weights)
-                loss = row_loss(X, y, weights, self._moments, plan)
-                self._adopt(descend_rows(loss, self._moments, plan), loss.scaling, plan)
+                moments = (
+                    resisting_outliers(self._moments, y, plan.intercept)
+                    if self.loss == "huber"
+                    else self._moments
+                )
+                loss = row_loss(X, y, weights, moments, plan)
+                self._adopt(descend_rows(loss, moments, plan), loss.scaling, plan)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -193,6 +199,14 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
                 if plan.learning_rate is None and self._uses_summary(plan):
                     self._stream = self._new_stream(plan.intercept)
             if "_stream" in vars(self):
+                if (
+                    self.loss != "squared"
+                    or self.learning_rate != "auto"
+                    or self.method not in ("auto", "batch")
+                ):
+                    raise OptionError(
+                        "method, loss and learning_rate cannot change between calls of partial_fit."
+                    )
                 self._extend(X, y, weights)
                 return self
             X, moments = measured(self, X, y, weights)

@@ -59,6 +59,13 @@ def features(
         if X.shape[1] == estimator.n_features_in_:
             return X
     _require_same_order(estimator, X, reset)
+    dtypes: Any = getattr(X, "dtypes", None)
+    dtypes = list(dtypes) if hasattr(dtypes, "__iter__") else [getattr(X, "dtype", None)]
+    if any(getattr(dtype, "kind", "") in ("M", "m") for dtype in dtypes):
+        raise DataError(
+            "X has dates or durations. Turn them into numbers in one unit, or use "
+            "fitline.fit, which does."
+        )
     X = validate_data(
         estimator,
         X,
@@ -108,7 +115,7 @@ def targets(estimator: Any, y: Any, rows: int, *, several: bool = True) -> Array
     return y.astype(np.float64, copy=False)
 
 
-def weights(sample_weight: Any, rows: int) -> Array | None:
+def weights(sample_weight: Any, rows: int, *, may_vanish: bool = False) -> Array | None:
     if sample_weight is None:
         return None
     values = np.asarray(sample_weight, dtype=np.float64)
@@ -120,7 +127,7 @@ def weights(sample_weight: Any, rows: int) -> Array | None:
         raise DataError(
             f"sample_weight is {values[row]} in row {row}. Weights must be finite and not negative."
         )
-    if not values.any():
+    if not may_vanish and not values.any():
         raise DataError("Every sample_weight is zero: at least one weight must be above zero.")
     return values
 

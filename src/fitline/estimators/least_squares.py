@@ -88,6 +88,9 @@ class _DirectRegressor(OnlineMixin, LinearRegressor):
                 raise DataError(
                     f"y has shape {y.shape}, but each earlier row had shape {self._target_shape}."
                 )
+            if "_stream" in vars(self) and self.forgetting != self._stream.forgetting:
+                fresh = self._new_stream(self._stream.intercept, self.forgetting)
+                self._stream = replace(fresh, summary=self._stream.settled().summary)
             self._extend(X, y, weights)
         return self
 
@@ -190,6 +193,8 @@ class LinearRegression(_DirectRegressor):
     >>> LinearRegression().fit([[1.0], [2.0], [3.0]], [3.0, 5.0, 7.0]).coef_
     array([2.])
     """
+
+    _keeps_one_column = True
 
     def __init__(
         self,

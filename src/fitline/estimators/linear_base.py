@@ -63,6 +63,9 @@ def measured(
     ):
         inputs.require_finite(estimator, X, y)
         raise DataError("Some values are too large to square. Change their unit.")
+    means = np.abs(np.append(x_mean, y_mean))
+    if ((means > 0) & (means < 1e-140)).any():
+        raise DataError("Some values are too small to square. Change their unit.")
     return X, Moments(
         x_mean, x_variance, y_mean[0], y_variance[0], len(y) if weights is None else weights.sum()
     )
@@ -78,6 +81,7 @@ def is_wide(X: Any) -> bool:
 
 class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     _several_targets = True
+    _keeps_one_column = False  # as in scikit-learn, where only LinearRegression does
 
     def predict(self, X: Any) -> Array:
         """The fitted values, of shape (rows,) or (rows, targets)."""
@@ -93,11 +97,12 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return (
             X,
             inputs.targets(self, y, rows, several=self._several_targets),
-            inputs.weights(sample_weight, rows),
+            inputs.weights(sample_weight, rows, may_vanish="_stream" in vars(self) and not reset),
         )
 
     def _set_coefficients(self, coef: Array, intercept: Array, flat: bool) -> None:
         """`coef` is columns x targets. `flat` says that y was one-dimensional."""
+        flat = flat or (coef.shape[1] == 1 and not self._keeps_one_column)
         self.coef_ = np.ascontiguousarray(coef[:, 0] if flat else coef.T)
         self.intercept_ = intercept[0] if flat else intercept
 

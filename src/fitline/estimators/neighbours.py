@@ -1,5 +1,6 @@
 """`KNeighborsClassifier` and `KNeighborsRegressor`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -66,12 +67,16 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
 
     def _with_codes(self, frame: Any, reset: bool) -> Any:
         """Number the levels of a pandas table's text columns. An unseen level differs from all."""
+        frame = frame.copy()
+        for name in frame.select_dtypes(["datetime", "datetimetz"]):
+            frame[name] = (
+                frame[name].map(lambda moment: moment.timestamp(), na_action="ignore").astype(float)
+            )
         if reset:
             self._levels = {
                 name: frame[name].dropna().drop_duplicates().tolist()
                 for name in frame.select_dtypes(exclude="number")
             }
-        frame = frame.copy()
         for name in self._levels.keys() & set(frame.columns):
             codes = {level: float(code) for code, level in enumerate(self._levels[name])}
             frame[name] = (
@@ -91,10 +96,19 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
             raise OptionError(
                 f"metric_params for {self.metric!r} can hold {listed(allowed) or 'nothing'}."
             )
-        if self.p != 2 and self.metric != "minkowski" and self.p is not None:
-            raise OptionError(f"p goes with metric='minkowski', not {self.metric!r}.")
         precision = np.linalg.inv(options["V"]) if "V" in options else options.get("VI")
-        categorical = [*np.arange(x.shape[1])[options.get("categorical", [])], *self._text_columns]
+        names, picked = list(getattr(self, "feature_names_in_", ())), options.get("categorical", [])
+        try:
+            categorical = [
+                *np.arange(x.shape[1])[
+                    [names.index(c) if isinstance(c, str) else c for c in picked]
+                ],
+                *self._text_columns,
+            ]
+        except (IndexError, ValueError):
+            raise OptionError(
+                "categorical must hold names, positions or a mask of columns of X."
+            ) from None
         return Metric.named(self.metric, x, options.get("p", self.p), categorical, precision)
 
     def _start(self, X: Any) -> Array:
@@ -126,7 +140,12 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
 
     def _answers(self, X: Any) -> Array:
         points = self._points(X, reset=False)
-        return self._electorate.answers(points, self._k())
+        electorate = (
+            self._electorate
+            if self.weights is self._electorate.weighting
+            else replace(self._electorate, weighting=self.weights)
+        )
+        return electorate.answers(points, self._k())
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -164,6 +183,7 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbours):  # type: ignore[misc]
         "euclidean", "manhattan", "chebyshev", "minkowski" (with `p`), "cosine", "hamming",
         "mahalanobis" or "gower". The last takes a pandas table with text columns.
     p : float, default 2
+        For "minkowski" only.
     metric_params : dict, optional
         `V` or `VI` for Mahalanobis, by default from the data; `categorical` columns for Gower.
     algorithm : "auto", "kd_tree" or "brute", default "auto"

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.descent_plan import Moments
+from fitline.core.descent_plan import Moments, ready_for
 from fitline.core.discriminant import decided
 from fitline.core.losses import Scaling
 from fitline.core.perceptron import Weights, in_own_units, order_of_appearance
@@ -126,11 +126,12 @@ class Perceptron(LinearClassifier):
         steps = self.eta0 * (np.ones(1) if weights is None else weights)
         order = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
         random, numbers = inputs.generator(self.random_state), self._numbers[codes]
+        shifted = ready_for(X, scaling)
         with progress("Learning", "epochs", epochs) as advance:
             for _ in range(epochs):
                 if self.shuffle:
                     shuffle(order, random)
-                self._weights = self._weights.after_pass(X, numbers, steps, order, scaling)
+                self._weights = self._weights.after_pass(shifted, numbers, steps, order, scaling)
                 if not self._weights.mistakes[-1] or self._has_stalled(len(order)):
                     break
                 advance(1)
@@ -147,8 +148,9 @@ class Perceptron(LinearClassifier):
     def _with_class_weights(self, codes: Array, weights: Array | None) -> Array | None:
         if self.class_weight is None:
             return weights
-        if isinstance(self.class_weight, dict) and set(self.class_weight) <= set(
-            self.classes_.tolist()
+        if isinstance(self.class_weight, dict) and (
+            self.class_weight.keys() <= (labels := set(self.classes_.tolist()))
+            or labels <= self.class_weight.keys()
         ):
             by_class = np.array(
                 [self.class_weight.get(label, 1.0) for label in self.classes_.tolist()], float

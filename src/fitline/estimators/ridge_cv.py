@@ -1,5 +1,6 @@
 """`RidgeCV`."""
 
+import inspect
 from functools import partial
 from typing import Any, Self
 
@@ -86,7 +87,7 @@ class RidgeCV(LinearRegressor):
                 )
             if len(rows) < 2:
                 raise DataError("Cross-validation needs at least 2 rows, and there is 1 sample.")
-            if is_wide(X):
+            if is_wide(X) or (self.cv is not None and callable(self.scoring)):
                 inputs.require_finite(self, X, y)
                 summary, (paths, scores) = None, self._search_wide(X, rows, alphas)
             else:
@@ -156,8 +157,9 @@ class RidgeCV(LinearRegressor):
                     Quadratic.each_of(test, True),
                 )
                 errors = [
-                    held[t].mean_squared_errors(coef[t], path.losses[t])
-                    / (centred[t].square or np.nan)
+                    held[t].mean_squared_errors(coef[t], path.losses[t]) / centred[t].square
+                    if centred[t].square > 1e-14 * path.losses[t].square
+                    else np.ones(len(alphas))  # a constant fold scores 0
                     for t in targets
                 ]
                 by_split.append(1 - np.mean(errors, axis=0))
@@ -181,17 +183,30 @@ class RidgeCV(LinearRegressor):
                 for a in alphas
             ]
 
+        def scores(fitted: list[Ridge], test: Array) -> Any:
+            if callable(self.scoring):  # it may look at the model and at X
+                y = (
+                    rows.targets[test].squeeze(1)
+                    if rows.targets.shape[1] == 1
+                    else rows.targets[test]
+                )
+                return [
+                    self.scoring(model, X[test], y, **self._weights_for(self.scoring, rows[test]))
+                    for model in fitted
+                ]
+            return self._score(
+                rows[test],
+                np.stack([np.atleast_2d(model.predict(X[test]).T) for model in fitted], axis=1),
+            )
+
         if self.cv is not None:
             by_split = [
-                self._score(
-                    rows[test],
-                    np.stack([model.predict(X[test]).T for model in models(train)], axis=1),
-                )
+                scores(models(train), test)
                 for train, test in splits_of(self.cv, X, rows.targets, rows.weights)
             ]
-            return np.stack([model.coef_ for model in models(slice(None))], axis=2), np.mean(
-                by_split, axis=0
-            )[None]
+            return np.stack(
+                [np.atleast_2d(model.coef_) for model in models(slice(None))], axis=2
+            ), np.mean(by_split, axis=0)[None]
         if len(rows) > MAX_COLUMNS:
             raise OptionError(
                 f"Leave-one-out on data this wide takes at most {MAX_COLUMNS:,} rows. Use cv=5."
@@ -203,6 +218,13 @@ class RidgeCV(LinearRegressor):
         return np.array(
             [path.coefficients(t) for t in range(rows.targets.shape[1])]
         ), self._score_left_out(rows, residuals)
+
+    @staticmethod
+    def _weights_for(scorer: Any, rows: Rows) -> dict[str, Array]:
+        takes = "sample_weight" in inspect.signature(scorer).parameters or hasattr(
+            scorer, "_score_func"
+        )
+        return {"sample_weight": rows.weights} if takes and rows.weights is not None else {}
 
     def _pooled(self, scores: Array) -> Array:
         return scores if self.alpha_per_target else scores.mean(axis=0, keepdims=True)
@@ -227,7 +249,7 @@ class RidgeCV(LinearRegressor):
     def _score(self, rows: Rows, fitted: Array) -> Array:
         """The scorer's value for each alpha, from fitted values of targets x alphas x rows."""
         scorer = get_scorer(self.scoring or "r2")
-        weights = {} if rows.weights is None else {"sample_weight": rows.weights}
+        weights = self._weights_for(scorer, rows)
         return np.array(
             [scorer(_Echo(), values.T, rows.targets, **weights) for values in fitted.swapaxes(0, 1)]
         )

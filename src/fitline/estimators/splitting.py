@@ -19,8 +19,13 @@ from fitline.errors import DataError
 Split = tuple[Array, Array]
 
 
+def _positions(index: Any) -> Array:
+    index = np.asarray(index)
+    return np.flatnonzero(index) if index.dtype == bool else index
+
+
 def splits_of(cv: Any, X: Array | Sparse, y: Array, weights: Array | None) -> list[Split]:
-    splits = [(np.asarray(train), np.asarray(test)) for train, test in check_cv(cv).split(X, y)]
+    splits = [(_positions(train), _positions(test)) for train, test in check_cv(cv).split(X, y)]
     if isinstance(weights, np.ndarray):
         splits = [split for split in splits if all(weights[part].any() for part in split)]
     if not splits:

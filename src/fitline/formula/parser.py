@@ -46,6 +46,8 @@ _HINTS = {
     "/": "To divide, write I(a / b).",
     "|": "For one model per group, use the option by.",
     "`": "A name in backticks must be closed, and cannot be empty.",
+    **dict.fromkeys("<>=!", "A formula has no comparisons. Make such a column first."),
+    ",": "This function takes one argument.",
     "~": "A formula has one ~.",
 }
 Part = TypeVar("Part")

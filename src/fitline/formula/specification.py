@@ -65,7 +65,12 @@ class Specification:
 
     @staticmethod
     def bind(
-        formula: Formula, source: Source, roles: Mapping[str, str], *, labelled: bool = False
+        formula: Formula,
+        source: Source,
+        roles: Mapping[str, str],
+        *,
+        labelled: bool = False,
+        dot: Sequence[str] | None = None,
     ) -> Specification:
         spelled = {source.resolve(name): name for name in (*roles.values(), *formula.names)}
         spoken_for = {
@@ -73,7 +78,9 @@ class Specification:
             *(n for role, n in roles.items() if role != "order"),
         }
         taken = {source.resolve(name) for name in spoken_for}
-        dot = [spelled.get(name, name) for name in source.names if name and name not in taken]
+        if dot is None:
+            dot = [spelled.get(name, name) for name in source.names if name and name not in taken]
+        dot = [name for name in dot if name not in set(names_in(formula.response))]
         used = {*names_in(formula.response), *roles.values()}
         for term in expand(formula.right, dot)[0]:
             used.update(name for factor in term for name in _names_of(factor))

@@ -9,7 +9,7 @@ from fitline.core.cholesky import inverse_root
 from fitline.core.degree import log_likelihood
 from fitline.core.rows import Rows
 from fitline.core.search import minimise
-from fitline.errors import DataError
+from fitline.errors import DataError, quoted
 from fitline.model.sandwich import with_spread
 from fitline.model.screening import Notes
 from fitline.model.state import Fit
@@ -100,6 +100,11 @@ def _clock(regression: Regression) -> dict[str, float | str]:
         starts, ends, gaps = np.array(spans).T
         step = (ends[-1] - starts[0]) / (regression.count - 1)
         smallest = min(gaps.min(), (starts[1:] - ends[:-1]).min(initial=np.inf))
+        if order and smallest == 0:
+            raise DataError(
+                f"errors='ar1' follows one series, but {quoted(order.name)} has repeated "
+                "values. For several series, use by or cluster."
+            )
         if step > 0 and (order or smallest > step / 2):
             return {"clock": column.name, "last_time": float(ends[-1]), "time_step": float(step)}
     return {}

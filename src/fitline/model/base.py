@@ -12,8 +12,9 @@ from fitline.errors import DataError, OptionError, require_choice
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
 from fitline.model.archive import write_archive
+from fitline.model.carried import Carried
 from fitline.model.intake import Intake
-from fitline.model.screening import answers, open_new_rows
+from fitline.model.screening import answers
 from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.render.findings import Spelling, as_call
@@ -41,9 +42,9 @@ class FittedModel(ABC):
     KIND: ClassVar[str]
 
     def __init__(
-        self, spec: Specification, tally: Tally, merge_case: bool, intake: Intake | None
+        self, spec: Specification, tally: Tally, carried: Carried, intake: Intake | None
     ) -> None:
-        self._spec, self._merge_case, self._intake = spec, merge_case, intake
+        self._spec, self._carried, self._intake = spec, carried, intake
         self._inputs: list[str] = list(intake.source.paths) if intake else []
         self.rows = tally
 
@@ -132,8 +133,15 @@ class FittedModel(ABC):
         rows = asdict(self.rows) | {"dropped": self.rows.dropped}
         return plain({"formula": self.formula, **results, "rows": rows, "notes": self.notes})
 
+    def _new_rows(self, data: Any, reading: Reading | None) -> Source:
+        return self._carried.open(data, self._carried.reading(reading, every_row=True), self._spec)
+
+    def _more_rows(self, data: Any, reading: Reading | None) -> Intake:
+        reading = self._carried.reading(reading)
+        return Intake.of_spec(self._spec, self._carried.open(data, reading, self._spec), reading)
+
     def _predict(self, data: Any, predictor: BlockPredictor, reading: Reading | None) -> Any:
-        source = open_new_rows(data, reading, self._spec, self._merge_case)
+        source = self._new_rows(data, reading)
         if source.is_remote and not source.paths:
             return self._predict_on_workers(data, predictor, reading)
         return _answers_as_table(source, predictor)
@@ -146,10 +154,10 @@ class FittedModel(ABC):
             raise OptionError(
                 "These AR(1) forecasts count rows, which partitions cannot. Refit with order=."
             )
-        spec, merge_case = self._spec, self._merge_case
+        spec, carried = self._spec, self._carried
 
         def predict(partition: Any) -> Any:
-            source = open_new_rows(partition, reading, spec, merge_case)
+            source = carried.open(partition, carried.reading(reading), spec)
             return (
                 _answers_as_table(source, predictor)
                 .to_pandas()
@@ -163,7 +171,7 @@ class FittedModel(ABC):
         self, data: Any, predictor: BlockPredictor, reading: Reading | None
     ) -> Iterator[Mapping[str, Any]]:
         """Block by block, the columns of the data as they were, and then the predictions."""
-        source = open_new_rows(data, reading, self._spec, self._merge_case)
+        source = self._new_rows(data, reading)
         originals = [
             Field(name, "verbatim") for name in source.names if source.names.count(name) == 1
         ]

@@ -15,6 +15,7 @@ from fitline.errors import DataError, OptionError, counted
 from fitline.formula.basis_change import BasisChange, with_centring
 from fitline.formula.design import Design
 from fitline.formula.matrix import basis_moments, design_rows, rows_per_block
+from fitline.formula.specification import Numeric
 from fitline.formula.survey import Tally
 from fitline.model.intake import Intake
 from fitline.model.options import Options
@@ -35,6 +36,10 @@ def learn_design(intake: Intake, options: Options) -> Design:
         Options.max_degree,
     ):
         raise OptionError("criterion and max_degree need a poly(x) with no degree in the formula.")
+    design = replace(
+        design,
+        limits={f.text: _safe_limit(design, f) for f in design.spec.numerics if f.degree is None},
+    )
     # A penalty on plain powers would depend on the offset of x, so it acts on the orthonormal
     # basis.
     orthonormal = [
@@ -44,6 +49,16 @@ def learn_design(intake: Intake, options: Options) -> Design:
         f.text: intake.dataset.reduce(partial(basis_moments, design, f)) for f in orthonormal
     }
     return replace(design, moments=moments) if moments else design
+
+
+def _safe_limit(design: Design, factor: Numeric) -> int:
+    """Plain powers, used where a polynomial cannot be centred, must not overflow."""
+    if all(design.is_centred(term) for term in design.spec.terms if factor in term):
+        return design.limits[factor.text]
+    digits = max(
+        abs(np.log10(max(map(abs, design.ranges[text])) or 1.0)) for text in factor.argument_texts
+    )
+    return int(np.clip(100 / (digits + 1e-9), 1, design.limits[factor.text]))
 
 
 def summariser_for(dataset: Dataset, design: Design) -> Summariser:

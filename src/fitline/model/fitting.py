@@ -31,7 +31,7 @@ def fit_intake(intake: Intake, options: Options) -> Fit:
     fit = fit_least_squares(intake.dataset, design, options, tally)
     if not fit.solution.rank:
         raise DataError("Every column of the model is zero, so there is nothing to fit.")
-    fit = replace(fit, notes=tuple(intake.notes()), merge_case=intake.reading.level_case == "merge")
+    fit = replace(fit, notes=tuple(intake.notes()), carried=intake.carried)
     if options.penalty:
         return fit_penalised(fit, intake.dataset, options.alpha)
     if options.solver == "gd":

@@ -17,6 +17,7 @@ from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
 from fitline.model import records
 from fitline.model.base import FittedModel
+from fitline.model.carried import Carried
 from fitline.model.describing import rows_line
 from fitline.model.grouping import fit_apart, fit_together
 from fitline.model.intake import Intake
@@ -46,12 +47,12 @@ class Groups(FittedModel):
         spec: Specification,
         options: Options,
         tally: Tally,
-        merge_case: bool,
+        carried: Carried,
         notes: Sequence[str],
         names: Sequence[str],
         intake: Intake | None = None,
     ) -> None:
-        super().__init__(spec, tally, merge_case, intake)
+        super().__init__(spec, tally, carried, intake)
         self.options, self.names, self._notes = options, list(names), list(notes)
         self._models: dict[str, Model | str] = {}  # a model, or the reason that there is none
         self._batch: tuple[list[str], Array, GroupSolutions] | None = None
@@ -66,7 +67,7 @@ class Groups(FittedModel):
             intake.spec,
             options,
             survey.tally,
-            intake.reading.level_case == "merge",
+            intake.carried,
             intake.notes(),
             names,
             intake,
@@ -81,9 +82,7 @@ class Groups(FittedModel):
             )
             doubtful = np.flatnonzero(~solutions.sure)
         groups._complete(names[place] for place in doubtful)
-        if groups._batch is None and all(
-            isinstance(model, str) for model in groups._models.values()
-        ):
+        if sum(isinstance(model, str) for model in groups._models.values()) == len(names):
             raise DataError(
                 f"No group can be fitted. For {quoted(names[0])}: {groups._models[names[0]]}"
             )
@@ -275,7 +274,7 @@ class Groups(FittedModel):
             "specification": records.specification_record(self._spec),
             "options": asdict(self.options),
             "tally": asdict(self.rows),
-            "merge_case": self._merge_case,
+            "carried": asdict(self._carried),
             "notes": self._notes,
             "names": self.names,
             "models": [model if isinstance(model, str) else model.to_record() for model in models],
@@ -288,7 +287,7 @@ class Groups(FittedModel):
             spec,
             options,
             records.tally_from(record["tally"]),
-            record["merge_case"],
+            Carried(**record["carried"]),
             record["notes"],
             record["names"],
         )

@@ -12,6 +12,7 @@ from fitline.formula.levels import case_error, case_twins, refuse_identifier
 from fitline.formula.parser import parse
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Survey, Tally
+from fitline.model.carried import Carried
 from fitline.passes.cluster import ClusterDataset
 from fitline.passes.dataset import Dataset
 from fitline.passes.local import LocalDataset
@@ -47,10 +48,12 @@ class Intake:
         parsed = parse(formula)
         source = open_source(data, reading, [*parsed.names, *roles.values()])
         spec = Specification.bind(parsed, source, roles, labelled=labelled)
-        intake = Intake.of_spec(spec, source, reading)
-        for name in {category.column.name for category in spec.categories}:
-            refuse_identifier(name, intake.survey.levels[name])
-        return intake
+        return Intake.of_spec(spec, source, reading).without_identifiers()
+
+    def without_identifiers(self) -> Intake:
+        for name in {category.column.name for category in self.spec.categories}:
+            refuse_identifier(name, self.survey.levels[name])
+        return self
 
     @staticmethod
     def of_spec(spec: Specification, data: Any, reading: Reading | None) -> Intake:
@@ -73,7 +76,11 @@ class Intake:
 
     def revised(self, formula: str, roles: Mapping[str, str]) -> Intake:
         """The same data for another formula. Rows that are already parsed are not read again."""
-        spec = Specification.bind(parse(formula), self.source, roles)
+        old = self.spec  # its dot keeps its meaning, whatever the new options name
+        had_dot = set(old.kinds) - {*parse(old.formula).names, *old.roles.values()}
+        spec = Specification.bind(
+            parse(formula), self.source, roles, dot=old.dot if had_dot else None
+        )
         if self.dataset.is_subset and not set(spec.fields) <= set(self.spec.fields):
             raise OptionError("A group's model can be refitted only with the columns that it has.")
         same_rows = set(spec.fields) == set(self.spec.fields) or (
@@ -82,7 +89,7 @@ class Intake:
         if not self.dataset.is_subset and (
             not same_rows or roles.get("weights") != self.spec.roles.get("weights")
         ):
-            return Intake.of_formula(formula, self.source, roles, self.reading)
+            return Intake.of_spec(spec, self.source, self.reading).without_identifiers()
         survey = self.dataset.reduce(
             lambda block: Survey.of(spec, block), lambda a, b: a.joined(b, spec)
         )
@@ -92,6 +99,10 @@ class Intake:
     def ordered(self) -> Dataset:
         key = self.spec.role_field("order")
         return self.dataset if key is None else self.dataset.sorted_by(lambda block: block[key])
+
+    @property
+    def carried(self) -> Carried:
+        return Carried.of(self.source, self.reading, self.spec)
 
     def declared_orders(self) -> dict[str, Sequence[str] | None]:
         return {

@@ -26,7 +26,6 @@ from fitline.model.options import PLAIN_METHODS, Options
 from fitline.model.pictures import effect_charts, residual_charts, search_charts, solver_charts
 from fitline.model.prediction import Predictor
 from fitline.model.remedies import Clinic
-from fitline.model.screening import with_case
 from fitline.model.state import Fit
 from fitline.model.updating import require_updatable, updated
 from fitline.render.chart import Chart
@@ -46,7 +45,7 @@ class Model(FittedModel):
     KIND = "linear"
 
     def __init__(self, fit: Fit, intake: Intake | None = None) -> None:
-        super().__init__(fit.design.spec, fit.tally, fit.merge_case, intake)
+        super().__init__(fit.design.spec, fit.tally, fit.carried, intake)
         self._fit = fit
 
     @property
@@ -153,14 +152,14 @@ class Model(FittedModel):
         """
         require_number("forgetting", forgetting, 0, 1, strict=True)
         require_updatable(self._fit)
-        intake = Intake.of_spec(self._spec, data, with_case(reading, self._merge_case))
+        intake = self._more_rows(data, reading)
         model = Model(updated(self._fit, intake, forgetting))
         model._inputs = [*self._inputs, *intake.source.paths]
         return model
 
     def with_data(self, data: Any, *, reading: Reading | None = None) -> Model:
         """A loaded or updated model, joined again with all the rows that it was fitted to."""
-        intake = Intake.of_spec(self._spec, data, with_case(reading, self._merge_case))
+        intake = self._more_rows(data, reading)
         require_same_rows(self._fit, intake)
         return Model(self._fit, intake)
 

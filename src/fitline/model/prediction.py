@@ -29,7 +29,7 @@ class Predictor:
 
     def __post_init__(self) -> None:
         require_choice("interval", self.interval, (None, "confidence", "prediction"))
-        require_number("level", self.level, 0, 1 - 1e-15, strict=True)
+        require_number("level", self.level, 0, 0.999999, strict=True)
         if self.interval is None and self.level != 0.95:
             raise OptionError("level needs an interval: 'confidence' or 'prediction'.")
         if self.interval and not self.fit.has_errors:

@@ -10,6 +10,7 @@ from fitline.core.summary import Frame, Summary
 from fitline.formula.design import Design
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
+from fitline.model.carried import Carried
 from fitline.model.options import Options
 from fitline.model.state import Fit
 from fitline.stats.fit_stats import FitStats
@@ -63,7 +64,8 @@ def fit_record(fit: Fit) -> Record:
         "summary": pick(fit.summary.frame, "shift pilot")
         | pick(fit.summary, "gram noise blur count log_weight exact"),
         "solution": pick(fit.solution, "shift coef root kept rss delicate"),
-        **pick(fit, "df own_spread details notes merge_case"),
+        "carried": asdict(fit.carried),
+        **pick(fit, "df own_spread details notes"),
     }
 
 
@@ -81,5 +83,5 @@ def fit_from(record: Record) -> Fit:
         own_spread=record["own_spread"],
         details=record["details"],
         notes=tuple(record["notes"]),
-        merge_case=record["merge_case"],
+        carried=Carried(**record["carried"]),
     )

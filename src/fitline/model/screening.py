@@ -1,7 +1,6 @@
 """Look over new rows before predicting: which have no answer, and which deserve a warning."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,11 +10,8 @@ from fitline.core.arrays import Array
 from fitline.errors import quoted
 from fitline.formula.design import Design
 from fitline.formula.expressions import Name, text_of
-from fitline.formula.specification import Specification
 from fitline.passes.local import stream
 from fitline.tables.block import Block, Field, Labels, Places, is_missing
-from fitline.tables.opening import open_source
-from fitline.tables.reading import Reading
 from fitline.tables.source import Source
 
 
@@ -59,24 +55,6 @@ def screen(design: Design, block: Block) -> Notes:
         outside = notes.usable & ((block[column] < low) | (block[column] > high))
         notes.add(outside, f"extrapolation: {column.name} is outside {low:.10g} to {high:.10g}")
     return notes
-
-
-def with_case(reading: Reading | None, merge_case: bool) -> Reading:
-    """Later rows of a model are read with the choice about letter case that it was fitted with."""
-    reading = reading or Reading()
-    return (
-        replace(reading, level_case="merge")
-        if merge_case and reading.level_case is None
-        else reading
-    )
-
-
-def open_new_rows(
-    data: Any, reading: Reading | None, spec: Specification, merge_case: bool
-) -> Source:
-    return open_source(
-        data, with_case(reading, merge_case), [field.name for field in spec.predictor_fields]
-    )
 
 
 def answers(

@@ -17,6 +17,7 @@ from fitline.core.twofold import Twofold
 from fitline.formula.basis_change import BasisChange
 from fitline.formula.design import Design
 from fitline.formula.survey import Tally
+from fitline.model.carried import Carried
 from fitline.model.options import Options
 from fitline.stats.fit_stats import FitStats
 
@@ -40,7 +41,7 @@ class Fit:
     own_spread: Twofold | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    merge_case: bool = False
+    carried: Carried = field(default_factory=Carried)
 
     @cached_property
     def change(self) -> BasisChange:

@@ -92,7 +92,7 @@ def updated(fit: Fit, intake: Intake, forgetting: float) -> Fit:
                 (*lasting, *intake.notes(), *(note for note, applies in notes.items() if applies))
             )
         ),
-        merge_case=fit.merge_case,
+        carried=fit.carried,
     )
     if options.penalty:
         return fit_penalised(result, None, fit.number("alpha"))

@@ -51,7 +51,7 @@ def parse_chunk(
     for field in fields:
         column = table[str(file.places[field.name])]
         if field.name in plain:
-            columns[field] = numbers_of(column)
+            columns[field] = meanings.reading.blanked(numbers_of(column))
             empty = empty & np.isnan(columns[field]) if column.null_count else np.False_
             continue
         text = labels_of(column)

@@ -8,7 +8,7 @@ from fitline.errors import DataError, counted
 from fitline.tables.block import Block, Field, Kind, Labels, Places
 from fitline.tables.layout import Header, Line, fit_to_header, is_blank, refuse_totals
 from fitline.tables.meaning import Meanings
-from fitline.tables.reading import Reading
+from fitline.tables.reading import Reading, ReadingEveryRow
 from fitline.tables.source import Source
 
 SAMPLE_LINES = 1000
@@ -34,7 +34,10 @@ class CellSource(Source):
         sample = [
             cells
             for number, cells in head
-            if number > header.line and number not in self.skipped and len(cells) >= len(self.names)
+            if number > header.line
+            and number not in self.skipped
+            and len(cells) >= len(self.names)
+            and is_blank(cells[len(self.names) :])
         ]
 
         def cells_of(name: str) -> list[str]:
@@ -53,24 +56,30 @@ class CellSource(Source):
     def unit(self, name: str) -> str:
         return self.meanings.unit(name)
 
-    def data_lines(self, lines: Iterable[Line]) -> tuple[list[Line], int]:
+    def data_lines(self, lines: Iterable[Line], last: bool = True) -> tuple[list[Line], int]:
         """The lines that hold data, and the number of blank ones."""
         width, data, blank = len(self.names), [], 0
+        keeping = isinstance(self.reading, ReadingEveryRow)
         for number, cells in lines:
             if number <= self.header.line or number in self.skipped:
                 continue
             if is_blank(cells) and not width == len(cells) == 1:
                 blank += 1
+                if keeping and (cells or width == 1):
+                    data.append((number, [""] * width))
             elif len(cells) == width:
                 data.append((number, cells))
             else:
                 data.append((number, fit_to_header((number, cells), width, self.title)))
+        while last and keeping and data and is_blank(data[-1][1]) and (width > 1 or blank):
+            data.pop()  # spreadsheets leave empty rows at the end
+            blank -= 1
         return data, blank
 
     def block_of(
         self, lines: Iterable[Line], fields: Sequence[Field], *, first: bool, last: bool
     ) -> Block:
-        data, blank = self.data_lines(lines)
+        data, blank = self.data_lines(lines, last)
         if last and not self.reading.keep_totals:
             refuse_totals(data, self.title, whole=first)
         places = Places(

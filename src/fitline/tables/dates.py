@@ -19,6 +19,7 @@ _DATE = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?", re.ASCII)
+_MONTH = re.compile(r"((?:19|20)\d\d)-(\d\d)|([a-z]{3,9})[- ]((?:19|20)\d\d)", re.ASCII)
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", re.ASCII)
 
 
@@ -39,6 +40,9 @@ def read_date(cell: str) -> WrittenDate | None:
     if clock := _CLOCK.fullmatch(cell):
         moment = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
         return WrittenDate(moment, moment)
+    if month := _MONTH.fullmatch(cell.lower()):
+        first = _seconds(month[1] or month[4], month[2] or month[3], "1", 0.0)
+        return None if first is None else WrittenDate(first, first)
     match = _DATE.fullmatch(cell.lower())
     if match is None:
         return None

@@ -31,8 +31,13 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not "".join(cells).strip()
 
 
-def find_header(lines: Sequence[Line], wanted: Collection[str]) -> Header | None:
-    """The first line that holds most of the wanted names and spans the table."""
+def find_header(
+    lines: Sequence[Line], wanted: Collection[str], *, spaced: bool = False
+) -> Header | None:
+    """The first line that holds most of the wanted names and spans the table.
+
+    Where cells are `spaced`, an extra one may be half of a name such as New York.
+    """
     lines = [line for line in lines if not is_blank(line[1])][: 2 * _HEADER_SEARCH]
     if not lines:
         return None
@@ -50,10 +55,14 @@ def find_header(lines: Sequence[Line], wanted: Collection[str]) -> Header | None
     below = [cells for _, cells in lines[place + 1 :]]
     widths = {len(cells) for cells in below}
     # R writes row names with no heading above them. They are unique, which guards the guess.
-    if widths == {len(names) + 1} and len({cells[0] for cells in below}) == len(below) > 1:
+    if (
+        len(names) > 1
+        and widths == {len(names) + 1}
+        and len({cells[0] for cells in below}) == len(below) > 1
+    ):
         whole = all(cells[0].isdigit() for cells in below)
         counts = all(cells[0] == str(row) for row, cells in enumerate(below, 1))
-        if (counts if whole else not read_number(below[0][0])) and any(
+        if (counts if whole else not spaced and not read_number(below[0][0])) and any(
             cells[-1] for cells in below
         ):
             names.insert(0, "")
@@ -75,26 +84,29 @@ def fit_to_header(line: Line, width: int, origin: str) -> list[str]:
 
 
 def refuse_totals(lines: Sequence[Line], origin: str, *, whole: bool) -> None:
-    """Refuse a last line that is labelled as totals, or that adds up the `whole` table."""
+    """Refuse a line near either end that is labelled as totals, or a last that adds up the
+    `whole` table.
+    """
     if len(lines) < 2:
         return
-    number, last = lines[-1]
-    above = [cells for _, cells in lines[:-1]]
-    reason = ""
-    for column, cell in enumerate(map(str.strip, last)):
-        if _TOTALS.fullmatch(cell) or (
-            _AVERAGES.fullmatch(cell)
-            and column == 0
-            and all(cells[0] != last[0] for cells in above)
-        ):
-            reason = f"it is labelled {quoted(cell)}"
-    if not reason and whole and len(above) >= 4 and _adds_up(above, last):
-        reason = "its numbers are the sums of those above"
-    if reason:
-        raise DataError(
-            f"Line {number} of {origin} looks like a row of totals: {reason}. Leave it out with "
-            f"{how_to_set('skip_lines', [number])}, or take it as data with --keep-totals."
-        )
+    for number, cells in (*lines[-5:], *lines[:whole]):
+        for column, cell in enumerate(map(str.strip, cells)):
+            lone = (
+                column == 0
+                and _AVERAGES.fullmatch(cell)
+                and sum(other[0] == cells[0] for _, other in lines) == 1
+            )
+            if lone or _TOTALS.fullmatch(cell):
+                raise _totals_error(number, origin, f"it is labelled {quoted(cell)}")
+    if whole and len(lines) > 4 and _adds_up([cells for _, cells in lines[:-1]], lines[-1][1]):
+        raise _totals_error(lines[-1][0], origin, "its numbers are the sums of those above")
+
+
+def _totals_error(number: int, origin: str, reason: str) -> DataError:
+    return DataError(
+        f"Line {number} of {origin} looks like a row of totals: {reason}. Leave it out with "
+        f"{how_to_set('skip_lines', [number])}, or take it as data with --keep-totals."
+    )
 
 
 def _adds_up(above: Sequence[Sequence[str]], last: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """What a column of text means: decide from a sample, then hold every later cell to it."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from fitline.tables.dates import DAY, WrittenDate, read_date
 from fitline.tables.numbers import Written, decimal_mark, number_label, read_number
 from fitline.tables.reading import Reading, how_to_set
 
+_YEAR_2040 = 2_208_988_800
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -61,6 +63,12 @@ class Sample:
     @cached_property
     def decimal(self) -> str | None:
         return decimal_mark(self.numbers.values())
+
+    @cached_property
+    def has_versions(self) -> bool:
+        """Whether 1.1 and 1.10 both occur, which as levels must stay apart."""
+        values = [n.with_point for n in self.numbers.values() if n.with_point and n.with_point % 1]
+        return len(set(values)) < len(values)
 
     @cached_property
     def marks(self) -> set[str]:
@@ -148,7 +156,7 @@ class Meanings:
                         f"{where}: {quoted(cell)} "
                         f"{problem}{self._way_out(field, cell, places, row)}"
                     ) from None
-        return values[text.codes] / (DAY if field.kind == "days" else 1.0)
+        return self.reading.blanked(values)[text.codes] / (DAY if field.kind == "days" else 1.0)
 
     def _way_out(self, field: Field, cell: str, places: Places, row: int) -> str:
         if read_number(cell) or read_date(cell):
@@ -162,6 +170,7 @@ class Meanings:
     def _level_namer(self, name: str) -> Callable[[str], str | None]:
         kind, reading = self.sample(name).kind, self.reading
         literal = self._typed and reading.missing is None
+        respell = kind == "number" and not self.sample(name).has_versions
         comma = kind == "number" and self.decimal(name) == ","
 
         def level_name(level: str) -> str | None:
@@ -171,7 +180,7 @@ class Meanings:
             if kind == "boolean" and cell.lower() in _TRUTHS:
                 return cell.upper()
             # Whole numbers stay as written: they may be codes, with zeros in front or 20 digits.
-            if kind == "number" and not cell.isdigit() and (number := read_number(cell)):
+            if respell and not cell.isdigit() and (number := read_number(cell)):
                 value = number.with_comma if comma else number.with_point
                 return (
                     cell
@@ -227,6 +236,10 @@ class Meanings:
             date = read_date(cell)
             if date is None:
                 raise _BadCell("is not a date.")
+            if (date.day_first or date.month_first or 0) > _YEAR_2040 and not re.search(
+                r"\d{4}", cell
+            ):
+                raise _BadCell("could be in this century or the last. Write the year in full.")
             if order is None and date.day_first != date.month_first:
                 raise _BadCell(
                     "could have the day or the month first. Say which with "

@@ -161,6 +161,13 @@ class Files(Source):
         for place, path in enumerate(self.paths):
             source = self._open(path) if place else self._first
             self.notes = list(dict.fromkeys((*self.notes, *source.notes)))
+            for name in (field.name for field in fields if field.kind == "number"):
+                units = {s.unit(s.resolve(name)) for s in (source, self._first)}
+                if len(units) > 1 and ("%" in units or "" not in units):
+                    raise DataError(
+                        f"Column {quoted(name)} has other unit signs in {source.title} than "
+                        f"in {self.title}. Use one unit."
+                    )
             yield from tasks_by_name(source, fields)
 
 

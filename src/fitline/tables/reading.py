@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
+from fitline.core.arrays import Array
 from fitline.errors import OptionError, require_choice, require_number
+from fitline.tables.numbers import read_number
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV")
 _MISSING = frozenset(
@@ -63,10 +67,23 @@ class Reading:
     def missing_cells(self) -> frozenset[str]:
         return _MISSING if self.missing is None else frozenset(("", *map(str, self.missing)))
 
+    def blanked(self, values: Array) -> Array:
+        """Numbers declared missing, such as -999, go however they are written."""
+        declared = [
+            n.with_point
+            for cell in self.missing or ()
+            if (n := read_number(str(cell))) and n.with_point is not None
+        ]
+        return np.where(np.isin(values, declared), np.nan, values) if declared else values
+
     def is_missing_number(self, cell: str) -> bool:
         return cell in self.missing_cells or (
             self.missing is None and cell.lower() in _MISSING_NUMBERS
         )
+
+
+class ReadingEveryRow(Reading):
+    """For predictions, which must line up with their input: a row of empty cells is a row."""
 
 
 def how_to_set(option: str, value: object) -> str:

@@ -61,7 +61,7 @@ class TextFile(CellSource):
             lines = islice(self._split(text, 1, delimiter, strict=False), count)
             return [line for line in lines if line[0] not in reading.skip_lines]
 
-        headers = {d: find_header(head_lines(d, 200), wanted) for d in _DELIMITERS}
+        headers = {d: find_header(head_lines(d, 200), wanted, spaced=d == " ") for d in _DELIMITERS}
         self.delimiter = max(_DELIMITERS, key=lambda d: getattr(headers[d], "score", ()))
         sample = head_lines(self.delimiter, 20_000 if len(head) < _HEAD_BYTES else 3000)
         super().__init__(

@@ -76,14 +76,8 @@ class TypedSource(Source):
                 f"Column {quoted(field.name)} holds {found}, where the model has {wanted}."
             )
         values = values.astype(np.float64, copy=False)
-        declared = [float(cell) for cell in self.meanings.reading.missing or () if _is_float(cell)]
-        if declared:
-            values = np.where(np.isin(values, declared), np.nan, values)
+        values = self.meanings.reading.blanked(values)
         return values / DAY if field.kind == "days" else values
-
-
-def _is_float(cell: object) -> bool:
-    return str(cell).lstrip("-").replace(".", "", 1).isdecimal()
 
 
 def _block_rows(fields: Sequence[Field]) -> int:
@@ -157,6 +151,10 @@ def _as_array(column: Any, name: str) -> Any:
             f"Column {quoted(name)} has shape {column.shape}; it must be one-dimensional."
         )
     dtype = getattr(column, "dtype", None)
+    if type(dtype).__name__ == "PeriodDtype":
+        return _as_array(column.dt.to_timestamp(), name)
+    if hasattr(column, "cat") and not isinstance(column.cat.categories.dtype, np.dtype):
+        column = column.cat.rename_categories(label)  # such as the intervals of pandas.cut
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not np.ma.isMaskedArray(column):
         return np.asarray(column)
     try:

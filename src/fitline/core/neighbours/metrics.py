@@ -53,6 +53,10 @@ class Metric:
         power = _POWERS.get(name, power)
         if power != np.inf:
             require_number("p", power, 0, strict=True)
+        if 1 < power < np.inf and 0 < np.ptp(x[:1000], axis=0).max() < 10 ** (-200 / power):
+            raise DataError(
+                "The values are so small that their distances underflow. Change their unit."
+            )
         return Metric({2: SQUARES, 1: ABSOLUTES, np.inf: LARGEST}.get(power, POWERS), float(power))
 
     def mapped(self, x: Array) -> Array:

@@ -23,7 +23,10 @@ def vote_weights(distances: Array, k: int, weighting: Weighting, tie: float) -> 
         (k - closer.sum(axis=1, keepdims=True)) / tied.sum(axis=1, keepdims=True)
     )
     if callable(weighting):
-        weights = np.where(weights > 0, weights * weighting(distances), 0.0)
+        own = np.pad(
+            weighting(distances[:, :k]), ((0, 0), (0, distances.shape[1] - k)), mode="edge"
+        )
+        weights = np.where(weights > 0, weights * own, 0.0)
     elif weighting == "distance":  # an exact match outweighs everything else
         nearest = distances[:, :1]
         weights *= np.where(

@@ -14,6 +14,7 @@ from fitline.formula.matrix import rows_per_block
 from fitline.formula.survey import Tally
 from fitline.model import records
 from fitline.model.base import FittedModel
+from fitline.model.carried import Carried
 from fitline.model.classification.examples import Encoding, sample_of
 from fitline.model.classification.learners import LinearRule, NeighbourRule, Rule
 from fitline.model.classification.pictures import region_chart, rule_charts
@@ -42,7 +43,7 @@ class Trained:
     confusions: Mapping[str, Array]
     tally: Tally
     notes: Sequence[str]
-    merge_case: bool
+    carried: Carried
     lines: Array | None = None
 
     def labels(self) -> list[Any]:
@@ -110,7 +111,7 @@ class Classifier(FittedModel):
     KIND = "classifier"
 
     def __init__(self, trained: Trained, intake: Intake | None = None) -> None:
-        super().__init__(trained.encoding.design.spec, trained.tally, trained.merge_case, intake)
+        super().__init__(trained.encoding.design.spec, trained.tally, trained.carried, intake)
         self._trained, self._counts = trained, trained.confusions[trained.method]
         self.method, self.classes = trained.method, trained.labels()
         self.accuracy, self.balanced_accuracy = accuracies(self._counts)
@@ -243,7 +244,8 @@ class Classifier(FittedModel):
             "classes": trained.encoding.classes,
             "rule": records.pick(trained.rule, names),
             "tally": asdict(trained.tally),
-            **records.pick(trained, "method confusions notes merge_case lines"),
+            "carried": asdict(trained.carried),
+            **records.pick(trained, "method confusions notes lines"),
         }
 
     @classmethod
@@ -275,7 +277,7 @@ class Classifier(FittedModel):
                 record["confusions"],
                 tally,
                 record["notes"],
-                record["merge_case"],
+                Carried(**record["carried"]),
                 record["lines"],
             )
         )

@@ -116,6 +116,10 @@ def classify(
             f"Fewer than {FOLDS} rows: {listed(rare)}. Scores for such a class are "
             "unreliable, and a single row is always missed."
         )
+    if best == "least-squares":
+        design = encoding.design
+        if aliased := [design.name(1 + j) for j in design.selected if not rule.scores[1 + j].any()]:
+            notes.append(f"Aliased, so not used: {listed(aliased)}.")
     places = dataset.locations(rule.rows) if isinstance(rule, learners.NeighbourRule) else {}
     lines = None if "file" in places else places.get("line")
     return Classifier(
@@ -126,7 +130,7 @@ def classify(
             confusions,
             tally,
             notes,
-            intake.reading.level_case == "merge",
+            intake.carried,
             lines,
         ),
         intake,

@@ -162,6 +162,15 @@ def _attempt(
         slopes = coef[kept].scaled((kept > 0)[:, None])  # the constant would only add rounding
         return (root.T @ (gram @ slopes)).hi if careful else root.hi.T @ (gram.hi @ slopes.hi)
 
+    # Exact sums of well-conditioned columns leave an error far below the last digit, and on a small
+    # table estimating it would be a quarter of the work.
+    if (
+        summary.exact
+        and not careful
+        and not delicate
+        and (summary.noise**2 <= 1e-26 * summary.gram.hi.diagonal()).all()
+    ):
+        return Attempt(solution, 0.0, 0.0, 0.0, effects)
     return Attempt(solution, *_errors(summary, goal, solution, step.hi, signal, inflation), effects)
 
 

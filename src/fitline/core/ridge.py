@@ -72,41 +72,37 @@ class TallPath:
         return total
 
 
+def _spectrum(data: CentredRows) -> tuple[Array, Array, Array | None]:
+    """Eigenvalues and eigenvectors U of XX', without the direction that centring removed."""
+    products, first = data.row_products(), int(data.intercept)
+    products -= first * np.outer(data.root, data.root) * (products.trace() or 1.0)
+    values, vectors = linalg.eigh(products, driver="evd")
+    return values[first:], vectors[:, first:], None
+
+
+def _spectrum_by_svd(data: CentredRows) -> tuple[Array, Array, Array | None]:
+    """The same from X itself, largest columns first, and with X'U."""
+    dense = data.matrix
+    if data.is_sparse:
+        dense = dense.toarray() - np.outer(data.root, data.implied_mean)
+    basis = linalg.null_space(data.root[None]) if data.intercept else np.eye(len(data.root))
+    order = np.argsort(-data.variances)
+    q, r = linalg.qr((dense.T @ basis)[order], mode="economic")
+    right, singular, left = linalg.svd(r, lapack_driver="gesvd")
+    padding = 0, len(left) - len(singular)
+    along = np.pad((q @ right * singular)[np.argsort(order)], ((0, 0), padding))
+    return np.pad(singular**2, padding), basis @ left.T, along
+
+
 class WidePath:
     """The same through the rows x rows matrix, for more columns than rows."""
 
     def __init__(self, data: CentredRows, targets: Array, strengths: Array) -> None:
         self.data = data
-        self.right: Array | None = None
-        if (
-            data.variances.sum() * data.weight > 1e7 * strengths.min()
-            and np.prod(data.matrix.shape) <= 1e8
-        ):
-            # Products of rows would lose the small columns beside a huge one.
-            dense = (
-                data.matrix.toarray() - np.outer(data.root, data.implied_mean)
-                if data.is_sparse
-                else data.matrix
-            )
-            basis = linalg.null_space(data.root[None]) if data.intercept else np.eye(len(data.root))
-            order = np.argsort(-data.variances)
-            q, r = linalg.qr((dense.T @ basis)[order], mode="economic")
-            right, singular, left = linalg.svd(r, lapack_driver="gesvd")
-            self.right = np.pad(
-                (q @ right * singular)[np.argsort(order)], ((0, 0), (0, len(left) - len(singular)))
-            )
-            values, self.vectors = (
-                np.pad(singular**2, (0, len(left) - len(singular))),
-                basis @ left.T,
-            )
-        else:
-            products = data.row_products()
-            if (
-                data.intercept
-            ):  # the direction that centring removed is set apart, and then left out
-                products -= np.outer(data.root, data.root) * (products.trace() or 1.0)
-            values, vectors = linalg.eigh(products, driver="evd")
-            values, self.vectors = values[int(data.intercept) :], vectors[:, int(data.intercept) :]
+        # Products of rows would lose the small columns beside a huge one.
+        lopsided = data.variances.sum() * data.weight > 1e7 * strengths.min()
+        careful = lopsided and np.prod(data.matrix.shape) <= 1e8
+        values, self.vectors, self.right = (_spectrum_by_svd if careful else _spectrum)(data)
         self.inverses = 1 / (np.maximum(values[:, None], 0.0) + strengths / data.weight)
         self.effects = self.vectors.T @ np.column_stack(
             [data.centred_target(y)[0] for y in targets.T]

@@ -1,5 +1,6 @@
 """A linear function of the columns, held about a shift so that it can be evaluated accurately."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from fitline.core.arrays import Array, slices
 from fitline.core.rows import Rows
 from fitline.core.summary import Frame
-from fitline.core.twofold import Twofold
+from fitline.core.twofold import Twofold, two_product
 
 _BLOCK_CELLS = 200_000
 
@@ -39,11 +40,17 @@ class Solution:
     def unshifted(self, matrix: Twofold) -> Twofold:
         """`coef` or `root`, for the columns [1, x]."""
         origin = np.concatenate(([1.0], -self.shift))
-        moved = np.flatnonzero(origin)
         result = Twofold(
             matrix.hi.copy(), matrix.lo.copy() if matrix.lo.any() else np.zeros(matrix.shape)
         )
-        result[:1] = origin[None, moved] @ matrix[moved]
+        if matrix.shape[1] == 1:  # one exact sum is quicker than a matrix product
+            products = two_product(origin, matrix.hi[:, 0])
+            terms = np.concatenate((products.hi, products.lo, origin * matrix.lo[:, 0])).tolist()
+            result.hi[0] = total = math.fsum(terms)
+            result.lo[0] = math.fsum((*terms, -total))
+        else:
+            moved = np.flatnonzero(origin)
+            result[:1] = origin[None, moved] @ matrix[moved]
         return result
 
     def apply(self, rows: Rows, right: Twofold) -> Array:

@@ -136,7 +136,7 @@ class Summary:
         )
 
     def of_targets(self) -> Summary:
-        """The summary without its predictors, in float64."""
+        """The summary without its predictors."""
         p, pilot = self.width, self.frame.pilot
         index = np.concatenate(
             ([0], 1 + np.flatnonzero(pilot.any(axis=1)), np.arange(1 + p, len(self.noise)))
@@ -147,7 +147,10 @@ class Summary:
             1.0,
             np.vstack((pilot[pilot.any(axis=1)], np.eye(pilot.shape[1]))),
         )
-        gram = Twofold.of(recipe.T @ self.gram.hi[index[:, None], index] @ recipe)
+        gram = self.gram[index[:, None], index]
+        # Exact sums may be of columns that nearly cancel; float64 sums never are.
+        cancelling = self.exact and pilot.any()
+        gram = recipe.T @ (gram @ recipe) if cancelling else Twofold.of(recipe.T @ gram.hi @ recipe)
         frame = Frame(self.frame.shift[p:], pilot[:0])
         return replace(
             self,

@@ -123,3 +123,10 @@ def test_printed_expressions_parse_back_to_themselves():
     for _ in range(300):
         tree = parse(f"I(a + {expression(4)}) ~ 1").response
         assert parse(f"{text_of(tree)} ~ 1").response == tree
+
+
+def test_the_dot_can_be_subtracted_and_follows_a_new_response():
+    table = simulated()[["y", "x", "z"]]
+    assert list(fitline.fit("y ~ x - . + z", table).coefficients["term"]) == ["(Intercept)", "z"]
+    swapped = fitline.fit("y ~ .", table).refit("x ~ .")
+    assert list(swapped.coefficients["term"]) == ["(Intercept)", "y", "z"]

@@ -84,9 +84,14 @@ class Specification:
         used = {*names_in(formula.response), *roles.values()}
         for term in expand(formula.right, dot)[0]:
             used.update(name for factor in term for name in _names_of(factor))
+        mentioned = set(formula.names)
         kinds = {name: source.kind(source.resolve(name)) for name in sorted(used)}
         bound = Specification(
-            formula.text, [name for name in dot if name in used], kinds, roles, labelled
+            formula.text,
+            [name for name in dot if name in used or name in mentioned],
+            kinds,
+            roles,
+            labelled,
         )
         bound.validate()
         return bound

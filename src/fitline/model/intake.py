@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from fitline.errors import OptionError, counted, quoted
+from fitline.formula.expressions import names_in
 from fitline.formula.levels import case_error, case_twins, refuse_identifier
 from fitline.formula.parser import parse
 from fitline.formula.specification import Specification
@@ -78,9 +79,9 @@ class Intake:
         """The same data for another formula. Rows that are already parsed are not read again."""
         old = self.spec  # its dot keeps its meaning, whatever the new options name
         had_dot = set(old.kinds) - {*parse(old.formula).names, *old.roles.values()}
-        spec = Specification.bind(
-            parse(formula), self.source, roles, dot=old.dot if had_dot else None
-        )
+        parsed = parse(formula)
+        same_dot = had_dot and set(names_in(parsed.response)) == set(names_in(old.response))
+        spec = Specification.bind(parsed, self.source, roles, dot=old.dot if same_dot else None)
         if self.dataset.is_subset and not set(spec.fields) <= set(self.spec.fields):
             raise OptionError("A group's model can be refitted only with the columns that it has.")
         same_rows = set(spec.fields) == set(self.spec.fields) or (

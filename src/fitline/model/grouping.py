@@ -13,7 +13,7 @@ from fitline.errors import FitlineError
 from fitline.formula.design import Design
 from fitline.formula.levels import sorted_levels
 from fitline.formula.matrix import design_rows
-from fitline.formula.survey import Survey, Tally
+from fitline.formula.survey import Tally
 from fitline.model.fitting import fit_intake
 from fitline.model.intake import Intake
 from fitline.model.options import Options
@@ -104,11 +104,7 @@ def fit_apart(
             yield name, f"None of its {lost[name]:,} rows can be used."
     for name, dataset in _datasets(intake, by, [name for name in names if counts[name]]):
         try:
-            survey = dataset.reduce(
-                lambda block: Survey.of(spec, block), lambda a, b: a.joined(b, spec)
-            )
-            tally = Tally(counts[name] + lost[name], counts[name])
-            own = replace(intake, spec=spec, dataset=dataset, survey=replace(survey, tally=tally))
+            own = intake.resurveyed(spec, dataset, Tally(counts[name] + lost[name], counts[name]))
             yield name, (fit_intake(own, replace(options, by=None)), own)
         except FitlineError as error:
             yield name, str(error)

@@ -91,10 +91,14 @@ class Intake:
             not same_rows or roles.get("weights") != self.spec.roles.get("weights")
         ):
             return Intake.of_spec(spec, self.source, self.reading).without_identifiers()
-        survey = self.dataset.reduce(
+        return self.resurveyed(spec, self.dataset, self.survey.tally)
+
+    def resurveyed(self, spec: Specification, dataset: Dataset, tally: Tally) -> Intake:
+        """For rows that are already parsed and sifted, whose `tally` is therefore known."""
+        survey = dataset.reduce(
             lambda block: Survey.of(spec, block), lambda a, b: a.joined(b, spec)
         )
-        return replace(self, spec=spec, survey=replace(survey, tally=self.survey.tally))
+        return replace(self, spec=spec, dataset=dataset, survey=replace(survey, tally=tally))
 
     @cached_property
     def ordered(self) -> Dataset:

@@ -41,6 +41,10 @@ class ConvergenceWarning(FitlineWarning):
     """An iterative method stopped short of its goal."""
 
 
+class UnusedParameterWarning(FitlineWarning):
+    """A parameter was set, but the other parameters leave it nothing to do."""
+
+
 def quoted(text: object, limit: int = 60) -> str:
     """User text for a message: cut short, with control characters made visible."""
     text = str(text)

@@ -17,21 +17,45 @@ _MOMENT_COLUMNS = 200
 
 def check(subject: Subject) -> Finding:
     subject.require_residuals(3)
-    regression = subject.ordered
-    n, rss = regression.count, regression.rss
-    narrow = regression.solution.rank <= _MOMENT_COLUMNS or n <= _EXACT_ROWS
+    statistics = _statistics(subject.ordered)
+    correlation, p = statistics["lag1_correlation"], statistics["durbin_watson_p"]
+    either_way = min(2 * min(p, 1 - p), 1.0)
+    present = either_way < ALARM and abs(correlation) >= _CORRELATION_THAT_MATTERS
+    order = subject.ordered.design.spec.roles.get("order")
+    where = f"In order of {order}" if order else "In file order"
+    evidence = (
+        f"correlation {correlation:.2f}; Durbin-Watson {statistics['durbin_watson']:.2f}, "
+        f"{p_text(either_way)}"
+    )
+    if present:
+        link, size = ("resembles", "small") if correlation > 0 else ("opposes", "large")
+        advice = f" The standard errors are likely too {size}."
+        if not order:
+            advice += " If the rows are merely sorted, and not in time, look for a missing term."
+        message = f"{where}, each residual {link} the one before ({evidence})."
+        message += subject.handled.get("autocorrelation", advice)
+    else:
+        message = (
+            f"{where}, neighbouring residuals show no link that is both clear and large "
+            f"({evidence})."
+        )
+    status = verdict(present, "autocorrelation" in subject.handled)
+    return Finding("autocorrelation", status, message, statistics)
+
+
+def _statistics(regression: Regression) -> dict[str, float]:
+    n, rss, rank = regression.count, regression.rss, regression.solution.rank
+    narrow = rank <= _MOMENT_COLUMNS or n <= _EXACT_ROWS
     if narrow:
         lagged = regression.lagged(
             lambda part: np.column_stack((part.basis(), part.weighted_residuals)),
             np.eye(3)[1:],
-            regression.solution.rank + 1,
+            rank + 1,
         )
         along = lagged.sums[0][:-1, -1]
     else:
-        lagged, along = (
-            regression.lagged(lambda part: part.weighted_residuals[:, None], np.eye(2)[1:], 1),
-            _lag_along_columns(regression),
-        )
+        lagged = regression.lagged(lambda part: part.weighted_residuals[:, None], np.eye(2)[1:], 1)
+        along = _lag_along_columns(regression)
     product, first, last = lagged.sums[0][-1, -1], lagged.head[0, -1], lagged.tail[-1, -1]
     durbin_watson = float((2 * rss - first**2 - last**2 - 2 * product) / rss)
     # Breusch and Godfrey regress the residuals on the columns and the residual before.
@@ -42,41 +66,13 @@ def check(subject: Subject) -> Finding:
     else:
         mean, variance = _moments(lagged, n) if narrow else _moments_by_rows(regression)
         p = float(normal_lower((durbin_watson - mean) / variance**0.5))
-    correlation, either_way = float(product / rss), min(2 * min(p, 1 - p), 1.0)
-    present = either_way < ALARM and abs(correlation) >= _CORRELATION_THAT_MATTERS
-    order = regression.design.spec.roles.get("order")
-    where = f"In order of {order}" if order else "In file order"
-    evidence = (
-        f"correlation {correlation:.2f}; Durbin-Watson {durbin_watson:.2f}, {p_text(either_way)}"
-    )
-    if not present:
-        message = (
-            f"{where}, neighbouring residuals show no link that is both clear and large "
-            f"({evidence})."
-        )
-    else:
-        message = (
-            f"{where}, each residual {'resembles' if correlation > 0 else 'opposes'} the one "
-            f"before ({evidence})."
-        )
-        message += subject.handled.get("autocorrelation") or (
-            f" The standard errors are likely too {'small' if correlation > 0 else 'large'}."
-            + " If the rows are merely sorted, and not in time, look for a missing term."
-            * (not order)
-        )
-    statistics = {
-        "lag1_correlation": correlation,
+    return {
+        "lag1_correlation": float(product / rss),
         "durbin_watson": durbin_watson,
         "durbin_watson_p": p,
         "breusch_godfrey": godfrey,
         "breusch_godfrey_p": chi2_upper(godfrey, 1),
     }
-    return Finding(
-        "autocorrelation",
-        verdict(present, "autocorrelation" in subject.handled),
-        message,
-        statistics,
-    )
 
 
 def _exact_p(regression: Regression, statistic: float) -> float:
@@ -87,9 +83,7 @@ def _exact_p(regression: Regression, statistic: float) -> float:
 
 
 def _moments(lagged: Lagged, n: int) -> tuple[float, float]:
-    """The exact mean and variance of d, from traces of Q'AQ and Q'AAQ for the differencing form
-    A.
-    """
+    """The exact mean and variance of d, from traces of Q'AQ and Q'AAQ. A is d's own form."""
     one, two = lagged.sums[:, :-1, :-1]
     head, tail, rank = lagged.head[:, :-1], lagged.tail[:, :-1], len(one)
     ends = np.outer(head[0], head[0]) + np.outer(tail[-1], tail[-1])
@@ -100,7 +94,8 @@ def _moments(lagged: Lagged, n: int) -> tuple[float, float]:
         - 8 * one.trace()
         + 2 * (head[0] @ head[1] + tail[0] @ tail[1] + two.trace())
     )
-    first, second = 2 * (n - 1) - form.trace(), 2 * (3 * n - 4) - 2 * squared + (form * form).sum()
+    first = 2 * (n - 1) - form.trace()
+    second = 2 * (3 * n - 4) - 2 * squared + (form * form).sum()
     mean = first / (n - rank)
     return mean, 2 * (second - first * mean) / ((n - rank) * (n - rank + 2))
 
@@ -119,9 +114,7 @@ def _lag_along_columns(regression: Regression) -> Array:
 
 
 def _moments_by_rows(regression: Regression) -> tuple[float, float]:
-    """For very many columns: the mean of d from a run of rows in each block, and its large-
-    sample variance.
-    """
+    """For very many columns: the mean of d from a run in each block, and its limiting variance."""
 
     def differences(part: Part) -> Array:
         run = part[:1000].basis()

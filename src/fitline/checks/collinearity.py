@@ -1,6 +1,7 @@
 """Do some terms move together? The generalised variance inflation factor of Fox and Monette."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -20,65 +21,53 @@ def check(subject: Subject) -> Finding:
     aliased = np.setdiff1d(design.reported, solution.kept)
     if len(rows) < 2 and not len(aliased):
         raise CannotRun("It takes two terms to move together.")
-    root = solution.root.hi
+    root, names = solution.root.hi, list(map(term_text, terms))
     shown = subject.change.exactly(solution.root).hi if subject.change.couples_terms() else root
     gvif = _gvif(shown, rows) if len(rows) > 1 else dict.fromkeys(rows, 1.0)
-    # x and x^2 move together only until x is centred, which changes no prediction and no test of
-    # the highest term. So the verdict is on the centred columns, and on terms that share no
-    # variable.
-    families = _families(terms, rows)
-    inflation = {t: value ** (1 / len(families[t])) for t, value in _gvif(root, families).items()}
-    inflated = sorted(
-        (t for t in inflation if inflation[t] > _INFLATION_THAT_MATTERS),
-        key=lambda t: -inflation[t],
-    )
-    statistics = {
-        "gvif": {term_text(terms[t]): value for t, value in gvif.items()},
-        "gvif_adjusted": {
-            term_text(terms[t]): value ** (0.5 / len(rows[t])) for t, value in gvif.items()
-        },
+    statistics: dict[str, Any] = {
+        "gvif": {names[t]: value for t, value in gvif.items()},
+        "gvif_adjusted": {names[t]: value ** (0.5 / len(rows[t])) for t, value in gvif.items()},
         "aliased": [design.name(row) for row in aliased],
     }
-    sentences, blamed = [], [term_text(terms[t]) for t in inflated]
+    # x and x^2 move together only until x is centred, which changes no prediction and no test of
+    # the highest term. So the verdict is on centred columns, and on terms with no shared variable.
+    inflated, message = _inflation(root, _families(terms, rows), names)
     if len(aliased):
-        names = ", ".join(statistics["aliased"][:_MOST_NAMES])  # type: ignore[index]
-        sentences.append(
-            "Other columns add up exactly to "
-            f"{names}{' and more' * (len(aliased) > _MOST_NAMES)}, which cannot be estimated."
-        )
-        blamed = [term_text(term) for t, term in enumerate(terms) if t not in rows] + blamed
-    if inflation:
-        worst = max(inflation, key=inflation.__getitem__)
-        size = (
-            f"the standard error of {term_text(terms[worst])} is {inflation[worst] ** 0.5:,.1f} "
-            f"times what it would be alone (VIF {inflation[worst]:.3g})"
-        )
-        if inflated:
-            group = [
-                term_text(terms[t])
-                for t in dict.fromkeys((worst, *_partners(root, families, worst), *inflated))
-            ]
-            sentences.append(
-                f"{', '.join(group[:_MOST_NAMES])} move together: {size}. Their separate "
-                "effects are poorly known; predictions do not suffer."
-            )
-        elif not sentences:
-            sentences.append(f"The terms can be told apart. At worst, {size}.")
-    present = bool(inflated) or bool(len(aliased))
-    message = " ".join(sentences) + subject.handled.get("collinearity", "") * present
-    return Finding(
-        "collinearity",
-        verdict(present, "collinearity" in subject.handled),
-        message,
-        statistics,
-        terms=blamed,
+        listing = ", ".join(statistics["aliased"][:_MOST_NAMES])
+        listing += " and more" if len(aliased) > _MOST_NAMES else ""
+        exact = f"Other columns add up exactly to {listing}, which cannot be estimated."
+        message = f"{exact} {message}" if inflated else exact
+    present = bool(inflated or len(aliased))
+    message += subject.handled.get("collinearity", "") if present else ""
+    blamed = [name for t, name in enumerate(names) if t not in rows and len(aliased)] + inflated
+    status = verdict(present, "collinearity" in subject.handled)
+    return Finding("collinearity", status, message, statistics, terms=blamed)
+
+
+def _inflation(
+    root: Array, families: Mapping[int, Array], names: list[str]
+) -> tuple[list[str], str]:
+    """The terms whose variance is inflated, the worst first, and a sentence about the worst."""
+    inflation = {t: value ** (1 / len(families[t])) for t, value in _gvif(root, families).items()}
+    if not inflation:
+        return [], ""
+    ranked = sorted(inflation, key=lambda t: -inflation[t])
+    worst, inflated = ranked[0], [t for t in ranked if inflation[t] > _INFLATION_THAT_MATTERS]
+    size = (
+        f"the standard error of {names[worst]} is {inflation[worst] ** 0.5:,.1f} times what it "
+        f"would be alone (VIF {inflation[worst]:.3g})"
+    )
+    if not inflated:
+        return [], f"The terms can be told apart. At worst, {size}."
+    group = [names[t] for t in dict.fromkeys((worst, *_partners(root, families, worst), *inflated))]
+    return [names[t] for t in inflated], (
+        f"{', '.join(group[:_MOST_NAMES])} move together: {size}. Their separate effects are "
+        "poorly known; predictions do not suffer."
     )
 
 
 def _families(terms: list[Term], rows: Mapping[int, Array]) -> dict[int, Array]:
-    """The rows of each variable's main effect, all its powers together; or, with none, of each
-    term.
-    """
+    """The rows of each main effect with all its powers; with no main effect, of each term."""
     families: dict[object, list[int]] = {}
     for place in rows:
         if len(terms[place]) == 1:

@@ -30,19 +30,15 @@ def check(subject: Subject) -> Finding:
     statistic, df = float(n * explained / variation), trend.rank - 1
     p = chi2_upper(statistic, df)
     ratio, slope_p, rising = _contrast(subject, trend, unit, variation)
-    # The test along the fitted values has one degree of freedom, and so more power where it
-    # applies.
+    # The test along the fitted values has one degree of freedom, so more power where it applies.
     least_p = min(p, slope_p)
     present = 2 * least_p < ALARM and ratio >= _RATIO_THAT_MATTERS
-    evidence = f"Breusch-Pagan {p_text(p)}" + f"; along the fitted values {p_text(slope_p)}" * (
-        present and slope_p < p
-    )
+    evidence = f"Breusch-Pagan {p_text(p)}"
+    if present and slope_p < p:
+        evidence += f"; along the fitted values {p_text(slope_p)}"
     if present:
-        how = (
-            ("grows" if rising else "shrinks") + " with the fitted value"
-            if 2 * slope_p < ALARM
-            else "changes with the predictors"
-        )
+        along_fit = f"{'grows' if rising else 'shrinks'} with the fitted value"
+        how = along_fit if 2 * slope_p < ALARM else "changes with the predictors"
         message = (
             f"The scatter {how}: residuals are {ratio:.1f} times as large in the noisier rows as "
             f"in the rest ({evidence})."
@@ -84,7 +80,7 @@ def _variance_model(regression: Regression, unit: float) -> tuple[Solution, floa
         )
         return replace(solution, coef=coef), float(np.square(effects[1:]).sum())
     summariser = regression.derived(lambda part: part.rows.with_targets(excess(part), None))
-    goal = Goal(True, solution.kept[solution.kept > 0] - 1, statistics=False, tolerance=1e-9)
+    goal = Goal(True, solution.columns, statistics=False, tolerance=1e-9)
     _, attempt = summariser.climb(summariser.first_summary(regression.count, intercept=True), goal)
     return attempt.solution, float(np.square(attempt.effects()[1:]).sum())
 
@@ -92,27 +88,17 @@ def _variance_model(regression: Regression, unit: float) -> tuple[Solution, floa
 def _contrast(
     subject: Subject, trend: Solution, unit: float, variation: float
 ) -> tuple[float, float, bool]:
-    """The ratio of sizes between rows of high and low predicted variance, and the test along
-    the fit.
-    """
+    """How much larger residuals are where more variance is predicted; the test along the fit."""
     n, (low, high) = subject.regression.count, subject.overview.fitted_range
 
-    def sums(part: Part) -> tuple[Array, ...]:
-        squares, noisy = part.weighted_residuals**2 / unit, trend.fitted(part.rows)[:, 0] > 0
+    def sums(part: Part) -> Array:
+        squares = part.weighted_residuals**2 / unit
+        noisy = trend.fitted(part.rows)[:, 0] > 0
         fitted = (part.fitted - (low + high) / 2) / (high - low or 1.0)
-        return (
-            np.array(
-                [
-                    noisy.sum(),
-                    squares @ noisy,
-                    fitted.sum(),
-                    fitted @ fitted,
-                    fitted @ (squares - 1),
-                ]
-            ),
-        )
+        along = fitted.sum(), fitted @ fitted, fitted @ (squares - 1)
+        return np.array([noisy.sum(), squares @ noisy, *along])
 
-    count, squares, total, fitted_squares, product = subject.regression.sums(sums)[0].tolist()
+    count, squares, total, fitted_squares, product = subject.regression.reduce(sums).tolist()
     ratio = (
         (squares / count / max((n - squares) / (n - count), 1e-6)) ** 0.5 if 0 < count < n else 1.0
     )

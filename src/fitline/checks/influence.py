@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, scatter
 from fitline.passes.regression import Part, Regression
 from fitline.stats.shapiro import MOST_VALUES
 
@@ -44,13 +44,10 @@ def taken(columns: Columns, index: Array) -> Columns:
 
 
 def in_sample(rows: Array, count: int) -> Array:
-    """Which of these row numbers are in the sample: all of a small table, and an even scatter
-    of a large one.
-    """
+    """Which row numbers are sampled: all of a small table, or an even scatter of a large one."""
     if count <= MOST_VALUES:
         return np.ones(len(rows), bool)
-    scatter = rows * 0.6180339887498949
-    return scatter - np.floor(scatter) < 0.98 * MOST_VALUES / count
+    return scatter(rows) < 0.98 * MOST_VALUES / count
 
 
 def _extremes(columns: Columns) -> Columns:
@@ -81,10 +78,8 @@ class Overview:
 
         def of_part(part: Part) -> Overview:
             scaled = part.weighted_residuals / ((rss / count) ** 0.5 or 1.0)
-            columns, squares = (
-                influence_columns(part, rss, df_resid) | {"scaled": scaled},
-                scaled**2,
-            )
+            columns = influence_columns(part, rss, df_resid) | {"scaled": scaled}
+            squares = scaled**2
             powers = np.array([scaled.sum(), squares.sum(), squares @ scaled, squares @ squares])
             sample = taken(columns, np.flatnonzero(in_sample(columns["row"], count)))
             return Overview(

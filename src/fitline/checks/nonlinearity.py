@@ -18,6 +18,10 @@ from fitline.stats.distributions import f_upper
 from fitline.tables.display import p_text
 
 _SHARE_THAT_MATTERS = 0.02  # of the residual variance
+_CURVED = "The residuals curve with the fitted values: the curve"
+_LACK_OF_FIT = (
+    "Rows with the same predictors agree better with each other than with the model: the gap"
+)
 
 
 class Test(NamedTuple):
@@ -30,7 +34,8 @@ class Test(NamedTuple):
 
     @staticmethod
     def of(gain: float, df: int, regression: Regression) -> "Test":
-        left, df_left = max(regression.rss - gain, 1e-30 * regression.rss), regression.df_resid - df
+        left = max(regression.rss - gain, 1e-30 * regression.rss)
+        df_left = regression.df_resid - df
         f = gain / df / (left / df_left)
         share = 1 - (left / df_left) / (regression.rss / regression.df_resid)
         return Test(f, df, float(f_upper(f, df, df_left)), max(share, 0.0))
@@ -66,22 +71,14 @@ def check(subject: Subject) -> Finding:
     if bent:
         worst = by_predictor[bent[0]]
         message = f"The effect of {bent[0]} bends in a way that the model does not follow: a curve"
-        others = f" Also bent: {', '.join(bent[1:5])}." * (len(bent) > 1)
     elif failed:
-        worst, others = min(failed, key=lambda test: test.p), ""
-        message = (
-            "Rows with the same predictors agree better with each other than with the model: "
-            "the gap"
-            if worst is lack
-            else "The residuals curve with the fitted values: the curve"
-        )
+        worst = min(failed, key=lambda test: test.p)
+        message = _LACK_OF_FIT if worst is lack else _CURVED
     else:
-        worst, others = reset or tests[0][0], ""
-        message = "No clear bend: a curve"
-    message += (
-        f" accounts for {percent(worst.share)} of the residual variance "
-        f"({p_text(worst.p)}).{others}"
-    )
+        worst, message = reset or tests[0][0], "No clear bend: a curve"
+    message += f" accounts for {percent(worst.share)} of the residual variance ({p_text(worst.p)})."
+    if len(bent) > 1:
+        message += f" Also bent: {', '.join(bent[1:5])}."
     return Finding("nonlinearity", verdict(bool(failed)), message, statistics, terms=bent)
 
 

@@ -29,13 +29,10 @@ def check(subject: Subject) -> Finding:
     evidence = f"skewness {skew:.2f}, excess kurtosis {kurtosis:.2f}; Shapiro-Wilk {p_text(p)}"
     evidence += f" on {len(sample):,} of the rows" * (len(sample) < n)
     if present:
-        shape = (
-            f"have a long {'upper' if skew > 0 else 'lower'} tail"
-            if skewed
-            else "have heavy tails"
-            if kurtosis > 0
-            else "fall into two clumps"
-        )
+        if skewed:
+            shape = f"have a long {'upper' if skew > 0 else 'lower'} tail"
+        else:
+            shape = "have heavy tails" if kurtosis > 0 else "fall into two clumps"
         message = (
             f"The residuals {shape} ({evidence}). Prediction intervals will be off; the estimates "
             "remain unbiased."

@@ -28,7 +28,8 @@ def check(subject: Subject) -> Finding:
     hidden = _masked(subject, np.fmax(np.abs(extremes["rstandard"][order]), 0.0))
     far = order[: max(int((sizes > t_critical(ALARM / n, df)).sum()), hidden)]
     share = float((extremes["scaled"][far] ** 2).sum() / n)
-    rows, worst = extremes["row"][far].tolist(), subject.places([extremes["row"][order[0]]])
+    rows = extremes["row"][far].tolist()
+    worst = subject.places([extremes["row"][order[0]]])
     distance = (
         f"{largest:.1f} standard deviations"
         if largest < 1e6

@@ -12,9 +12,7 @@ _Groups = tuple[Array, Array] | None  # keys, and for each the sums of w, w e an
 
 
 def pure_error(regression: Regression) -> tuple[float, int] | None:
-    """The sum of squares within groups of replicates, and the number of groups; None if too
-    many.
-    """
+    """The sum of squares within groups of replicates, and their number; None if too many."""
     fields = regression.design.spec.predictor_fields
 
     def repeats_occur(block: Block) -> bool:

@@ -19,7 +19,7 @@ from fitline.errors import OptionError, counted, quoted
 from fitline.model.options import Options, with_changes
 from fitline.render.findings import findings_text
 from fitline.tables.display import printable
-from fitline.tables.opening import expand
+from fitline.tables.paths import expand
 from fitline.tables.reading import Reading
 from fitline.tables.result import plain
 from fitline.tables.writing import (

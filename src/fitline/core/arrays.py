@@ -35,9 +35,15 @@ def triangle_of(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
+def scatter(numbers: Array) -> Array:
+    """Whole numbers spread evenly over [0, 1) by the golden ratio, which has no period."""
+    multiples = numbers * 0.6180339887498949
+    return multiples - np.floor(multiples)
+
+
 def spread_sample(count: int, size: int) -> Array:
     """About `size` positions from all over `range(count)`, in step with no period of the data."""
     if count <= size:
         return np.arange(count)
-    jitter = np.arange(size) ** 2 * 0.6180339887498949 % 1.0
+    jitter = scatter(np.arange(size) ** 2)
     return ((np.arange(size) + jitter) * (count / size)).astype(np.intp)

@@ -18,11 +18,9 @@ class CentredRows:
         n, p = x.shape
         self.weight = float(n if weights is None else weights.sum())
         self.share = np.full(n, 1 / n) if weights is None else weights / self.weight
-        self.root, self.intercept, self.is_sparse = (
-            np.sqrt(self.share),
-            intercept,
-            sparse.issparse(x),
-        )
+        self.root = np.sqrt(self.share)
+        self.intercept = intercept
+        self.is_sparse = sparse.issparse(x)
         self.x_mean = self.share @ x if intercept else np.zeros(p)
         if self.is_sparse:
             self.variances = sparse_moments(x, self.share, intercept)[1]
@@ -35,10 +33,8 @@ class CentredRows:
             self.matrix = sparse.csc_array(
                 (x.data * self.root[x.indices], x.indices, x.indptr), x.shape
             )
-            self.implied_mean, self.variances[constant] = (
-                self.share @ x if intercept else self.x_mean,
-                0.0,
-            )
+            self.implied_mean = self.share @ x if intercept else self.x_mean
+            self.variances[constant] = 0.0
         else:
             self.matrix = np.subtract(x, self.x_mean, order="F")
             self.matrix *= self.root[:, None]

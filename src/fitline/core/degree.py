@@ -11,7 +11,7 @@ from fitline.core.rows import Rows
 from fitline.core.solution import Solution
 from fitline.core.summary import Summary
 
-CRITERIA = ("bic", "aic", "cv")
+CRITERIA = {"bic": "BIC", "aic": "AIC", "cv": "leave-one-out error"}
 _MOST_ROUNDS = 5
 
 # Sums `press` over the data, for a solution, its effects and the ranks to stop at.
@@ -62,16 +62,8 @@ def choose_degrees(
                 [d <= limit for d, limit in zip(column_degrees, limits, strict=True)], axis=0
             )
             order = np.flatnonzero(allowed)[np.argsort(own[allowed], kind="stable")]
-            sweeps.append(
-                _sweep(
-                    summary,
-                    Goal(intercept, columns[order]),
-                    own[order],
-                    criterion,
-                    press_pass,
-                    floor,
-                )
-            )
+            goal = Goal(intercept, columns[order])
+            sweeps.append(_sweep(summary, goal, own[order], criterion, press_pass, floor))
             current[which] = sweeps[-1].chosen
         if current == before or len(current) == 1:
             break
@@ -105,12 +97,10 @@ def _sweep(
         scores = press_pass(solution, effects, ranks) / summary.weight
     else:
         penalty = np.log(n) if criterion == "bic" else 2.0
-        scores = -2 * log_likelihood(np.maximum(rss, floor), n, summary.log_weight) + penalty * (
-            ranks + 1
-        )
-    return Sweep(
-        degrees, rss, scores, int(degrees[exact.argmax() if exact.any() else scores.argmin()])
-    )
+        likelihood = log_likelihood(np.maximum(rss, floor), n, summary.log_weight)
+        scores = penalty * (ranks + 1) - 2 * likelihood
+    best = exact.argmax() if exact.any() else scores.argmin()
+    return Sweep(degrees, rss, scores, int(degrees[best]))
 
 
 def press(rows: Rows, solution: Solution, effects: Array, ranks: Array) -> Array:

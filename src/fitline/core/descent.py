@@ -49,8 +49,9 @@ def textbook_epochs(loss: Loss, penalty: Penalty, theta: Array, learning_rate: f
 
 
 def accelerated_epochs(loss: Loss, penalty: Penalty, theta: Array, *, quadratic: bool) -> Epochs:
-    """FISTA (Beck and Teboulle, 2009), restarted when momentum points uphill (O'Donoghue and
-    Candes, 2015).
+    """FISTA (Beck and Teboulle, 2009).
+
+    It restarts when momentum points uphill (O'Donoghue and Candes, 2015).
     """
     step = 1 / (1.05 * steepest_curvature(loss, len(theta)))
     gradient = loss.at(theta)[1]
@@ -102,9 +103,9 @@ def descend(
                 finished and rising and optimality > tolerance
             ):
                 raise DivergenceError(
-                    f"Gradient descent diverged: the loss is {losses[-1]:.3g} after "
-                    f"{len(losses)} epochs. "
-                    f"Use learning_rate={safe_rate():.2g} or less, or learning_rate='auto'."
+                    f"Gradient descent diverged: the loss is {losses[-1]:.3g} after {len(losses)} "
+                    f"epochs. Use learning_rate={safe_rate():.2g} or less, or "
+                    "learning_rate='auto'."
                 )
             if finished:
                 break

@@ -65,8 +65,7 @@ def dense_epoch(
     l2: Array,
     guarded: bool,
 ) -> Array:
-    """One pass of mini-batch steps. Moves `theta`, and returns its average over the last three
-    quarters.
+    """One pass of mini-batch steps. Moves `theta`, and returns its mean over the last 3/4.
 
     Each row pulls by its slope less its `anchor`, and every step adds `drift`. With the slopes and
     the full gradient of an earlier point, that is SVRG; with zeros, it is plain SGD. If `guarded`,

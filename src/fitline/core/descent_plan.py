@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,10 +14,10 @@ from fitline.core.descent import (
     steepest_curvature,
     textbook_epochs,
 )
-from fitline.core.losses import HUBER_BEND, Loss, RowLoss, Scaling, SummaryLoss
+from fitline.core.losses import HUBER_BEND, Loss, RowLoss, SummaryLoss
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
-from fitline.core.sparse_shift import minus_columns, offsets
+from fitline.core.scaling import Moments, Scaling
 
 Start = tuple[float, Array] | None  # an intercept and coefficients
 _SCALE_ROUNDS = 60
@@ -26,8 +25,9 @@ _SCALE_ROUNDS = 60
 
 @dataclass(frozen=True)
 class Plan:
-    """`batch` is the rows to a step, None for all. `learning_rate` is None to take it from the
-    data.
+    """The settings of a descent.
+
+    `batch` is the rows to a step, None for all. `learning_rate` is None to take it from the data.
 
     `bend` is where Huber's loss turns straight: infinite for the squared loss, and None to follow
     the residuals. `random` shuffles the rows.
@@ -44,64 +44,17 @@ class Plan:
     random: np.random.Generator | None = None
     tick: Callable[[int], None] = field(default=lambda _: None)
 
-
-@dataclass(frozen=True)
-class Moments:
-    """Means and variances of the columns and the target; without an intercept, about zero."""
-
-    x_mean: Array
-    x_variance: Array
-    y_mean: float
-    y_variance: float
-    weight: float
-
-    @staticmethod
-    def of(loss: Quadratic) -> "Moments":
-        return Moments(loss.x_mean, loss.gram.diagonal(), loss.y_mean, loss.square, loss.weight)
-
-    def __add__(self, other: "Moments") -> "Moments":
-        share = other.weight / (self.weight + other.weight)
-
-        def pooled(
-            mean: Any, variance: Any, other_mean: Any, other_variance: Any
-        ) -> tuple[Any, Any]:
-            gap = other_mean - mean
-            return mean + share * gap, variance + share * (
-                other_variance - variance + (1 - share) * gap**2
-            )
-
-        x = pooled(self.x_mean, self.x_variance, other.x_mean, other.x_variance)
-        return Moments(
-            *x,
-            *pooled(self.y_mean, self.y_variance, other.y_mean, other.y_variance),
-            self.weight + other.weight,
-        )
-
-    def scaling(self, plan: Plan, centre: bool = True) -> Scaling:
-        if not plan.scale:
-            return Scaling.none(len(self.x_mean), plan.intercept)
-        return self.standardising(plan.intercept, centre, float(plan.penalty.l2))
-
-    def standardising(self, intercept: bool, centre: bool, ridge: float = 0.0) -> Scaling:
-        large = offsets(self.x_mean, self.x_variance)
-        means = self.x_mean if centre else large
-        variances = self.x_variance + (self.x_mean - means) ** 2
-        return replace(
-            Scaling.standard(means, variances, self.y_mean, intercept, ridge), offsets=large
-        )
-
-    def sizes(self, scaling: Scaling) -> Array:
-        columns = (
-            np.sqrt(self.x_variance + (self.x_mean - scaling.centre) ** 2) * scaling.inverse_scale
-        )
-        return np.append(1.0, columns) * (self.y_variance**0.5 or abs(self.y_mean) or 1.0) + 1e-300
+    def scaling(self, moments: Moments, centre: bool = True) -> Scaling:
+        if not self.scale:
+            return Scaling.none(len(moments.x_mean), self.intercept)
+        return moments.standardising(self.intercept, centre, float(self.penalty.l2))
 
 
 def descend_summary(
     quadratic: Quadratic, plan: Plan, start: Start = None
 ) -> tuple[Descent, Scaling]:
     moments = Moments.of(quadratic)
-    loss = SummaryLoss(quadratic, moments.scaling(plan))
+    loss = SummaryLoss(quadratic, plan.scaling(moments))
     return _run(loss, moments, plan, _first_point(loss.scaling, start)), loss.scaling
 
 
@@ -109,12 +62,8 @@ def row_loss(
     x: Array | Sparse, y: Array, weights: Array | None, moments: Moments, plan: Plan
 ) -> RowLoss:
     # Centring would make a sparse row's step touch every column.
-    scaling = moments.scaling(plan, centre=plan.batch is None or isinstance(x, np.ndarray))
-    return RowLoss(ready_for(x, scaling), y, weights, scaling)
-
-
-def ready_for(x: Array | Sparse, scaling: Scaling) -> Array | Sparse:
-    return x if isinstance(x, np.ndarray) else minus_columns(x, np.asarray(scaling.offsets))
+    scaling = plan.scaling(moments, centre=plan.batch is None or isinstance(x, np.ndarray))
+    return RowLoss(scaling.ready(x), y, weights, scaling)
 
 
 def resisting_outliers(moments: Moments, y: Array, intercept: bool) -> Moments:
@@ -140,17 +89,9 @@ def descend_rows(loss: RowLoss, moments: Moments, plan: Plan, start: Start = Non
         bend = max(HUBER_BEND * loss.robust_scale(), floor)
         change, loss.bend = min(abs(loss.bend - bend) / bend, 1.0), bend
         settled = change <= max(plan.tolerance, 1e-7)
-        rough = (
-            plan.tolerance
-            if settled
-            else max(plan.tolerance, 1e-3 * change * bend / (moments.y_variance**0.5 + bend))
-        )
-        stage = _run(
-            loss,
-            moments,
-            replace(plan, tolerance=rough, most_epochs=plan.most_epochs - len(losses)),
-            theta,
-        )
+        rough = 0.0 if settled else 1e-3 * change * bend / (moments.y_variance**0.5 + bend)
+        tolerance, left = max(plan.tolerance, rough), plan.most_epochs - len(losses)
+        stage = _run(loss, moments, replace(plan, tolerance=tolerance, most_epochs=left), theta)
         theta, losses = stage.theta, losses + stage.losses
         if settled or len(losses) >= plan.most_epochs:
             break
@@ -173,11 +114,8 @@ def pass_once(loss: RowLoss, moments: Moments, plan: Plan, start: Start) -> Desc
     stepper = Stepper(loss, penalty, plan.batch or 1, plan.random)
     typical = 1 + len(theta) / stepper.batch  # the curvature of a batch of standardised rows
     curvature = typical if plan.scale else stepper.curvatures()[1]
-    theta = stepper.plain(
-        theta,
-        0.5 / curvature / (1 + moments.weight / stepper.batch / (20 * typical)) ** 0.75,
-        guarded=True,
-    )
+    slowing = (1 + moments.weight / stepper.batch / (20 * typical)) ** 0.75
+    theta = stepper.plain(theta, 0.5 / curvature / slowing, guarded=True)
     return Descent(theta, [2 * (loss.at(theta)[0] + penalty.value(theta))], np.nan, False)
 
 
@@ -205,9 +143,7 @@ def _run(loss: Loss, moments: Moments, plan: Plan, theta: Array) -> Descent:
 def _method(
     loss: Loss, penalty: Penalty, plan: Plan, theta: Array
 ) -> tuple[Epochs, Callable[[], float]]:
-    """The epochs that the plan asks for, and a way to find a learning rate that does not
-    diverge.
-    """
+    """The epochs that the plan asks for, and a way to find a safe learning rate."""
     rate = plan.learning_rate
     if plan.batch is None:
         quadratic = plan.bend == np.inf

@@ -1,6 +1,4 @@
-"""Classify by least squares: regress one column for each class, then decide from the fitted
-values.
-"""
+"""Classify by least squares: regress a column for each class, and decide from the fits."""
 
 import numpy as np
 
@@ -12,11 +10,9 @@ RULES = ("discriminant", "argmax", "round")
 
 
 def one_hot(codes: Array, classes: int) -> Array:
-    return (
-        np.eye(classes).take(codes, axis=0)
-        if classes < 1000 and isinstance(codes, np.ndarray)
-        else (codes[:, None] == np.arange(classes)) * 1.0
-    )
+    if classes < 1000 and isinstance(codes, np.ndarray):
+        return np.eye(classes).take(codes, axis=0)
+    return (codes[:, None] == np.arange(classes)) * 1.0
 
 
 def class_scores(summary: Summary, attempt: Attempt, rule: str) -> Array:

@@ -35,10 +35,8 @@ def group_sums(
         weighted = left if weights is None else left * weights
         for j in range(i, len(shifted)):
             sums[i, j] = sums[j, i] = np.bincount(own, weighted * shifted[j])
-    sums[-1, 0], sums[-1, 1] = (
-        np.bincount(own),
-        0.0 if weights is None else np.bincount(own, np.log(weights)),
-    )
+    sums[-1, 0] = np.bincount(own)
+    sums[-1, 1] = 0.0 if weights is None else np.bincount(own, np.log(weights))
     return present, sums.transpose(2, 0, 1)
 
 
@@ -62,55 +60,42 @@ def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
         weight, offsets = sums[:, 0, 0], sums[:, 0, 1:] / sums[:, :1, 0]
         centred = sums[:, 1:, 1:] - offsets[:, :, None] * sums[:, None, 0, 1:]
         lengths, means = np.sqrt(np.einsum("gii->gi", centred)), shifts + offsets
-        # Gauss-Jordan sweeps on the correlation matrix leave minus its inverse, the slopes and the
-        # RSS.
-        table = np.ascontiguousarray(
-            (centred / lengths[:, :, None] / lengths[:, None]).transpose(1, 2, 0)
-        )
-        for j in range(p):
-            pivot, row = table[j, j].copy(), table[j].copy()
-            table -= row[:, None] * (row / pivot)
-            table[j] = table[:, j] = row / pivot
-            table[j, j] = -1 / pivot
-        inverse, slopes, left = -table[:p, :p].transpose(2, 0, 1), table[:p, p].T, table[p, p]
-        rss = left * lengths[:, p] ** 2
-        sigma = np.sqrt(rss / (count - p - 1))
-        inflation, scaled_means = np.einsum("gii->gi", inverse), means[:, :p] / lengths[:, :p]
+        inverse, slopes, left = _swept(centred / lengths[:, :, None] / lengths[:, None])
+        rss, explained = left * lengths[:, p] ** 2, (1 - left) * lengths[:, p] ** 2
         coef = slopes * lengths[:, p:] / lengths[:, :p]
         intercept = means[:, p] - (means[:, :p] * coef).sum(axis=1)
-        spread = np.sqrt(
-            1 / weight + np.einsum("gi,gij,gj->g", scaled_means, inverse, scaled_means)
-        )
-        se = sigma[:, None] * np.column_stack((spread, np.sqrt(inflation) / lengths[:, :p]))
 
-        # The relative error of a sum, allowing for a shift far from the mean and for rounded
-        # columns.
+        inflation, scaled_means = np.einsum("gii->gi", inverse), means[:, :p] / lengths[:, :p]
+        at_origin = 1 / weight + np.einsum("gi,gij,gj->g", scaled_means, inverse, scaled_means)
+        spreads = np.column_stack((np.sqrt(at_origin), np.sqrt(inflation) / lengths[:, :p]))
+        se = np.sqrt(rss / (count - p - 1))[:, None] * spreads
+
+        # The relative error of a sum, allowing for a far shift and for rounded columns.
         growth = (np.einsum("gii->gi", sums)[:, 1:] / lengths**2).max(axis=1)
         blur = (rounded * np.abs(scaled_means) * weight[:, None] ** 0.5).max(axis=1, initial=0.0)
-        noise, size = (
-            EPSILON * (4 + count**0.5) * growth + EPSILON * blur,
-            1 + np.abs(slopes).sum(axis=1),
-        )
-        worst = np.abs(inflation).sum(axis=1) + 1
-        error = noise * np.maximum(
-            size * np.sqrt(worst * count / left), np.maximum(worst, size**2 / left)
-        )
+        noise = EPSILON * ((4 + count**0.5) * growth + blur)
         cancelling = 2 * EPSILON * (np.abs(means[:, p]) + np.abs(means[:, :p] * coef).sum(axis=1))
-        sure = (error < PROMISED_ERROR) & (
-            cancelling < PROMISED_ERROR * np.maximum(np.abs(intercept), se[:, 0])
-        )
-        sure &= (
-            (count > p + 1)
-            & (inflation >= 1 - 1e-9).all(axis=1)
-            & (np.abs(np.log10(lengths)) < 100).all(axis=1)
-        )
+        sure = noise * _amplification(inflation, slopes, left, count) < PROMISED_ERROR
+        sure &= cancelling < PROMISED_ERROR * np.maximum(np.abs(intercept), se[:, 0])
+        sure &= (count > p + 1) & (inflation >= 1 - 1e-9).all(axis=1)
+        sure &= (np.abs(np.log10(lengths)) < 100).all(axis=1)
         sure &= (lengths > 1e-12 * np.abs(means) * weight[:, None] ** 0.5).all(axis=1)
-        return GroupSolutions(
-            sure,
-            np.column_stack((intercept, coef)),
-            se,
-            count,
-            log_weight,
-            rss,
-            (1 - left) * lengths[:, p] ** 2,
-        )
+    coef = np.column_stack((intercept, coef))
+    return GroupSolutions(sure, coef, se, count, log_weight, rss, explained)
+
+
+def _swept(correlations: Array) -> tuple[Array, Array, Array]:
+    """By Gauss-Jordan sweeps: the inverse for the predictors, the slopes, and 1 - R2."""
+    table, p = np.ascontiguousarray(correlations.transpose(1, 2, 0)), correlations.shape[1] - 1
+    for j in range(p):
+        pivot, row = table[j, j].copy(), table[j].copy()
+        table -= row[:, None] * (row / pivot)
+        table[j] = table[:, j] = row / pivot
+        table[j, j] = -1 / pivot
+    return -table[:p, :p].transpose(2, 0, 1), table[:p, p].T, table[p, p]
+
+
+def _amplification(inflation: Array, slopes: Array, left: Array, count: Array) -> Array:
+    """How many times an error in the sums can grow, in a slope, a standard error or the RSS."""
+    size, worst = 1 + np.abs(slopes).sum(axis=1), 1 + np.abs(inflation).sum(axis=1)
+    return np.max((size * np.sqrt(worst * count / left), worst, size**2 / left), axis=0)

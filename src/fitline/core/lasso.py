@@ -25,6 +25,10 @@ class Path(NamedTuple):
     rounds: Array
     optimality: Array
 
+    @staticmethod
+    def blank(columns: int, steps: int) -> "Path":
+        return Path(np.zeros((columns, steps), order="F"), np.zeros(steps, int), np.zeros(steps))
+
 
 def gram_path(
     loss: Quadratic,
@@ -35,11 +39,7 @@ def gram_path(
 ) -> Path:
     """Each solution starts from the one before."""
     coef = np.zeros(len(loss.moment)) if start is None else start.copy()
-    path = Path(
-        np.empty((len(coef), len(penalties))),
-        np.empty(len(penalties), int),
-        np.empty(len(penalties)),
-    )
+    path = Path.blank(len(coef), len(penalties))
     for place, penalty in enumerate(penalties):
         path.rounds[place], path.optimality[place] = descend_gram(
             loss.gram, loss.moment, loss.square, coef, penalty, tolerance, most_rounds
@@ -74,9 +74,7 @@ def descend_gram(
 
 
 def _solve_on_support(gram: Array, downhill: Array, coef: Array, penalty: Penalty) -> None:
-    """With the signs fixed the objective is quadratic: go to its minimum, or to the first zero
-    on the way.
-    """
+    """With fixed signs the objective is quadratic: go to its minimum, or to the first zero."""
     support = np.flatnonzero(coef)
     values, block = coef[support], gram.take(support, 0).take(support, 1)
     slope = downhill[support] - penalty.l2 * values - penalty.l1 * np.sign(values)

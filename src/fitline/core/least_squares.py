@@ -1,22 +1,18 @@
-"""Least squares from the summary, and the climb to higher precision when the answer is in doubt."""
+"""Least squares from the summary, with estimates of its own rounding errors."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from fitline.core.arrays import EPSILON, Array
 from fitline.core.cholesky import careful_inverse_root, inverse_root
-from fitline.core.rows import Rows
 from fitline.core.solution import Solution
-from fitline.core.summarise import FAST_ERROR, choose_frame, summarise
+from fitline.core.summarise import FAST_ERROR
 from fitline.core.summary import Frame, Summary
 from fitline.core.twofold import Twofold, two_sum
 
 PROMISED_ERROR = 1e-10
-_SMALL_CELLS = 20_000  # up to here the exact sums cost no more than choosing a pilot
-_MOST_PASSES = 5
 # Largest variance inflation at which a float64 factor keeps 13 digits, and at which it is of use.
 _WELL_CONDITIONED, _HOPELESS = 1e3, 1e11
 
@@ -56,10 +52,6 @@ class Goal:
     statistics: bool = True
     tolerance: float = PROMISED_ERROR
     ridge: float = 0.0
-
-
-def is_small(rows: int, columns: int) -> bool:
-    return rows * (columns + 2) <= _SMALL_CELLS
 
 
 def solve(summary: Summary, goal: Goal) -> Attempt:
@@ -223,42 +215,3 @@ def _errors(
         return worst(from_sums), 0.0, of_rss
     repeated = max(worst(residual * FAST_ERROR**0.5), FAST_ERROR * inflation)
     return max(worst(from_sums), FAST_ERROR * inflation), repeated, of_rss
-
-
-def climb(
-    summary: Summary, again: Callable[[Frame, bool], Summary], goal: Goal
-) -> tuple[Summary, Attempt]:
-    """Solve, and while the answer is in doubt summarise the rows `again(frame, exact)`.
-
-    Each new pass takes the last answer as its pilot, which makes it a step of iterative
-    refinement.
-    """
-    for passes in range(1, _MOST_PASSES):
-        attempt = try_solve(summary, goal)
-        # Exact sums are held to the last digit, since one more pass is all that it can cost.
-        tolerance = goal.tolerance * (1e-5 if summary.exact else 1.0)
-        if attempt is not None and attempt.within(tolerance, goal.statistics):
-            return summary, attempt
-        if attempt is None:
-            summary = again(Frame(summary.frame.shift, np.zeros_like(summary.frame.pilot)), True)
-        else:
-            hopeful = passes == 1 and attempt.error_if_repeated < tolerance / 2
-            exact = summary.exact or not hopeful or (goal.statistics and attempt.solution.delicate)
-            summary = again(attempt.solution.frame(), exact)
-    return summary, solve(summary, goal)
-
-
-def summary_of(rows: Rows, intercept: bool, frame: Frame | None = None) -> Summary:
-    """One pass over the rows, exact if they are few."""
-    exact = is_small(len(rows), rows.width)
-    return resummarise(
-        rows, frame or rows.on_some(lambda some: choose_frame(some, intercept, exact=exact)), exact
-    )
-
-
-def resummarise(rows: Rows, frame: Frame, exact: bool) -> Summary:
-    return rows.total(lambda part: summarise(part, frame, exact=exact))
-
-
-def fit_rows(rows: Rows, goal: Goal) -> tuple[Summary, Attempt]:
-    return climb(summary_of(rows, goal.intercept), partial(resummarise, rows), goal)

@@ -7,56 +7,17 @@ X'(prediction - y) / n.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from fitline.core.arrays import EPSILON, Array, Sparse, slices
-from fitline.core.penalty import Penalty
+from fitline.core.arrays import Array, Sparse
 from fitline.core.quadratic import Quadratic
-from fitline.core.sparse_shift import sparse_moments
+from fitline.core.scaling import Scaling
 from fitline.core.threads import map_spans
 
 HUBER_BEND = 1.345  # in units of the scale: 95% efficiency when the errors are normal
 NORMAL_MEDIAN = 0.6745  # the median of |z|
-
-
-@dataclass(frozen=True)
-class Scaling:
-    centre: Array
-    inverse_scale: Array  # zero for a column that does not vary
-    y_centre: float
-    intercept: bool
-    offsets: Array | float = 0.0  # the part of `centre` that is taken off a sparse x beforehand
-
-    @staticmethod
-    def none(width: int, intercept: bool) -> Scaling:
-        return Scaling(np.zeros(width), np.ones(width), 0.0, intercept)
-
-    @staticmethod
-    def standard(
-        means: Array, variances: Array, y_mean: float, intercept: bool, ridge: float
-    ) -> Scaling:
-        varies = variances > (64 * EPSILON * means) ** 2
-        return Scaling(
-            means, varies / np.sqrt(np.where(varies, variances + ridge, 1.0)), y_mean, intercept
-        )
-
-    def coefficients(self, theta: Array) -> tuple[float, Array]:
-        coef = theta[1:] * self.inverse_scale
-        return float(theta[0] + self.y_centre - self.centre @ coef), coef
-
-    def point(self, intercept: float, coef: Array) -> Array:
-        scaled = np.divide(
-            coef, self.inverse_scale, out=np.zeros(len(coef)), where=self.inverse_scale > 0
-        )
-        return np.append((intercept - self.y_centre + self.centre @ coef) * self.intercept, scaled)
-
-    def penalty(self, penalty: Penalty) -> Penalty:
-        """The penalty on the coefficients in their own units, as one on `theta`."""
-        scale = np.append(0.0, self.inverse_scale)
-        return Penalty(penalty.l1 * scale, penalty.l2 * scale**2)
 
 
 class Loss(Protocol):
@@ -132,15 +93,10 @@ class RowLoss:
             residuals[:] = self.x @ coef + (theta[0] - centre @ coef) - y
             clipped = np.clip(residuals, -bend, bend)
             pull = self.weights * clipped
-            sums = np.concatenate(
-                (
-                    [pull @ (residuals - clipped / 2), pull.sum()],
-                    self.x.T @ pull - centre * pull.sum(),
-                )
-            )
-        return sums[0] / len(y), sums[1:] * np.append(
-            scaling.intercept, scaling.inverse_scale
-        ) / len(y)
+            along = self.x.T @ pull - centre * pull.sum()
+            sums = np.append([pull @ (residuals - clipped / 2), pull.sum()], along)
+        scales = np.append(scaling.intercept, scaling.inverse_scale)
+        return sums[0] / len(y), sums[1:] * scales / len(y)
 
     def robust_scale(self) -> float:
         sizes = np.abs(self.residuals)
@@ -148,27 +104,3 @@ class RowLoss:
             sizes, [0.5 - 1e-13, 0.5 + 1e-13], weights=self.weights, method="inverted_cdf"
         )
         return float(middle.mean()) / NORMAL_MEDIAN
-
-
-def column_moments(x: Array | Sparse, weights: Array | None, centred: bool) -> tuple[Array, Array]:
-    """The weighted mean of each column and its variance; or zeros and the mean square."""
-    n, p = x.shape
-    share = np.full(n, 1 / n) if weights is None else weights / weights.sum()
-    if not isinstance(x, np.ndarray):
-        return sparse_moments(x, share, centred)
-    origin = np.nan_to_num(x[share.argmax()].astype(float), posinf=0, neginf=0) * centred
-
-    def sums(span: slice) -> Array:
-        total = np.zeros((2, p))
-        for piece in slices(span.stop - span.start, 50_000 // p):
-            with np.errstate(all="ignore"):  # the caller looks for what is not finite
-                block = x[span][piece] - origin
-                total += (
-                    share[span][piece] @ block,
-                    share[span][piece] @ np.square(block, out=block),
-                )
-        return total
-
-    with np.errstate(all="ignore"):
-        first, second = np.sum(map_spans(sums, n, 100_000 // p), axis=0)
-        return origin + first * centred, np.maximum(second - first**2 * centred, 0.0)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from fitline.core.framing import choose_frame
 from fitline.core.rows import Rows
-from fitline.core.summarise import choose_frame, summarise
+from fitline.core.summarise import summarise
 from fitline.core.summary import Summary
 
 _WAITING_ROWS = 256

@@ -9,7 +9,7 @@ import numpy as np
 from fitline.core import simd
 from fitline.core.arrays import Array, Sparse
 from fitline.core.jit import kernel, read_only
-from fitline.core.losses import Scaling
+from fitline.core.scaling import Scaling
 
 _LOOKAHEAD = 8
 

@@ -25,8 +25,10 @@ Exponents = tuple[int, ...]
 
 
 def sketch(values: Array) -> Array:
-    """Sorted distinct values that outline the data, both tails included. Sketches can be joined
-    and sketched again."""
+    """Sorted distinct values that outline the data, both tails included.
+
+    Sketches can be joined and sketched again.
+    """
     if len(values) > 8 * _SKETCH:
         sample = np.unique(values[spread_sample(len(values), 2 * _SKETCH)])
         if len(sample) > 2 * MAX_DEGREE:  # otherwise every distinct value counts
@@ -104,9 +106,7 @@ def products(ladders: Sequence[Sequence[Any]], exponents: Sequence[Exponents]) -
 def in_powers(
     bases: Sequence[NewtonBasis], powers: Sequence[Exponents], columns: Sequence[Exponents]
 ) -> Twofold:
-    """Entry (i, j): the coefficient of the monomial `powers[i]` in the basis product
-    `columns[j]`.
-    """
+    """Entry (i, j): the coefficient of monomial `powers[i]` in basis product `columns[j]`."""
     rows, cols = np.array(powers), np.array(columns)
     table = Twofold.of(np.ones((len(rows), len(cols))))
     for variable, basis in enumerate(bases):

@@ -50,10 +50,5 @@ class Quadratic:
     def mean_squared_errors(self, coef: Array, trained: Quadratic) -> Array:
         """On these rows, of each column of `coef` with the intercept that `trained` gives it."""
         bias = (self.y_mean - trained.y_mean) - (self.x_mean - trained.x_mean) @ coef
-        return (
-            np.maximum(
-                self.square + ((self.gram @ coef - 2 * self.moment[:, None]) * coef).sum(axis=0),
-                0.0,
-            )
-            + bias**2
-        )
+        variance = self.square + ((self.gram @ coef - 2 * self.moment[:, None]) * coef).sum(axis=0)
+        return np.maximum(variance, 0.0) + bias**2

@@ -1,6 +1,4 @@
-"""One-dimensional searches, small enough that importing SciPy's would cost more than running
-them.
-"""
+"""One-dimensional searches. Importing SciPy's would cost more than running these."""
 
 from collections.abc import Callable
 

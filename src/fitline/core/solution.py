@@ -33,6 +33,11 @@ class Solution:
     def rank(self) -> int:
         return len(self.kept)
 
+    @property
+    def columns(self) -> Array:
+        """The kept columns of the summary, counted from 0 and without the constant."""
+        return self.kept[self.kept > 0] - 1
+
     def frame(self) -> Frame:
         """The frame in which the targets are this solution's residuals."""
         return Frame(np.concatenate((self.shift, self.coef.hi[0])), self.coef.hi[1:])
@@ -95,10 +100,8 @@ class Solution:
         result = np.einsum("ij,ij->i", half, dense)
         places = thin.indptr[:-1, None] + np.arange(np.diff(thin.indptr).max(initial=0))
         present = places < thin.indptr[1:, None]
-        values, columns = (
-            thin.data[places * present] * present,
-            split + thin.indices[places * present],
-        )
+        values = thin.data[places * present] * present
+        columns = split + thin.indices[places * present]
         for value, column in zip(values.T, columns.T, strict=True):
             result += value * (covariance[column[:, None], columns] * values).sum(axis=1)
         return result

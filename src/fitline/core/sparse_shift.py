@@ -10,13 +10,14 @@ def sparse_moments(x: Sparse, share: Array, centred: bool) -> tuple[Array, Array
     """Means and variances, from deviations, so that an offset costs no digits."""
     entries, means = sparse.coo_array(x), (share @ x) * centred
     own = share[entries.row]
-    empty = np.maximum(1 - np.bincount(entries.col, own, x.shape[1]), 0.0) * (
-        np.bincount(entries.col, own > 0, x.shape[1]) < np.count_nonzero(share)
-    )
+
+    def by_column(values: Array) -> Array:
+        return np.bincount(entries.col, values, x.shape[1])
+
+    has_zeros = by_column(own > 0) < np.count_nonzero(share)
+    zeros = np.maximum(1 - by_column(own), 0.0) * has_zeros
     with np.errstate(all="ignore"):  # the caller looks for what is not finite
-        return means, np.bincount(
-            entries.col, own * (entries.data - means[entries.col]) ** 2, x.shape[1]
-        ) + empty * means**2
+        return means, by_column(own * (entries.data - means[entries.col]) ** 2) + zeros * means**2
 
 
 def offsets(means: Array, variances: Array) -> Array:

@@ -143,10 +143,8 @@ class Summary:
         )
         # Each target is its residual plus what the pilot took out.
         recipe = np.zeros((len(index), 1 + pilot.shape[1]))
-        recipe[0, 0], recipe[1:, 1:] = (
-            1.0,
-            np.vstack((pilot[pilot.any(axis=1)], np.eye(pilot.shape[1]))),
-        )
+        recipe[0, 0] = 1.0
+        recipe[1:, 1:] = np.vstack((pilot[pilot.any(axis=1)], np.eye(pilot.shape[1])))
         gram = self.gram[index[:, None], index]
         # Exact sums may be of columns that nearly cancel; float64 sums never are.
         cancelling = self.exact and pilot.any()

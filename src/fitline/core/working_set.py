@@ -1,10 +1,7 @@
-"""The elastic net on wide or sparse data: solve on the few columns that matter, then check the
-rest.
-"""
+"""The elastic net on wide or sparse data: solve on a few columns, then check the rest."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -30,60 +27,55 @@ def working_set_path(
     start: Array | None = None,
 ) -> Path:
     """As `lasso.gram_path`, for a target from `data.centred_target`."""
-    p, square = len(data.variances), float(target @ target)
-    scale = np.divide(
-        1.0, np.sqrt(data.variances * square), out=np.zeros(p), where=data.variances * square > 0
-    )
-    coef = np.zeros(p) if start is None else start * (scale > 0)
-    path = Path(
-        np.zeros((p, len(penalties)), order="F"),
-        np.zeros(len(penalties), int),
-        np.zeros(len(penalties)),
-    )
+    sizes = np.sqrt(data.variances * (target @ target))
+    scale = np.divide(1.0, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+    coef = np.zeros(len(sizes)) if start is None else start * (scale > 0)
+    path = Path.blank(len(sizes), len(penalties))
     downhill = data.transpose_times(target - data.times(coef))
-    # From a cold start, far more columns would enter than stay. Stronger penalties lead the way.
-    top, first = float(np.abs(downhill).max()), penalties[0]
-    lead: Any = (
-        np.geomspace(top, first.l1, int(3 * np.log(top / first.l1)) + 2)[1:-1]
-        if start is None and 0 < 3 * first.l1 < top
-        else []
-    )
-    steps = [(0, replace(first, l1=l1), max(tolerance, 0.02 * l1 * scale.max())) for l1 in lead]
-    for place, penalty, enough in (*steps, *((n, p, tolerance) for n, p in enumerate(penalties))):
+    lead = _leading_up_to(penalties[0], float(np.abs(downhill).max())) if start is None else []
+    steps = [(0, penalty, max(tolerance, 0.02 * penalty.l1 * scale.max())) for penalty in lead]
+    steps += [(place, penalty, tolerance) for place, penalty in enumerate(penalties)]
+    for place, penalty, enough in steps:
         while True:
             violations = penalty.violations(coef, downhill) * scale
             path.optimality[place] = worst = violations.max()
             if worst <= enough or path.rounds[place] >= most_rounds:
                 break
             path.rounds[place] += 1
-            chosen, complete = _working_set(
-                coef, (np.abs(downhill) - penalty.l1) * scale, violations > 0, scale > 0
-            )
+            nearness = (np.abs(downhill) - penalty.l1) * scale
+            chosen, complete = _working_set(coef, nearness, violations > 0, scale > 0)
             # Until the set holds every violator, a rough solution is enough to choose the next.
             goal = 0.3 * (enough if complete else max(enough, worst / 3))
-            part, columns = coef[chosen], data.matrix[:, chosen]
-            if _suits_gram(data, columns):
-                gram = columns.T @ columns
-                means = data.implied_mean[chosen]
-                gram = gram.toarray() - np.outer(means, means) if data.is_sparse else gram
-                with single_threaded_blas():  # the matrices are too small to share out
-                    descend_gram(
-                        np.ascontiguousarray(gram),
-                        columns.T @ target,
-                        square,
-                        part,
-                        penalty,
-                        goal,
-                        50,
-                    )
-            else:
-                _descend_columns(data, chosen, columns, target, part, penalty, goal * square**0.5)
-            coef[chosen] = part
-            downhill = data.transpose_times(
-                target - columns @ part + data.root * (data.implied_mean[chosen] @ part)
-            )
+            downhill = data.transpose_times(_solve_on(chosen, data, target, coef, penalty, goal))
         path.coef[:, place] = coef
     return path
+
+
+def _leading_up_to(penalty: Penalty, top: float) -> list[Penalty]:
+    """Stronger penalties to start from. Without them far more columns would enter than stay."""
+    if not 0 < 3 * penalty.l1 < top:
+        return []
+    strengths = np.geomspace(top, penalty.l1, int(3 * np.log(top / penalty.l1)) + 2)
+    return [replace(penalty, l1=l1) for l1 in strengths[1:-1]]
+
+
+def _solve_on(
+    chosen: Array, data: CentredRows, target: Array, coef: Array, penalty: Penalty, goal: float
+) -> Array:
+    """Minimise in place over the chosen columns, and give the residuals."""
+    part, columns, means = coef[chosen], data.matrix[:, chosen], data.implied_mean[chosen]
+    square = float(target @ target)
+    if _suits_gram(data, columns):
+        gram = columns.T @ columns
+        gram = np.ascontiguousarray(
+            gram.toarray() - np.outer(means, means) if data.is_sparse else gram
+        )
+        with single_threaded_blas():  # the matrices are too small to share out
+            descend_gram(gram, columns.T @ target, square, part, penalty, goal, 50)
+    else:
+        _descend_columns(data, chosen, columns, target, part, penalty, goal * square**0.5)
+    coef[chosen] = part
+    return target - columns @ part + data.root * (means @ part)
 
 
 def _suits_gram(data: CentredRows, columns: Array) -> bool:
@@ -96,9 +88,7 @@ def _suits_gram(data: CentredRows, columns: Array) -> bool:
 def _working_set(
     coef: Array, nearness: Array, violating: Array, varying: Array
 ) -> tuple[Array, bool]:
-    """The support, and the other columns that are nearest to joining it; and whether that is
-    all violators.
-    """
+    """The support and the columns nearest to joining it; and whether that is all violators."""
     support = coef != 0
     outside = int((violating & ~support).sum())
     extra = min(max(40, int(support.sum())), 2 * outside + 20)
@@ -118,19 +108,16 @@ def _descend_columns(
     goal: float,
 ) -> None:
     """Coordinate descent in place, with Anderson's extrapolation from the last few sweeps."""
-    matrix, means, variances = (
-        sparse.csc_array(columns),
-        data.implied_mean[chosen],
-        data.variances[chosen],
-    )
+    matrix = sparse.csc_array(columns)
+    means = data.implied_mean[chosen]
+    variances = data.variances[chosen]
     starts, rows = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
     residual = target - matrix @ coef
     history = np.empty((_HISTORY, len(coef)))
 
     def objective(values: Array, left: Array) -> float:
-        return float(np.square(left + data.root * (means @ values)).sum()) / 2 + penalty.value(
-            values
-        )
+        centred = left + data.root * (means @ values)
+        return float(centred @ centred) / 2 + penalty.value(values)
 
     for sweep in range(_SWEEPS_PER_ROUND):
         step = sweep_columns(

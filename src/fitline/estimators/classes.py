@@ -35,8 +35,8 @@ def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Arr
     if not np.isin(y, classes).all():
         raise DataError(
             f"y has {listed(np.setdiff1d(y, classes).tolist())}, but the classes are "
-            f"{listed(classes.tolist())}. "
-            "Give every class in the first call, as partial_fit(X, y, classes=...)."
+            f"{listed(classes.tolist())}. Give every class in the first call, as partial_fit(X, "
+            "y, classes=...)."
         )
     return classes, np.searchsorted(classes, y)
 
@@ -89,7 +89,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _set_scores(self, scores: Array) -> None:
         """`scores` holds coefficients of [1, x], one column for each class or one for both."""
         scores = scores[:, 1:] - scores[:, :1] if scores.shape[1] == 2 else scores
-        self.intercept_, self.coef_ = scores[0].copy(), np.ascontiguousarray(scores[1:].T)
+        self.intercept_ = scores[0].copy()
+        self.coef_ = np.ascontiguousarray(scores[1:].T)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

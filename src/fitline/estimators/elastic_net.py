@@ -1,80 +1,17 @@
 """`Lasso` and `ElasticNet`."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from fitline.core.arrays import Array, Sparse
-from fitline.core.centred import CentredRows
-from fitline.core.lasso import Path, gram_path
-from fitline.core.least_squares import summary_of
-from fitline.core.penalty import Penalty, alpha_grid
-from fitline.core.quadratic import Quadratic
-from fitline.core.threads import single_threaded_blas
-from fitline.core.working_set import working_set_path
+from fitline.core.arrays import Array
+from fitline.core.penalty import Penalty
 from fitline.errors import require_number
 from fitline.estimators import inputs
-from fitline.estimators.linear_base import LinearRegressor, is_wide
-
-
-class Problem:
-    """One target's least-squares loss, held in the way that suits the shape of the data."""
-
-    def __init__(self, loss: Quadratic | CentredRows, y: Array | None = None) -> None:
-        self.loss, self.x_mean = loss, loss.x_mean
-        if isinstance(loss, Quadratic):
-            self.y_mean, self.moment = loss.y_mean, loss.moment
-        else:
-            assert y is not None
-            self.target, self.y_mean = loss.centred_target(y)
-            self.moment = loss.transpose_times(self.target)
-
-    @staticmethod
-    def each_of(
-        estimator: Any, X: Array | Sparse, y: Array, weights: Array | None
-    ) -> list["Problem"]:
-        intercept = bool(estimator.fit_intercept)
-        if is_wide(X):
-            inputs.require_finite(estimator, X, y)
-            data = CentredRows(X, weights, intercept)
-            return [Problem(data, column) for column in y.reshape(len(y), -1).T]
-        with inputs.naming_bad_values(estimator, X, y):
-            summary = summary_of(inputs.rows_of(X, y, weights), intercept)
-        return [Problem(loss) for loss in Quadratic.each_of(summary, intercept)]
-
-    def path(
-        self,
-        penalties: Sequence[Penalty],
-        tolerance: float,
-        most_rounds: int,
-        start: Array | None = None,
-    ) -> Path:
-        if isinstance(self.loss, Quadratic):
-            with single_threaded_blas():  # the matrices are too small to share out
-                return gram_path(self.loss, penalties, tolerance, most_rounds, start)
-        return working_set_path(self.loss, self.target, penalties, tolerance, most_rounds, start)
-
-    def intercepts(self, coef: Array) -> Array:
-        return self.y_mean - self.x_mean @ coef
-
-
-def check_stopping(estimator: Any) -> None:
-    require_number("tol", estimator.tol, 0)
-    require_number("max_iter", estimator.max_iter, 1, whole=True)
-
-
-def alphas_for(alphas: Any, problem: Problem, l1_ratio: float, eps: float, positive: bool) -> Array:
-    """The alphas that were given, largest first, or a grid of so many."""
-    if np.ndim(alphas):
-        for alpha in np.ravel(alphas).tolist() or [None]:
-            require_number("each of alphas", alpha, 0)
-        return np.sort(np.ravel(alphas).astype(float))[::-1]
-    require_number("alphas", alphas, 1, whole=True)
-    require_number("eps", eps, 0, 1, strict=True)
-    require_number("without a list of alphas, l1_ratio", l1_ratio, 0, 1, strict=True)
-    return alpha_grid(problem.moment, l1_ratio, alphas, eps, positive)
+from fitline.estimators.lasso_problem import Problem, alphas_for, check_stopping
+from fitline.estimators.linear_base import LinearRegressor
+from fitline.estimators.rollback import all_or_nothing
 
 
 class ElasticNet(LinearRegressor):
@@ -131,7 +68,7 @@ class ElasticNet(LinearRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             require_number("alpha", self.alpha, 0)
             require_number("l1_ratio", self.l1_ratio, 0, 1)
             check_stopping(self)
@@ -139,10 +76,8 @@ class ElasticNet(LinearRegressor):
             problems = Problem.each_of(self, X, y, weights)
             earlier = np.atleast_2d(getattr(self, "coef_", []))
             warm = self.warm_start and earlier.shape == (len(problems), X.shape[1])
-            penalty, tolerance = (
-                Penalty.of(self.alpha, self.l1_ratio, bool(self.positive)),
-                max(self.tol, 1e-14),
-            )
+            penalty = Penalty.of(self.alpha, self.l1_ratio, bool(self.positive))
+            tolerance = max(self.tol, 1e-14)
             paths = [
                 p.path([penalty], tolerance, self.max_iter, earlier[t] if warm else None)
                 for t, p in enumerate(problems)
@@ -170,9 +105,7 @@ class ElasticNet(LinearRegressor):
         tol: float = 1e-6,
         max_iter: int = 1000,
     ) -> tuple[Array, Array, Array]:
-        """The alphas, the coefficients (columns x alphas) and their optimality, with no
-        intercept.
-        """
+        """The alphas, the coefficients (columns x alphas) and their optimality. No intercept."""
         model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, tol=tol, max_iter=max_iter)
         check_stopping(model)
         X = inputs.features(model, X, reset=True)

@@ -11,15 +11,14 @@ from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
 from fitline.errors import require_number
 from fitline.estimators import inputs
-from fitline.estimators.elastic_net import Problem, alphas_for, check_stopping
+from fitline.estimators.lasso_problem import Problem, alphas_for, check_stopping
 from fitline.estimators.linear_base import LinearRegressor, is_wide
+from fitline.estimators.rollback import all_or_nothing
 from fitline.estimators.splitting import Split, splits_of, summarised_splits
 from fitline.passes.progress import progress
 
 _PATH_TOLERANCE = 1e-6  # enough to rank the alphas; the chosen one is then solved to `tol`
-Fold = tuple[
-    Problem, Callable[[Array], Array]
-]  # what to train on, and the test error of coefficients
+Fold = tuple[Problem, Callable[[Array], Array]]  # what to train on, and its test error
 
 
 class ElasticNetCV(LinearRegressor):
@@ -84,7 +83,7 @@ class ElasticNetCV(LinearRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y is (rows,)."""
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             check_stopping(self)
             ratios = np.ravel(self.l1_ratio).tolist() or [None]
             for ratio in ratios:
@@ -133,7 +132,8 @@ class ElasticNetCV(LinearRegressor):
             start,
         )
         self._set_coefficients(path.coef, problem.intercepts(path.coef), True)
-        self.n_iter_, self.optimality_ = max(int(path.rounds[0]), 1), float(path.optimality[0])
+        self.n_iter_ = max(int(path.rounds[0]), 1)
+        self.optimality_ = float(path.optimality[0])
         self._warn_unless_optimal(self.optimality_, tolerance, "raise max_iter")
 
     def _folds(

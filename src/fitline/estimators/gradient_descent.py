@@ -7,7 +7,6 @@ import numpy as np
 
 from fitline.core.descent import Descent
 from fitline.core.descent_plan import (
-    Moments,
     Plan,
     Start,
     descend_rows,
@@ -16,15 +15,16 @@ from fitline.core.descent_plan import (
     resisting_outliers,
     row_loss,
 )
-from fitline.core.least_squares import summary_of
-from fitline.core.losses import Scaling
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
+from fitline.core.refinement import summary_of
+from fitline.core.scaling import Moments, Scaling
 from fitline.core.summary import Summary
 from fitline.errors import OptionError, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.linear_base import LinearRegressor, measured
 from fitline.estimators.online import OnlineMixin
+from fitline.estimators.rollback import all_or_nothing
 from fitline.passes.progress import progress
 
 _L1_SHARES = {"l2": 0.0, "ridge": 0.0, "l1": 1.0, "lasso": 1.0, "elasticnet": None, None: None}
@@ -164,7 +164,7 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y is (rows,)."""
-        with inputs.all_or_nothing(self), progress("Descending", "epochs") as advance:
+        with all_or_nothing(self), progress("Descending", "epochs") as advance:
             plan = replace(self._plan(), tick=advance)
             X, y, weights = self._training_data(X, y, sample_weight)
             self.__dict__.pop("_stream", None)
@@ -191,7 +191,7 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         With the default method, learning rate and loss, the descent goes on to the minimum over
         all the rows so far. Otherwise this is one pass over the new rows.
         """
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             new = self._is_new()
             X, y, weights = self._training_data(X, y, sample_weight, reset=new)
             if new:
@@ -231,11 +231,9 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
     def _adopt(self, descent: Descent, scaling: Scaling, plan: Plan | None) -> None:
         self._last = scaling.coefficients(descent.theta)
         self.intercept_, self.coef_ = self._last
-        self.loss_history_, self.n_iter_, self.converged_ = (
-            np.array(descent.losses),
-            len(descent.losses),
-            descent.converged,
-        )
+        self.loss_history_ = np.array(descent.losses)
+        self.n_iter_ = len(descent.losses)
+        self.converged_ = descent.converged
         if plan is not None and not descent.converged:
             advice = "raise max_iter" + " or use learning_rate='auto'" * (
                 plan.learning_rate is not None

@@ -1,14 +1,12 @@
 """Input checks for the estimators. Plain arrays take a short way round scikit-learn's."""
 
-import sys
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import (
     check_array,
     check_consistent_length,
@@ -16,10 +14,9 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from fitline import errors
 from fitline.core.arrays import Array, Sparse
+from fitline.core.limits import OutOfRange
 from fitline.core.rows import Rows
-from fitline.core.summarise import OutOfRange
 from fitline.errors import DataError, listed, quoted
 from fitline.passes.remote_rows import RemoteRows, by_rows, is_dask
 
@@ -84,10 +81,8 @@ def features(
 
 
 def _require_same_order(estimator: Any, X: Any, reset: bool) -> None:
-    fitted, given = (
-        list(getattr(estimator, "feature_names_in_", ())),
-        list(getattr(X, "columns", ())),
-    )
+    fitted = list(getattr(estimator, "feature_names_in_", ()))
+    given = list(getattr(X, "columns", ()))
     if not reset and fitted != given and sorted(fitted) == sorted(map(str, given)):
         raise DataError(
             "The feature names should match those that were passed during fit.\nFeature names must "
@@ -192,54 +187,6 @@ def naming_bad_values(estimator: Any, X: Array | Sparse, y: Array) -> Iterator[N
             ) from None
         require_finite(estimator, X, y)
         raise error.about(name) from None
-
-
-class all_or_nothing:
-    """Put the estimator back as it was if the block fails or is interrupted.
-
-    The block must replace attributes, and not change arrays in place.
-    """
-
-    def __init__(self, estimator: Any) -> None:
-        self.estimator, self.before = estimator, vars(estimator).copy()
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, failure: Any, *_: Any) -> None:
-        if failure is not None:
-            self.estimator.__dict__ = self.before
-
-
-class _NotConverged(errors.ConvergenceWarning, ConvergenceWarning):  # type: ignore[misc]
-    """Filters for scikit-learn's warning catch ours too."""
-
-
-_NotConverged.__name__ = "ConvergenceWarning"
-
-
-def warn(message: str, category: type[Warning]) -> None:
-    """Warn at the line of the user's code that called fitline."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fitline."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(
-        message, _NotConverged if category is errors.ConvergenceWarning else category, level
-    )
-
-
-def warn_of_aliased(estimator: Any, kept: Array) -> None:
-    """`kept` are a solution's, which counts the columns from 1."""
-    if np.count_nonzero(kept) == estimator.n_features_in_:
-        return
-    aliased = np.setdiff1d(np.arange(estimator.n_features_in_), kept - 1)
-    names = ", ".join(column_name(estimator, column) for column in aliased[:10])
-    more = f" and {len(aliased) - 10:,} more" if len(aliased) > 10 else ""
-    warn(
-        f"Aliased, and given coefficient 0: {names}{more}. Each is constant, or a linear "
-        "combination of the columns before it.",
-        errors.RankWarning,
-    )
 
 
 def generator(random_state: Any) -> np.random.Generator:

@@ -7,14 +7,17 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.discriminant import RULES, class_scores, class_shares, one_hot
-from fitline.core.least_squares import Attempt, Goal, fit_rows, solve
-from fitline.core.summarise import require_width
+from fitline.core.least_squares import Attempt, Goal, solve
+from fitline.core.limits import require_width
+from fitline.core.refinement import fit_rows
 from fitline.core.summary import Summary
 from fitline.errors import require_choice, require_number
 from fitline.estimators import inputs
+from fitline.estimators.alerts import warn_of_aliased
 from fitline.estimators.classes import LinearClassifier
 from fitline.estimators.linear_base import linear_values
 from fitline.estimators.online import OnlineMixin
+from fitline.estimators.rollback import all_or_nothing
 
 
 class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
@@ -55,7 +58,7 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y holds the classes."""
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             X, codes, weights = self._training_data(X, y, sample_weight, None, reset=True)
             require_width(X.shape[1] + len(self.classes_))
             with inputs.naming_bad_values(self, X, codes):
@@ -68,7 +71,7 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, exactly. The first call must show or name every class."""
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             new = self._is_new()
             X, codes, weights = self._training_data(X, y, sample_weight, classes, reset=new)
             if new:
@@ -84,7 +87,7 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
 
     def _adopt(self, summary: Summary, attempt: Attempt) -> None:
         self._set_scores(class_scores(summary, attempt, self.rule))
-        inputs.warn_of_aliased(self, attempt.solution.kept)
+        warn_of_aliased(self, attempt.solution.kept)
 
     def predict_proba(self, X: Any) -> Array:
         """The share of each class, of shape (rows, classes)."""

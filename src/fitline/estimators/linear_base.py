@@ -6,12 +6,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from fitline.core.arrays import Array, Sparse, slices
-from fitline.core.descent_plan import Moments
-from fitline.core.losses import column_moments
-from fitline.core.summarise import MAX_COLUMNS, require_width
+from fitline.core.limits import MAX_COLUMNS, require_width
+from fitline.core.scaling import Moments, column_moments
 from fitline.core.threads import map_spans
 from fitline.errors import ConvergenceWarning, DataError
 from fitline.estimators import inputs
+from fitline.estimators.alerts import warn
 from fitline.passes.remote_rows import is_dask
 
 
@@ -108,10 +108,9 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _warn_unless_optimal(self, optimality: float, tolerance: float, advice: str) -> None:
         if optimality > tolerance:
-            inputs.warn(
+            warn(
                 f"{type(self).__name__} stopped short of the minimum: optimality is "
-                f"{optimality:.1e} "
-                f"and the goal {tolerance:.1e}; {advice}.",
+                f"{optimality:.1e} and the goal {tolerance:.1e}; {advice}.",
                 ConvergenceWarning,
             )
 

@@ -14,6 +14,7 @@ from fitline.core.threads import ordered_map
 from fitline.errors import DataError, OptionError, listed, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.classes import encoded
+from fitline.estimators.rollback import all_or_nothing
 
 _METRIC_PARAMS = {"mahalanobis": ("V", "VI"), "gower": ("categorical",), "minkowski": ("p",)}
 _DENSE_CELLS = 1 << 28
@@ -97,7 +98,8 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
                 f"metric_params for {self.metric!r} can hold {listed(allowed) or 'nothing'}."
             )
         precision = np.linalg.inv(options["V"]) if "V" in options else options.get("VI")
-        names, picked = list(getattr(self, "feature_names_in_", ())), options.get("categorical", [])
+        names = list(getattr(self, "feature_names_in_", ()))
+        picked = options.get("categorical", [])
         try:
             categorical = [
                 *np.arange(x.shape[1])[
@@ -206,7 +208,7 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbours):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """X is rows x columns; y holds the classes."""
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             x = self._start(X)
             self.classes_, codes = encoded(self, y, len(x))
             self._finish(x, codes, len(self.classes_))
@@ -233,7 +235,7 @@ class KNeighborsRegressor(RegressorMixin, _Neighbours):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """X is rows x columns; y is (rows,) or (rows, targets)."""
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             x = self._start(X)
             y = inputs.targets(self, y, len(x))
             inputs.require_finite(self, None, y)

@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
+from fitline.core.limits import require_width
 from fitline.core.online import Stream
 from fitline.core.rows import Rows
-from fitline.core.summarise import require_width
 from fitline.errors import OptionError, require_number
 from fitline.estimators import inputs
+from fitline.estimators.rollback import all_or_nothing
 from fitline.passes.remote_rows import is_dask
 
 
@@ -24,7 +25,7 @@ class OnlineMixin:
 
     def __getattr__(self, name: str) -> Any:
         if name in self._solved and "_stream" in vars(self):
-            with inputs.all_or_nothing(self):
+            with all_or_nothing(self):
                 self._solve_stream()
             if name in vars(self):
                 return vars(self)[name]

@@ -5,15 +5,16 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.descent_plan import Moments, ready_for
 from fitline.core.discriminant import decided
-from fitline.core.losses import Scaling
 from fitline.core.perceptron import Weights, in_own_units, order_of_appearance
+from fitline.core.scaling import Moments, Scaling
 from fitline.core.shuffling import shuffle
 from fitline.errors import ConvergenceWarning, OptionError, require_number
 from fitline.estimators import inputs
+from fitline.estimators.alerts import warn
 from fitline.estimators.classes import LinearClassifier
 from fitline.estimators.linear_base import measured, product
+from fitline.estimators.rollback import all_or_nothing
 from fitline.passes.progress import progress
 
 
@@ -80,14 +81,13 @@ class Perceptron(LinearClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y holds the classes."""
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             self._learn(X, y, sample_weight, None, self.max_iter, reset=True)
             if not self.converged_:
-                inputs.warn(
-                    f"The perceptron did not separate the classes in {self.n_iter_:,} epochs: "
-                    "the last made "
-                    f"{self.mistakes_[-1]:,} mistakes. Either they overlap, or max_iter is "
-                    "too low.",
+                warn(
+                    f"The perceptron did not separate the classes in {self.n_iter_:,} epochs: the "
+                    f"last made {self.mistakes_[-1]:,} mistakes. Either they overlap, or max_iter "
+                    "is too low.",
                     ConvergenceWarning,
                 )
         return self
@@ -98,7 +98,7 @@ class Perceptron(LinearClassifier):
             raise OptionError(
                 "class_weight='balanced' needs all the rows at once. Give partial_fit a dict."
             )
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             self._learn(X, y, sample_weight, classes, 1, reset="_weights" not in vars(self))
         return self
 
@@ -114,10 +114,8 @@ class Perceptron(LinearClassifier):
         weights = self._with_class_weights(codes, weights)
         if reset:
             self._weights, self._moments = Weights.zero(len(self.classes_), X.shape[1]), moments
-            self._numbers, self._centred = (
-                order_of_appearance(codes, len(self.classes_)),
-                isinstance(X, np.ndarray),
-            )
+            self._numbers = order_of_appearance(codes, len(self.classes_))
+            self._centred = isinstance(X, np.ndarray)
         else:
             self._moments += moments
         if self._centred and not isinstance(X, np.ndarray):
@@ -126,7 +124,7 @@ class Perceptron(LinearClassifier):
         steps = self.eta0 * (np.ones(1) if weights is None else weights)
         order = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
         random, numbers = inputs.generator(self.random_state), self._numbers[codes]
-        shifted = ready_for(X, scaling)
+        shifted = scaling.ready(X)
         with progress("Learning", "epochs", epochs) as advance:
             for _ in range(epochs):
                 if self.shuffle:

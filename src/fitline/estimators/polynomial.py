@@ -11,11 +11,14 @@ from fitline.core.polynomial import MAX_DEGREE
 from fitline.core.threads import ordered_map
 from fitline.errors import RankWarning, require_choice, require_number
 from fitline.estimators import inputs
+from fitline.estimators.alerts import warn
+from fitline.estimators.rollback import all_or_nothing
 from fitline.formula.matrix import design_rows
-from fitline.model.exact import fit_least_squares, learn_design
+from fitline.model.designing import learn_design
+from fitline.model.exact import fit_least_squares
 from fitline.model.intake import Intake
 from fitline.model.options import Options
-from fitline.tables.block import Block, Field, Places
+from fitline.tables.block import Block, Field
 
 
 class PolynomialRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -58,7 +61,7 @@ class PolynomialRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is rows x columns; y is (rows,)."""
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             X = inputs.features(self, X, reset=True, allow_sparse=False)
             y = inputs.targets(self, y, len(X), several=False)
             weights = inputs.weights(sample_weight, len(X))
@@ -86,7 +89,8 @@ class PolynomialRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _report(self, intercept: bool) -> None:
         fit = self._fit
         estimates = np.where(fit.aliased, 0.0, fit.estimates)
-        self.intercept_, self.coef_ = estimates[0] * intercept, estimates[int(intercept) :]
+        self.intercept_ = estimates[0] * intercept
+        self.coef_ = estimates[int(intercept) :]
         self.powers_ = np.array(
             [fit.design.columns[place].parts[0] for place in fit.design.selected]
         )
@@ -101,7 +105,7 @@ class PolynomialRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 fit.design.name(row, as_powers=True)
                 for row in fit.design.reported[fit.aliased][:10]
             )
-            inputs.warn(f"Aliased, and given coefficient 0: {names}.", RankWarning)
+            warn(f"Aliased, and given coefficient 0: {names}.", RankWarning)
 
     def predict(self, X: Any) -> Array:
         """The fitted values, of shape (rows,)."""
@@ -112,7 +116,7 @@ class PolynomialRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         def fitted(span: slice) -> Array:
             part = X[span].astype(np.float64, copy=False)
             columns = {Field(f"x{j}", "number"): part[:, j] for j in range(part.shape[1])}
-            block = Block(len(part), columns, Places("row", range(span.start, span.stop)))
+            block = Block.of_columns(columns)
             rows = design_rows(fit.design, block, exact=fit.solution.delicate, response=False)
             return fit.solution.fitted(rows)[:, 0]
 

@@ -1,35 +1,29 @@
 """`RidgeCV`."""
 
-import inspect
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import get_scorer
 
 from fitline.core.arrays import Array, Sparse
 from fitline.core.centred import CentredRows
-from fitline.core.least_squares import Goal, climb, resummarise, summary_of
+from fitline.core.least_squares import Goal
+from fitline.core.limits import MAX_COLUMNS
 from fitline.core.quadratic import Quadratic
-from fitline.core.ridge import TallPath, WidePath
+from fitline.core.refinement import climb, resummarise, summary_of
+from fitline.core.ridge import TallPath
 from fitline.core.rows import Rows
-from fitline.core.summarise import MAX_COLUMNS
 from fitline.core.summary import Summary
 from fitline.core.threads import map_spans
+from fitline.core.wide_ridge import WidePath
 from fitline.errors import DataError, OptionError, require_number
 from fitline.estimators import inputs
 from fitline.estimators.least_squares import Ridge
 from fitline.estimators.linear_base import LinearRegressor, is_wide
+from fitline.estimators.rollback import all_or_nothing
+from fitline.estimators.scoring import held_out_r2, scores_of_fitted, scores_of_models
 from fitline.estimators.splitting import splits_of, summarised_splits
 from fitline.passes.remote_rows import is_dask
-
-
-class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Lets a scorer judge predictions that are already made."""
-
-    def predict(self, X: Array) -> Array:
-        return X
 
 
 class RidgeCV(LinearRegressor):
@@ -78,7 +72,7 @@ class RidgeCV(LinearRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""
-        with inputs.all_or_nothing(self):
+        with all_or_nothing(self):
             X, y, weights = self._training_data(X, y, sample_weight)
             alphas, rows = self._alphas(), inputs.rows_of(X, y, weights)
             if is_dask(X) and (self.scoring is not None or self.store_cv_results):
@@ -95,10 +89,8 @@ class RidgeCV(LinearRegressor):
                     summary, paths, scores = self._search_tall(X, rows, alphas)
             separate = self.alpha_per_target and y.ndim > 1
             best = np.broadcast_to(np.nan_to_num(scores, nan=-np.inf).argmax(axis=1), len(paths))
-            self.scores_, self.coef_path_ = (
-                scores if separate else scores[0],
-                paths if y.ndim > 1 else paths[0],
-            )
+            self.scores_ = scores if separate else scores[0]
+            self.coef_path_ = paths if y.ndim > 1 else paths[0]
             self.alpha_ = alphas[best] if separate else float(alphas[best[0]])
             self.best_score_ = scores.max(axis=1) if separate else float(scores[0, best[0]])
             self._finish(X, y, rows, None if separate else summary)
@@ -130,83 +122,48 @@ class RidgeCV(LinearRegressor):
     def _search_tall(
         self, X: Array | Sparse, rows: Rows, alphas: Array
     ) -> tuple[Summary, Array, Array]:
-        targets = range(rows.targets.shape[1])
         if self.cv is None:
             summary = summary_of(rows, self.fit_intercept)
             path = self._tall_path(summary, alphas)
-            if self.scoring is None and not self.store_cv_results:
-                squares = rows.total(
-                    lambda part: np.sum(
-                        map_spans(lambda span: path.left_out_squares(part[span]), len(part), 2000),
-                        axis=0,
-                    )
-                )
-                scores = self._pooled(-squares / len(rows))
-            else:
-                scores = self._score_left_out(rows, path.left_out_residuals(rows))
-            return summary, np.array([path.coefficients(t) for t in targets]), scores
+            return summary, _by_target(path, rows), self._leave_one_out(path, rows)
         splits = splits_of(self.cv, X, rows.targets, rows.weights)
         summary, pairs = summarised_splits(rows, splits, self.fit_intercept)
         by_split = []
         for (train, test), (_, index) in zip(pairs, splits, strict=True):
             path = self._tall_path(train, alphas)
-            coef = [path.coefficients(t) for t in targets]
             if self.scoring is None:
-                held, centred = (
-                    Quadratic.each_of(test, self.fit_intercept),
-                    Quadratic.each_of(test, True),
-                )
-                errors = [
-                    held[t].mean_squared_errors(coef[t], path.losses[t]) / centred[t].square
-                    if centred[t].square > 1e-14 * path.losses[t].square
-                    else np.ones(len(alphas))  # a constant fold scores 0
-                    for t in targets
-                ]
-                by_split.append(1 - np.mean(errors, axis=0))
+                by_split.append(held_out_r2(path, test))
             else:
-                fitted = [
-                    (X[index] @ coef[t] + path.losses[t].intercepts(coef[t])).T for t in targets
-                ]
-                by_split.append(self._score(rows[index], np.array(fitted)))
-        path = self._tall_path(summary, alphas)
-        return (
-            summary,
-            np.array([path.coefficients(t) for t in targets]),
-            np.mean(by_split, axis=0)[None],
-        )
+                targets = zip(path.losses, _by_target(path, rows), strict=True)
+                fitted = np.array(
+                    [(X[index] @ coef + loss.intercepts(coef)).T for loss, coef in targets]
+                )
+                by_split.append(scores_of_fitted(self.scoring, rows[index], fitted))
+        whole = self._tall_path(summary, alphas)
+        return summary, _by_target(whole, rows), np.mean(by_split, axis=0)[None]
+
+    def _leave_one_out(self, path: TallPath, rows: Rows) -> Array:
+        def squares(part: Rows) -> Array:
+            by_span = map_spans(lambda span: path.left_out_squares(part[span]), len(part), 2000)
+            return np.sum(by_span, axis=0)
+
+        if self.scoring is None and not self.store_cv_results:
+            return self._pooled(-rows.total(squares) / len(rows))
+        return self._score_left_out(rows, path.left_out_residuals(rows))
 
     def _search_wide(self, X: Array | Sparse, rows: Rows, alphas: Array) -> tuple[Array, Array]:
         def models(index: Any) -> list[Ridge]:
-            part = rows[index]
-            return [
-                Ridge(a, fit_intercept=self.fit_intercept).fit(X[index], part.targets, part.weights)
-                for a in alphas
-            ]
-
-        def scores(fitted: list[Ridge], test: Array) -> Any:
-            if callable(self.scoring):  # it may look at the model and at X
-                y = (
-                    rows.targets[test].squeeze(1)
-                    if rows.targets.shape[1] == 1
-                    else rows.targets[test]
-                )
-                return [
-                    self.scoring(model, X[test], y, **self._weights_for(self.scoring, rows[test]))
-                    for model in fitted
-                ]
-            return self._score(
-                rows[test],
-                np.stack([np.atleast_2d(model.predict(X[test]).T) for model in fitted], axis=1),
-            )
+            part, ridge = rows[index], partial(Ridge, fit_intercept=self.fit_intercept)
+            return [ridge(alpha).fit(X[index], part.targets, part.weights) for alpha in alphas]
 
         if self.cv is not None:
+            splits = splits_of(self.cv, X, rows.targets, rows.weights)
             by_split = [
-                scores(models(train), test)
-                for train, test in splits_of(self.cv, X, rows.targets, rows.weights)
+                scores_of_models(self.scoring, models(train), X[test], rows[test])
+                for train, test in splits
             ]
-            return np.stack(
-                [np.atleast_2d(model.coef_) for model in models(slice(None))], axis=2
-            ), np.mean(by_split, axis=0)[None]
+            paths = np.stack([np.atleast_2d(model.coef_) for model in models(slice(None))], axis=2)
+            return paths, np.mean(by_split, axis=0)[None]
         if len(rows) > MAX_COLUMNS:
             raise OptionError(
                 f"Leave-one-out on data this wide takes at most {MAX_COLUMNS:,} rows. Use cv=5."
@@ -215,16 +172,7 @@ class RidgeCV(LinearRegressor):
         residuals = path.left_out_residuals()
         if rows.weights is not None:
             residuals[..., rows.weights == 0] = 0.0
-        return np.array(
-            [path.coefficients(t) for t in range(rows.targets.shape[1])]
-        ), self._score_left_out(rows, residuals)
-
-    @staticmethod
-    def _weights_for(scorer: Any, rows: Rows) -> dict[str, Array]:
-        takes = "sample_weight" in inspect.signature(scorer).parameters or hasattr(
-            scorer, "_score_func"
-        )
-        return {"sample_weight": rows.weights} if takes and rows.weights is not None else {}
+        return _by_target(path, rows), self._score_left_out(rows, residuals)
 
     def _pooled(self, scores: Array) -> Array:
         return scores if self.alpha_per_target else scores.mean(axis=0, keepdims=True)
@@ -240,16 +188,12 @@ class RidgeCV(LinearRegressor):
         if self.alpha_per_target:
             return np.array(
                 [
-                    self._score(rows.with_targets(y, rows.weights), f[None])
+                    scores_of_fitted(self.scoring, rows.with_targets(y, rows.weights), f[None])
                     for y, f in zip(rows.targets.T, fitted, strict=True)
                 ]
             )
-        return self._score(rows, fitted)[None]
+        return scores_of_fitted(self.scoring, rows, fitted)[None]
 
-    def _score(self, rows: Rows, fitted: Array) -> Array:
-        """The scorer's value for each alpha, from fitted values of targets x alphas x rows."""
-        scorer = get_scorer(self.scoring or "r2")
-        weights = self._weights_for(scorer, rows)
-        return np.array(
-            [scorer(_Echo(), values.T, rows.targets, **weights) for values in fitted.swapaxes(0, 1)]
-        )
+
+def _by_target(path: TallPath | WidePath, rows: Rows) -> Array:
+    return np.array([path.coefficients(target) for target in range(rows.targets.shape[1])])

@@ -10,9 +10,9 @@ from sklearn.model_selection import check_cv
 
 from fitline.core.arrays import Array, Sparse
 from fitline.core.folds import complements
-from fitline.core.least_squares import summary_of
+from fitline.core.framing import choose_frame
+from fitline.core.refinement import summary_of
 from fitline.core.rows import Rows
-from fitline.core.summarise import choose_frame
 from fitline.core.summary import Summary
 from fitline.errors import DataError
 

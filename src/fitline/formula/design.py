@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.core.arrays import Array
+from fitline.core.limits import require_width
 from fitline.core.polynomial import Exponents, NewtonBasis, count_monomials, monomials
-from fitline.core.summarise import require_width
 from fitline.core.twofold import Twofold
 from fitline.errors import DataError, counted, quoted
 from fitline.formula.expressions import Name, text_of

@@ -34,10 +34,9 @@ def refuse_identifier(column: str, counts: Mapping[str, int]) -> None:
     rows = sum(counts.values())
     if rows >= 5 and len(counts) > 0.8 * rows:
         raise DataError(
-            f"Column {quoted(column)} looks like an ID: it has {len(counts):,} different values in "
-            f"{rows:,} rows, such as {listed(list(counts)[:3])}. As a category it would fit "
-            "each row "
-            f"by itself. Leave it out; after a dot, write '. - {text_of(Name(column))}'."
+            f"Column {quoted(column)} looks like an ID: it has {len(counts):,} different values "
+            f"in {rows:,} rows, such as {listed(list(counts)[:3])}. As a category it would fit "
+            f"each row by itself. Leave it out; after a dot, write '. - {text_of(Name(column))}'."
         )
 
 
@@ -51,9 +50,7 @@ def case_twins(levels: Sequence[str]) -> tuple[str, str] | None:
 
 def case_error(column: str, twins: tuple[str, str], place: str) -> DataError:
     return DataError(
-        f"Column {quoted(column)} has levels that differ only in letter case: "
-        f"{quoted(twins[0])} and, "
-        f"at {place}, {quoted(twins[1])}. If they are the same, use "
-        f"{how_to_set('level_case', 'merge')}; "
-        "if not, --level-case keep."
+        f"Column {quoted(column)} has levels that differ only in letter case: {quoted(twins[0])} "
+        f"and, at {place}, {quoted(twins[1])}. If they are the same, use "
+        f"{how_to_set('level_case', 'merge')}; if not, --level-case keep."
     )

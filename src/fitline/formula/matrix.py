@@ -66,9 +66,7 @@ def _is_computed(design: Design, term: Term) -> bool:
 def _term_values(
     design: Design, term: Term, block: Block, exact: bool
 ) -> tuple[list[Array] | None, list[Any], int]:
-    """For each combination of numeric parts, its values and, among categories, each row's
-    column.
-    """
+    """For each combination of numeric parts: each row's column among the levels, and value."""
     codes: Any = None
     choices, stride = [], 1
     for factor in term:
@@ -149,7 +147,8 @@ def orthonormaliser(design: Design, factor: Numeric) -> Twofold:
 
 
 def _sparse(entries: list[tuple[Array, Any]], rows: int, width: int) -> sparse.csr_array:
-    indices, values = np.empty((rows, len(entries)), np.int32), np.ones((rows, len(entries)))
+    indices = np.empty((rows, len(entries)), np.int32)
+    values = np.ones((rows, len(entries)))
     for place, (columns, value) in enumerate(entries):
         indices[:, place] = columns
         if value is not None:

@@ -1,15 +1,13 @@
 """A recursive-descent parser for formulas. Nothing in a formula is ever run as Python."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, NoReturn, TypeVar
+from typing import TypeVar
 
 from fitline.core.polynomial import MAX_DEGREE
 from fitline.errors import FormulaError, quoted, suggestion
 from fitline.formula.expressions import (
     FUNCTIONS,
-    IDENTIFIER,
     Call,
     Chain,
     Expression,
@@ -29,34 +27,14 @@ from fitline.formula.syntax import (
     Poly,
     Variable,
 )
-from fitline.tables.display import printable
+from fitline.formula.tokens import Cursor, Token
 from fitline.tables.numbers import number_label
 
 MAX_LENGTH = 1_000_000
 MAX_NESTING = 50
 
-_TOKEN = re.compile(
-    rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?) | (?P<name>{IDENTIFIER})
-    | `(?P<column>(?:[^`]|``)+)` | "(?P<string>(?:[^"]|"")*)" | '(?P<single>[^']*)'
-    | (?P<sign>\*\*|\S) | (?P<end>\Z))""",
-    re.VERBOSE,
-)
 _TRUTHS = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
-_HINTS = {
-    "/": "To divide, write I(a / b).",
-    "|": "For one model per group, use the option by.",
-    "`": "A name in backticks must be closed, and cannot be empty.",
-    **dict.fromkeys("<>=!", "A formula has no comparisons. Make such a column first."),
-    ",": "This function takes one argument.",
-    "~": "A formula has one ~.",
-}
 Part = TypeVar("Part")
-
-
-class Token(NamedTuple):
-    kind: str
-    text: str
-    start: int
 
 
 def parse(text: str) -> Formula:
@@ -76,57 +54,10 @@ def parse(text: str) -> Formula:
     return _Parser(text).formula()
 
 
-def _tokens(text: str) -> Iterator[Token]:
-    for match in _TOKEN.finditer(text):
-        kind = str(match.lastgroup)
-        value = match[kind].replace("``", "`") if kind == "column" else match[kind]
-        value = value.replace('""', '"') if kind == "string" else value
-        value = "^" if (kind, value) == ("sign", "**") else value
-        yield Token(
-            "string" if kind == "single" else kind, value, match.end() - len(match[0].lstrip())
-        )
-
-
-class _Parser:
+class _Parser(Cursor):
     def __init__(self, text: str) -> None:
-        self.text, self.names, self.depth = text, dict[str, None](), 0
-        self._stream = _tokens(text)
-        self.token = self._read()
-        self.following = self._read()
-
-    def _read(self) -> Token:
-        return next(self._stream, Token("end", "", len(self.text)))
-
-    def take(self) -> Token:
-        token, self.token, self.following = self.token, self.following, self._read()
-        return token
-
-    def at(self, signs: str) -> bool:
-        return self.token.kind == "sign" and self.token.text in signs
-
-    def accept(self, signs: str) -> str:
-        return self.take().text if self.at(signs) else ""
-
-    def fail(self, problem: str, token: Token | None = None) -> NoReturn:
-        start = (token or self.token).start
-        before = ("..." if start > 50 else "") + printable(self.text[max(0, start - 50) : start])
-        after = printable(self.text[start : start + 30])
-        raise FormulaError(f"{problem}\n  {before}{after}\n  {' ' * len(before)}^")
-
-    def unexpected(self, wanted: str) -> NoReturn:
-        found = "the end of the formula" if self.token.kind == "end" else quoted(self.token.text)
-        hint = _HINTS.get(
-            self.token.text, "Put a name with spaces or signs in backticks: `unit price`."
-        )
-        self.fail(
-            (
-                f"Expected {wanted}, but found {found}. {'' if self.token.kind == 'end' else hint}"
-            ).strip()
-        )
-
-    def expect(self, sign: str) -> None:
-        if not self.accept(sign):
-            self.unexpected(repr(sign))
+        super().__init__(text)
+        self.names, self.depth = dict[str, None](), 0
 
     @contextmanager
     def nested(self) -> Iterator[None]:
@@ -222,19 +153,13 @@ class _Parser:
             return self.poly()
         return Variable(self.require_column(self.atom(), token))
 
-    def calls(self, *functions: str) -> bool:
-        return (
-            self.token.kind == "name"
-            and self.token.text in functions
-            and self.following[:2] == ("sign", "(")
-        )
-
     def keyword(self, *keywords: str) -> str:
         if self.token.kind != "name" or self.following[:2] != ("sign", "="):
             return ""
         if self.token.text not in keywords:
             self.fail(f"The options here are: {', '.join(keywords)}.")
-        return (self.take().text, self.take())[0]
+        name, _ = self.take(), self.take()
+        return name.text
 
     def category(self) -> AsCategory:
         function, _, start = self.take().text, self.take(), self.token

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from fitline.core.summarise import MAX_COLUMNS
+from fitline.core.limits import MAX_COLUMNS
 from fitline.errors import FormulaError
 from fitline.formula.expressions import Name
 from fitline.formula.syntax import Combination, Constant, Crossing, Dot, Factor, Node, Variable
@@ -17,9 +17,7 @@ def expand(right: Node, dot: Sequence[str]) -> tuple[list[tuple[Factor, ...]], b
     expansion = _Expansion(dot)
     terms = sorted(expansion.terms_of(right), key=len)
     factors = list(expansion.numbers)
-    return [
-        tuple(factors[number] for number in sorted(term)) for term in terms
-    ], expansion.intercept
+    return [tuple(factors[n] for n in sorted(term)) for term in terms], expansion.intercept
 
 
 class _Expansion:

@@ -1,6 +1,7 @@
 """Regression with AR(1) errors, by exact maximum likelihood."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,52 +16,51 @@ from fitline.model.screening import Notes
 from fitline.model.state import Fit
 from fitline.passes.regression import Regression
 from fitline.stats.fit_stats import information
-from fitline.tables.block import Block
+from fitline.tables.block import Block, Field
 
 _STEEPEST = 8.0  # the largest atanh(phi) that is tried
 
 
+class _Likelihood:
+    """In the orthonormal basis of the least-squares fit, on the rows z = [Q, residual]."""
+
+    def __init__(self, regression: Regression) -> None:
+        self.n, self.rank = regression.count, regression.solution.rank
+        lagged = regression.lagged(
+            lambda part: np.column_stack((part.basis(), part.residuals)), np.eye(2), self.rank + 1
+        )
+        (self.same, self.previous), first, self.last = lagged.sums, lagged.head[0], lagged.tail[0]
+        self.inner = self.same - np.outer(first, first) - np.outer(self.last, self.last)
+
+    def solve(self, phi: float) -> tuple[Array, Array, float]:
+        """Root, coefficients and RSS on the rows z[t] - phi z[t-1] and sqrt(1 - phi^2) z[0]."""
+        gram = self.same - phi * (self.previous + self.previous.T) + phi**2 * self.inner
+        root = inverse_root(gram[:-1, :-1])
+        assert root is not None
+        effects = root.T @ gram[:-1, -1]
+        return root, root @ effects, float(gram[-1, -1] - effects @ effects)
+
+    def at(self, phi: float) -> float:
+        return float(log_likelihood(self.solve(phi)[2], self.n, np.log1p(-(phi**2))))
+
+    def best_phi(self) -> float:
+        def deviances(grid: Array) -> Array:
+            return -np.array([self.at(phi) for phi in np.tanh(grid)])
+
+        return float(np.tanh(minimise(deviances, -_STEEPEST, _STEEPEST, rounds=6)))
+
+
 def fit_ar1(fit: Fit, regression: Regression) -> Fit:
-    """Work in the orthonormal basis of the least-squares fit, on the rows z = [Q, residual]."""
     n, rank, solution = regression.count, regression.solution.rank, regression.solution
     if n < rank + 3:
         raise DataError(
             f"AR(1) errors need at least {rank + 3} rows for this model; there are {n}."
         )
-    lagged = regression.lagged(
-        lambda part: np.column_stack((part.basis(), part.residuals)), np.eye(2), rank + 1
-    )
-    (same, previous), first, last = lagged.sums, lagged.head[0], lagged.tail[0]
-    inner = same - np.outer(first, first) - np.outer(last, last)
-
-    def solve(phi: float) -> tuple[Array, Array, float]:
-        """Least squares on the rows z[t] - phi z[t-1], and sqrt(1 - phi^2) z[0]."""
-        gram = same - phi * (previous + previous.T) + phi**2 * inner
-        root = inverse_root(gram[:rank, :rank])
-        assert root is not None
-        effects = root.T @ gram[:rank, rank]
-        return root, root @ effects, float(gram[rank, rank] - effects @ effects)
-
-    def profile(phi: float) -> float:
-        return float(log_likelihood(solve(phi)[2], n, np.log1p(-(phi**2))))
-
-    phi = float(
-        np.tanh(
-            minimise(
-                lambda grid: -np.array([profile(v) for v in np.tanh(grid)]),
-                -_STEEPEST,
-                _STEEPEST,
-                6,
-            )
-        )
-    )
-    root, step, rss = solve(phi)
-    moved = replace(
-        solution,
-        coef=solution.coef + solution.root @ step[:, None],
-        root=solution.root @ root,
-        rss=np.array([rss]),
-    )
+    likelihood = _Likelihood(regression)
+    phi, last = likelihood.best_phi(), likelihood.last
+    root, step, rss = likelihood.solve(phi)
+    coef = solution.coef + solution.root @ step[:, None]
+    moved = replace(solution, coef=coef, root=solution.root @ root, rss=np.array([rss]))
     innovation = (rss / (n - rank)) ** 0.5
     plain_rss = regression.rss + float(step @ step)
     r2 = 1 - plain_rss * (1 - fit.stats.r2) / regression.rss
@@ -70,7 +70,7 @@ def fit_ar1(fit: Fit, regression: Regression) -> Fit:
         rss=plain_rss,
         r2=r2,
         adj_r2=1 - (1 - r2) * (n - fit.design.spec.intercept) / (n - rank),
-        **information(profile(phi), rank + 2, n),
+        **information(likelihood.at(phi), rank + 2, n),
     )
     details = {
         "phi": phi,
@@ -78,26 +78,20 @@ def fit_ar1(fit: Fit, regression: Regression) -> Fit:
         "last_spread": last[:rank] @ root * innovation,
         **_clock(regression),
     }
-    return with_spread(
-        replace(fit, solution=moved, stats=stats, details=details), moved.root * innovation
-    )
+    fit = replace(fit, solution=moved, stats=stats, details=details)
+    return with_spread(fit, moved.root * innovation)
 
 
 def _clock(regression: Regression) -> dict[str, float | str]:
-    """The column that tells the time: `order`, or else a predictor that rises in near-even
-    steps.
-    """
+    """The column that tells the time: `order`, or a predictor that rises in near-even steps."""
     spec = regression.design.spec
     order = spec.role_field("order")
+
+    def span(column: Field, block: Block) -> tuple[float, float, float]:
+        return block[column][0], block[column][-1], np.diff(block[column]).min(initial=np.inf)
+
     for column in [order] if order else [f for f in spec.predictor_fields if f.kind != "category"]:
-        spans = regression.dataset.collect(
-            lambda block, c=column: (
-                block[c][0],
-                block[c][-1],
-                np.diff(block[c]).min(initial=np.inf),
-            )  # type: ignore[misc]
-        )
-        starts, ends, gaps = np.array(spans).T
+        starts, ends, gaps = np.array(regression.dataset.collect(partial(span, column))).T
         step = (ends[-1] - starts[0]) / (regression.count - 1)
         smallest = min(gaps.min(), (starts[1:] - ends[:-1]).min(initial=np.inf))
         if order and smallest == 0:
@@ -144,10 +138,8 @@ def innovations(fit: Fit, regression: Regression) -> Regression:
     def differenced(block: Block, exact: bool) -> Rows:
         earlier = before.get(block.serial)
         rows = rows_of(block if earlier is None else Block.joined([earlier, block]), False)
-        values, weights = (
-            np.column_stack((rows.matrix(), rows.targets)),
-            np.full(len(rows), (1 - phi) ** 2),
-        )
+        values = np.column_stack((rows.matrix(), rows.targets))
+        weights = np.full(len(rows), (1 - phi) ** 2)
         values[1:] = values[:-1] + np.diff(values, axis=0) / (1 - phi)
         weights[0] = 1 - phi**2
         own = slice(len(rows) - block.size, None)

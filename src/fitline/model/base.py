@@ -4,38 +4,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 from fitline.checks.finding import FindingsByName
-from fitline.core.arrays import Array
 from fitline.errors import DataError, OptionError, require_choice
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
+from fitline.model.answering import BlockPredictor, answers_as_table, beside_input
 from fitline.model.archive import write_archive
 from fitline.model.carried import Carried
 from fitline.model.intake import Intake
-from fitline.model.screening import answers
 from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.render.findings import Spelling, as_call
 from fitline.render.text import description_text
-from fitline.tables.block import Block, Field
 from fitline.tables.reading import Reading
-from fitline.tables.result import Table, plain
+from fitline.tables.result import plain
 from fitline.tables.source import Source
 from fitline.tables.writing import PathLike, atomic
-
-
-class BlockPredictor(Protocol):
-    def fields(self, source: Source) -> list[Field]: ...
-
-    def __call__(self, block: Block) -> dict[str, Array]: ...
-
-
-def _answers_as_table(source: Source, predictor: BlockPredictor) -> Table:
-    return Table.stacked(
-        [Table(part) for _, part in answers(source, predictor.fields(source), predictor)]
-    )
 
 
 class FittedModel(ABC):
@@ -116,9 +102,8 @@ class FittedModel(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle, like a saved model, leaves the rows behind.
-        return {name: value for name, value in vars(self).items() if name != "_subject"} | {
-            "_intake": None
-        }
+        state = {name: value for name, value in vars(self).items() if name != "_subject"}
+        return state | {"_intake": None}
 
     def intake(self, purpose: str) -> Intake:
         """The rows that the model was fitted to."""
@@ -144,7 +129,7 @@ class FittedModel(ABC):
         source = self._new_rows(data, reading)
         if source.is_remote and not source.paths:
             return self._predict_on_workers(data, predictor, reading)
-        return _answers_as_table(source, predictor)
+        return answers_as_table(source, predictor)
 
     def _predict_on_workers(
         self, frame: Any, predictor: BlockPredictor, reading: Reading | None
@@ -159,7 +144,7 @@ class FittedModel(ABC):
         def predict(partition: Any) -> Any:
             source = carried.open(partition, carried.reading(reading), spec)
             return (
-                _answers_as_table(source, predictor)
+                answers_as_table(source, predictor)
                 .to_pandas()
                 .set_axis(partition.index)
                 .astype({"note": object})
@@ -171,15 +156,4 @@ class FittedModel(ABC):
         self, data: Any, predictor: BlockPredictor, reading: Reading | None
     ) -> Iterator[Mapping[str, Any]]:
         """Block by block, the columns of the data as they were, and then the predictions."""
-        source = self._new_rows(data, reading)
-        originals = [
-            Field(name, "verbatim") for name in source.names if source.names.count(name) == 1
-        ]
-        for block, predicted in answers(source, [*predictor.fields(source), *originals], predictor):
-            columns = {}
-            for field in originals:
-                name = field.name
-                while name in predicted or (name != field.name and name in source.names):
-                    name += "_input"
-                columns[name] = block[field]
-            yield columns | predicted
+        return beside_input(self._new_rows(data, reading), predictor)

@@ -37,9 +37,8 @@ class Carried:
         source = open_source(data, reading, list(spec.kinds))
         for name in set(_in_percent(source, spec)) - set(self.percent):
             raise DataError(
-                f"Column {quoted(name)} of {source.title} has percent signs, and the model's "
-                "data had "
-                "none, so 20% could be 20 or 0.2. Write it as the model's data were written."
+                f"Column {quoted(name)} of {source.title} has percent signs, and the model's data "
+                "had none, so 20% could be 20 or 0.2. Write it as the model's data were written."
             )
         return source
 

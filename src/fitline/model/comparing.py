@@ -36,10 +36,8 @@ def compare(a: Model, b: Model) -> Table:
         note = "no F test: neither model is a special case of the other"
     else:
         f = ratio(max(small.stats.rss - large.stats.rss, 0.0) / extra, large.stats.sigma**2)
-        p, note = (
-            float(f_upper(f, extra, large.stats.df_resid)),
-            f"F test on {extra} and {large.stats.df_resid} df",
-        )
+        p = float(f_upper(f, extra, large.stats.df_resid))
+        note = f"F test on {extra} and {large.stats.df_resid} df"
     names = "rank", "df_resid", "rss", "aic", "bic"
     rows = [
         (
@@ -83,10 +81,8 @@ def _is_nested(small: Model, large: Model) -> bool:
     """Whether the larger model's columns can make a random mixture of the smaller one's."""
     inner, outer = small.state, large.state
     intake = large.intake("compare")
-    dataset, fields = (
-        intake.dataset,
-        [*outer.design.spec.fields, *inner.design.spec.predictor_fields],
-    )
+    dataset = intake.dataset
+    fields = [*outer.design.spec.fields, *inner.design.spec.predictor_fields]
     if not all(intake.source.has(field.name) for field in fields):
         return False
     if len(set(fields)) > len(outer.design.spec.fields):

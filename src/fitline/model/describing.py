@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitline.core.degree import rounding_rss
+from fitline.core.degree import CRITERIA
 from fitline.errors import counted, listed, quoted
 from fitline.formula.expressions import text_of
 from fitline.formula.survey import Tally
@@ -91,9 +91,7 @@ def _method(fit: Fit) -> str:
 
 
 def _degree_lines(fit: Fit) -> Iterator[str]:
-    criterion = {"cv": "leave-one-out error"}.get(
-        fit.options.criterion, fit.options.criterion.upper()
-    )
+    criterion = CRITERIA[fit.options.criterion]
     for text, sweep in fit.sweeps.items():
         line = f"{text}: degree {sweep.chosen}, chosen by {criterion} from 1 to {sweep.degrees[-1]}"
         yield line + (", the highest allowed" if sweep.chosen == fit.options.max_degree else "")
@@ -152,7 +150,7 @@ def notes_of(fit: Fit) -> list[str]:
             "There are as many coefficients as rows, so the fit is exact and has no standard "
             "errors."
         )
-    elif fit.stats.rss <= rounding_rss(fit.summary):
+    elif fit.is_perfect:
         notes.append(
             "The fit is perfect: the residuals are rounding errors, and tests on them mean nothing."
         )

@@ -49,7 +49,8 @@ def subject_of(fit: Fit, intake: Intake) -> Subject | CannotRun:
                 "The checks use the fit without its penalty, which needs more rows than columns."
             )
         fit = replace(fit, solution=solve(fit.summary, goal_for(fit.change)).solution)
-    regression, ordered = regression_of(fit, intake.dataset), regression_of(fit, intake.ordered)
+    regression = regression_of(fit, intake.dataset)
+    ordered = regression_of(fit, intake.ordered)
     perfect = regression.rss <= rounding_rss(fit.summary) * (
         100 if fit.options.loss == "huber" else 1
     )

@@ -66,20 +66,20 @@ def fit(
     'y = 1 + 2*x'
     """
     options = Options(
-        weights,
-        se,
-        cluster,
-        lag,
-        order,
-        errors,
-        loss,
-        penalty,
-        alpha,
-        l1_ratio,
-        solver,
-        by,
-        criterion,
-        max_degree,
+        weights=weights,
+        se=se,
+        cluster=cluster,
+        lag=lag,
+        order=order,
+        errors=errors,
+        loss=loss,
+        penalty=penalty,
+        alpha=alpha,
+        l1_ratio=l1_ratio,
+        solver=solver,
+        by=by,
+        criterion=criterion,
+        max_degree=max_degree,
     )
     intake = Intake.of_formula(formula, data, options.roles, reading)
     return Model(fit_intake(intake, options), intake) if by is None else Groups.fit(intake, options)

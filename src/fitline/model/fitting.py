@@ -1,16 +1,14 @@
 """From a surveyed dataset to a fit, by whichever method the options ask for."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
-from fitline.core.degree import rounding_rss
-from fitline.errors import DataError, OptionError, quoted, suggestion
+from fitline.errors import DataError
 from fitline.model.autoregression import fit_ar1
-from fitline.model.exact import fit_least_squares, learn_design, require_enough_rows, summariser_for
+from fitline.model.designing import learn_design, require_enough_rows
+from fitline.model.exact import fit_least_squares, summariser_for
 from fitline.model.huber import fit_huber
 from fitline.model.intake import Intake
-from fitline.model.options import Options, with_changes
+from fitline.model.options import Options
 from fitline.model.sandwich import fit_sandwich
 from fitline.model.shrinkage import fit_by_descent, fit_penalised
 from fitline.model.state import Fit
@@ -37,33 +35,12 @@ def fit_intake(intake: Intake, options: Options) -> Fit:
     if options.solver == "gd":
         fit = fit_by_descent(fit)
     if options.errors == "ar1":
-        if fit.stats.rss <= rounding_rss(fit.summary):
+        if fit.is_perfect:
             raise DataError("The fit is perfect, so there are no errors for errors='ar1' to model.")
         return fit_ar1(fit, regression_of(fit, intake.ordered))
     if options.loss == "huber":
         return fit_huber(fit, regression_of(fit, intake.dataset))
     if options.se != "classic":
-        return fit_sandwich(
-            fit,
-            regression_of(fit, intake.ordered if options.se == "newey-west" else intake.dataset),
-        )
+        dataset = intake.ordered if options.se == "newey-west" else intake.dataset
+        return fit_sandwich(fit, regression_of(fit, dataset))
     return fit
-
-
-def refit(fit: Fit, intake: Intake, changes: Mapping[str, Any]) -> tuple[Fit, Intake]:
-    """The fit of the same data after changes to its formula or options, and its rows."""
-    changes, current = dict(changes), asdict(fit.options)
-    formula = changes.pop("formula", None)
-    for name in changes.keys() - current.keys():
-        raise OptionError(f"{quoted(name)} is not an option of refit.{suggestion(name, current)}")
-    options = Options(**with_changes(current, changes))
-    if formula is not None or options.roles != fit.options.roles:
-        intake = intake.revised(
-            fit.design.spec.formula if formula is None else formula, options.roles
-        )
-    if all(factor.degree for factor in intake.spec.numerics):
-        options = replace(
-            options,
-            **{n: getattr(Options, n) for n in ("criterion", "max_degree") if n not in changes},
-        )
-    return fit_intake(intake, options), intake

@@ -12,9 +12,7 @@ from fitline.tables.hashing import row_hashes
 
 
 def fold_keys(design: Design, block: Block, fields: Iterable[Field]) -> Array:
-    """Keys that follow from a row's values, so that no order of rows, unit or offset changes
-    them.
-    """
+    """Keys from a row's values, which no order of rows, unit or offset changes."""
     columns = []
     for field in fields:
         if field.kind == "category":

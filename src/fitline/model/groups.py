@@ -157,9 +157,7 @@ class Groups(FittedModel):
 
     @cached_property
     def stats(self) -> Table:
-        """One row for each group: its fit statistics, and a note if it has no model or an
-        aliased term.
-        """
+        """Each group's fit statistics, and a note if it has no model or an aliased term."""
         parts: list[tuple[Array, Mapping[str, Any]]] = []
         for place, model in self._apart():
             values = (
@@ -282,7 +280,8 @@ class Groups(FittedModel):
 
     @classmethod
     def from_record(cls, record: records.Record) -> Groups:
-        spec, options = Specification(**record["specification"]), Options(**record["options"])
+        spec = Specification(**record["specification"])
+        options = Options(**record["options"])
         groups = cls(
             spec,
             options,

@@ -27,9 +27,8 @@ def fit_huber(fit: Fit, regression: Regression) -> Fit:
     if regression.df_resid < 1:
         raise DataError("loss='huber' needs more rows than coefficients.")
     start, n = regression.solution, regression.count
-    goal = Goal(fit.design.spec.intercept, start.kept[start.kept > 0] - 1)
+    goal = Goal(fit.design.spec.intercept, start.columns)
     least_scale = max((rounding_rss(fit.summary) / n) ** 0.5, 1e-150)
-    notes = fit.notes
     for _ in range(_MOST_ITERATIONS):
         scale = max(
             median_magnitude(regression, lambda part: part.weighted_residuals) / NORMAL_MEDIAN,
@@ -41,8 +40,7 @@ def fit_huber(fit: Fit, regression: Regression) -> Fit:
                 part.residuals, part.weights * huber_weights(part.weighted_residuals, scale)
             )
 
-        # Fitting the residuals, and not the response, makes each step correct the last one's
-        # rounding.
+        # Fitting the residuals, not the response, makes each step correct the last one's rounding.
         summary = regression.derived(reweighted).gram(start.shift, fit.summary.exact)
         attempt = solve(summary, goal)
         step, size = attempt.solution.coef, len(start.coef)
@@ -52,22 +50,22 @@ def fit_huber(fit: Fit, regression: Regression) -> Fit:
         if movement <= (_TOLERANCE * scale + least_scale) ** 2:
             break
     else:
-        notes += (
-            f"Huber regression stopped short of convergence after {_MOST_ITERATIONS} iterations.",
+        fit = fit.with_note(
+            f"Huber regression stopped short of convergence after {_MOST_ITERATIONS} iterations."
         )
-    return _with_errors(replace(fit, notes=notes), regression, scale)
+    return _with_errors(fit, regression, scale)
 
 
 def _with_errors(fit: Fit, regression: Regression, scale: float) -> Fit:
     """Huber's standard errors with his small-sample correction, as in R's MASS."""
 
-    def totals(part: Part) -> tuple[Array, ...]:
+    def totals(part: Part) -> Array:
         residuals = part.weighted_residuals
         clipped = np.clip(residuals, -HUBER_BEND * scale, HUBER_BEND * scale)
-        return (np.array([residuals @ residuals, clipped @ clipped, (clipped == residuals).sum()]),)
+        return np.array([residuals @ residuals, clipped @ clipped, (clipped == residuals).sum()])
 
     n, rank = regression.count, regression.solution.rank
-    rss, clipped_squares, inside = regression.sums(totals)[0].tolist()
+    rss, clipped_squares, inside = regression.reduce(totals).tolist()
     share = inside / n
     correction = 1 + rank * share * (1 - share) / (n - 1) / share**2
     deviation = (clipped_squares / (n - rank)) ** 0.5 * correction / share

@@ -11,7 +11,7 @@ from fitline.errors import DataError, OptionError, listed
 from fitline.formula.expressions import Name, text_of
 from fitline.model.prediction import Predictor
 from fitline.model.state import Fit
-from fitline.tables.block import Block, Places
+from fitline.tables.block import Block
 from fitline.tables.result import Table
 
 _GRID, _REACH = 2001, 1e4  # the search goes out to so many times the range of x
@@ -32,7 +32,7 @@ def invert(fit: Fit, y: Any, interval: str, level: float, weight: float) -> Tabl
 
     def bands(x: Array) -> dict[str, Array]:
         columns = {column: x} if weights is None else {weights: np.full(len(x), weight), column: x}
-        return predictor(Block(len(x), columns, Places("row", range(len(x)))))
+        return predictor(Block.of_columns(columns))
 
     beyond = (high - low) * np.geomspace(1e-3, _REACH, 400)
     toward_zero = low * np.geomspace(1e-12, 1, 100)  # where log(x) and 1/x change fast
@@ -62,22 +62,13 @@ def _solutions(
     above, defined = curve["fit"] > y, np.isfinite(curve["fit"])
     crossings = np.flatnonzero((above[:-1] != above[1:]) & defined[:-1] & defined[1:])
     roots = [bisect(lambda x: at(x)["fit"] - y, grid[i], grid[i + 1]) for i in crossings]
-    roots = [
-        x
-        for x in roots
-        if abs(at(x)["fit"] - y)
-        <= 1e-6 * (abs(y) + np.ptp(curve["fit"][(grid >= low) & (grid <= high)]))
-    ]
+    size = abs(y) + np.ptp(curve["fit"][(grid >= low) & (grid <= high)])
+    roots = [x for x in roots if abs(at(x)["fit"] - y) <= 1e-6 * size]  # a pole is no root
     inside = [x for x in roots if low <= x <= high]
     roots = inside or sorted(roots, key=lambda x: max(low - x, x - high))[:1]
     if not roots:
-        yield (
-            y,
-            np.nan,
-            np.nan,
-            np.nan,
-            "the curve does not reach this value" if y == y else "missing y",
-        )
+        reason = "missing y" if np.isnan(y) else "the curve does not reach this value"
+        yield y, np.nan, np.nan, np.nan, reason
     gaps = outside(curve)
     for x in roots:
         left, right = grid < x, grid > x

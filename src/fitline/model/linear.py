@@ -17,14 +17,17 @@ from fitline.formula.expressions import Name, text_of
 from fitline.model import describing, records
 from fitline.model.anova import anova_table
 from fitline.model.base import FittedModel
+from fitline.model.charts.effects import effect_charts
+from fitline.model.charts.residuals import residual_charts
+from fitline.model.charts.search import search_charts, solver_charts
 from fitline.model.diagnosis import influence_table, require_same_rows, subject_of
 from fitline.model.findings import Findings
-from fitline.model.fitting import refit, regression_of
+from fitline.model.fitting import regression_of
 from fitline.model.intake import Intake
 from fitline.model.inversion import invert
 from fitline.model.options import PLAIN_METHODS, Options
-from fitline.model.pictures import effect_charts, residual_charts, search_charts, solver_charts
 from fitline.model.prediction import Predictor
+from fitline.model.refitting import refit
 from fitline.model.remedies import Clinic
 from fitline.model.state import Fit
 from fitline.model.updating import require_updatable, updated

@@ -77,33 +77,32 @@ class Options:
             require_number("l1_ratio", self.l1_ratio, 0, 1, strict=True)
 
     def _check_combinations(self) -> None:
-        refusals = {
-            "se='cluster' needs cluster, the column that says which rows belong together.": self.se
-            == "cluster"
-            and self.cluster is None,
-            f"cluster goes with se='cluster', not se={self.se!r}.": self.cluster is not None
-            and self.se != "cluster",
-            f"lag goes with se='newey-west', not se={self.se!r}.": self.lag is not None
-            and self.se != "newey-west",
-            "alpha needs a penalty: 'ridge', 'lasso' or 'elasticnet'.": self.alpha is not None
-            and self.penalty is None,
-            "l1_ratio goes with penalty='elasticnet'.": self.l1_ratio is not None
-            and self.penalty != "elasticnet",
-            (
+        if self.se == "cluster" and self.cluster is None:
+            raise OptionError(
+                "se='cluster' needs cluster, the column that says which rows belong together."
+            )
+        if self.cluster is not None and self.se != "cluster":
+            raise OptionError(f"cluster goes with se='cluster', not se={self.se!r}.")
+        if self.lag is not None and self.se != "newey-west":
+            raise OptionError(f"lag goes with se='newey-west', not se={self.se!r}.")
+        if self.alpha is not None and self.penalty is None:
+            raise OptionError("alpha needs a penalty: 'ridge', 'lasso' or 'elasticnet'.")
+        if self.l1_ratio is not None and self.penalty != "elasticnet":
+            raise OptionError("l1_ratio goes with penalty='elasticnet'.")
+        if len(self.methods) > 1:
+            raise OptionError(
                 f"{' and '.join(self.methods)} do not go together: each has its own account of "
                 "the errors. Choose one."
-            ): len(self.methods) > 1,
-            (
+            )
+        if self.errors is not None and self.weights is not None:
+            raise OptionError(
                 "errors='ar1' does not take weights: it assumes that the errors have one variance."
-            ): self.errors is not None and self.weights is not None,
-            (
+            )
+        if self.solver == "gd" and (self.errors is not None or self.loss == "huber"):
+            raise OptionError(
                 "solver='gd' does not go with errors='ar1' or loss='huber', which have solvers "
                 "of their own."
-            ): self.solver == "gd" and (self.errors is not None or self.loss == "huber"),
-        }
-        for message, applies in refusals.items():
-            if applies:
-                raise OptionError(message)
+            )
 
 
 def with_changes(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -108,9 +108,7 @@ class Predictor:
 
     @cached_property
     def _aliases(self) -> tuple[Array, Twofold, Array]:
-        """The aliased rows, the combinations that were zero in the data, and what counts as
-        zero.
-        """
+        """The aliased rows, the combinations that were zero in the data, and their tolerances."""
         fit = self.fit
         rows, size = fit.design.reported[fit.aliased], len(fit.solution.root)
         summary = fit.summary.seen_from(fit.solution.frame())

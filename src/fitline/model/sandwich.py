@@ -28,7 +28,8 @@ def fit_sandwich(fit: Fit, regression: Regression) -> Fit:
         fit = replace(fit, df=clusters - 1, details={**fit.details, "clusters": clusters})
     elif options.se == "newey-west":
         lag = int(4 * (regression.count / 100) ** (2 / 9)) if options.lag is None else options.lag
-        meat, fit = _newey_west(regression, lag), replace(fit, details={**fit.details, "lag": lag})
+        meat = _newey_west(regression, lag)
+        fit = replace(fit, details={**fit.details, "lag": lag})
     else:
         meat = _heteroscedastic(regression, options.se, fit.summary.exact)
     root, factor = regression.solution.root, symmetric_root(meat)
@@ -37,7 +38,7 @@ def fit_sandwich(fit: Fit, regression: Regression) -> Fit:
 
 def with_spread(fit: Fit, spread: Twofold) -> Fit:
     """The fit with another covariance, and the F test of all its slopes that goes with that."""
-    slopes = fit.solution.kept[fit.solution.kept > 0]
+    slopes = 1 + fit.solution.columns
     f = (
         wald(fit.solution.coef.hi[slopes, 0], spread.hi[slopes]) / len(slopes)
         if len(slopes)
@@ -99,6 +100,5 @@ def _clustered(regression: Regression) -> tuple[Array, int]:
         raise DataError(
             f"Cluster errors need at least 2 clusters, and {quoted(column.name)} has 1."
         )
-    return sums.T @ sums * (
-        clusters / (clusters - 1) * (regression.count - 1) / regression.df_resid
-    ), clusters
+    correction = clusters / (clusters - 1) * (regression.count - 1) / regression.df_resid
+    return sums.T @ sums * correction, clusters

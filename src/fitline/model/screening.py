@@ -1,8 +1,6 @@
 """Look over new rows before predicting: which have no answer, and which deserve a warning."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -10,9 +8,7 @@ from fitline.core.arrays import Array
 from fitline.errors import quoted
 from fitline.formula.design import Design
 from fitline.formula.expressions import Name, text_of
-from fitline.passes.local import stream
-from fitline.tables.block import Block, Field, Labels, Places, is_missing
-from fitline.tables.source import Source
+from fitline.tables.block import Block, Field, Labels, is_missing
 
 
 class Notes:
@@ -55,19 +51,3 @@ def screen(design: Design, block: Block) -> Notes:
         outside = notes.usable & ((block[column] < low) | (block[column] > high))
         notes.add(outside, f"extrapolation: {column.name} is outside {low:.10g} to {high:.10g}")
     return notes
-
-
-def answers(
-    source: Source, fields: list[Field], work: Any
-) -> Iterator[tuple[Block, dict[str, Array]]]:
-    """Each block of new rows with its answers. A table with no rows gives one empty block."""
-    empty = True
-    for pair in stream(source, fields, work):
-        empty = False
-        yield pair
-    if empty:
-        columns = {
-            f: Labels.of([]) if f.kind in ("category", "verbatim") else np.empty(0) for f in fields
-        }
-        block = Block(0, columns, Places("row", range(0)))
-        yield block, work(block)

@@ -44,16 +44,11 @@ class _Standardised:
     @staticmethod
     def of(fit: Fit) -> "_Standardised":
         design, width = fit.design, fit.summary.width
-        columns = (
-            design.selected if fit.options.penalty else fit.solution.kept[fit.solution.kept > 0] - 1
-        )
+        columns = design.selected if fit.options.penalty else fit.solution.columns
         lift = np.eye(width)[:, columns]
-        if (
-            fit.options.penalty and design.centred
-        ):  # a penalty acts on the columns as they were written
-            written = BasisChange(design, orthonormal=True).roughly(
-                np.vstack((np.zeros(len(columns)), lift))
-            )
+        if fit.options.penalty and design.centred:  # it acts on the columns as they were written
+            change = BasisChange(design, orthonormal=True)
+            written = change.roughly(np.vstack((np.zeros(len(columns)), lift)))
             lift = lift @ np.linalg.inv(written[1 + columns])
         deviations = np.sqrt(np.abs(_Standardised(fit, columns, lift).loss.gram.diagonal()))
         varies = deviations > 0
@@ -100,19 +95,19 @@ def _descended(problem: _Standardised, penalty: Penalty, fit: Fit) -> tuple[Arra
         descent, scaling = descend_summary(
             problem.loss, Plan(fit.design.spec.intercept, penalty, tick=advance)
         )
-    stopped = (
-        f"Gradient descent stopped short of the minimum after {len(descent.losses):,} epochs. "
-        "Use solver='exact'.",
-    )
+    if not descent.converged:
+        fit = fit.with_note(
+            f"Gradient descent stopped short of the minimum after {len(descent.losses):,} epochs. "
+            "Use solver='exact'."
+        )
     details = {**fit.details, "losses": np.array(descent.losses)}
-    return scaling.coefficients(descent.theta)[1], replace(
-        fit, details=details, notes=fit.notes + stopped * (not descent.converged)
-    )
+    return scaling.coefficients(descent.theta)[1], replace(fit, details=details)
 
 
 def _working_coefficients(problem: _Standardised, coef: Array) -> Twofold:
     fit = problem.fit
-    slopes, (means, _) = problem.lift @ coef, fit.summary.moments(centred=fit.design.spec.intercept)
+    slopes = problem.lift @ coef
+    (means, _) = fit.summary.moments(centred=fit.design.spec.intercept)
     result = Twofold.of(np.append(0.0, slopes)[:, None])
     result[0] = Twofold.of(means[-1:]) + (fit.solution.shift - means[:-1]) @ slopes
     return result
@@ -133,17 +128,15 @@ def fit_penalised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> Fit
         assert dataset is not None
         details["cv_errors"] = errors = _cross_validated(problem, dataset, alphas)
         alpha = float(alphas[np.nan_to_num(errors, nan=np.inf).argmin()])
-    fit, penalty = replace(fit, details=details | {"alpha": alpha}), problem.penalty(alpha)
+    fit = replace(fit, details=details | {"alpha": alpha})
+    penalty = problem.penalty(alpha)
     if fit.options.solver == "gd":
         coef, fit = _descended(problem, penalty, fit)
     else:
         coefs, optimal = problem.path(problem.loss, np.array([alpha]))
         coef = coefs[:, 0]
-        fit = (
-            fit
-            if optimal
-            else replace(fit, notes=(*fit.notes, "The penalised fit stopped short of its minimum."))
-        )
+        if not optimal:
+            fit = fit.with_note("The penalised fit stopped short of its minimum.")
     kept = np.append(np.zeros(int(fit.design.spec.intercept), int), 1 + problem.columns)
     stats = _penalised_stats(problem, coef, penalty)
     solution = replace(
@@ -166,11 +159,8 @@ def _penalised_stats(problem: _Standardised, coef: Array, penalty: Penalty) -> F
     df_resid = n - intercept - float((values / (values + penalty.l2 + 1e-12)).sum())  # effective
     rss = float(loss.mean_squared_errors(coef[:, None], loss)[0] * loss.weight)
     unexplained = ratio(rss, loss.square * loss.weight)
-    sigma, adjusted = (
-        ((rss / df_resid) ** 0.5, 1 - unexplained * (n - intercept) / df_resid)
-        if df_resid > 0.5
-        else (np.nan, np.nan)
-    )
+    divisor = df_resid if df_resid > 0.5 else np.nan
+    sigma, adjusted = (rss / divisor) ** 0.5, 1 - unexplained * (n - intercept) / divisor
     return FitStats(
         round(n), len(support) + intercept, df_resid, sigma, rss, 1 - unexplained, adjusted
     )
@@ -190,10 +180,8 @@ def _cross_validated(problem: _Standardised, dataset: Dataset, alphas: Array) ->
     count = _FOLDS if fit.summary.width <= 1000 else 3  # each fold holds columns^2 numbers
 
     def by_fold(block: Block) -> list[Summary]:
-        rows, folds = (
-            design_rows(design, block, exact=exact),
-            fold_keys(design, block, design.spec.fields) % np.uint64(count),
-        )
+        rows = design_rows(design, block, exact=exact)
+        folds = fold_keys(design, block, design.spec.fields) % np.uint64(count)
         return [
             summarise(rows[np.flatnonzero(folds == fold)], frame, exact=exact)
             for fold in range(count)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fitline.core.arrays import Array, row_norms
-from fitline.core.degree import Sweep
+from fitline.core.degree import Sweep, rounding_rss
 from fitline.core.solution import Solution
 from fitline.core.summary import Summary
 from fitline.core.twofold import Twofold
@@ -51,6 +51,10 @@ class Fit:
     def has_errors(self) -> bool:
         return self.options.penalty is None
 
+    @property
+    def is_perfect(self) -> bool:
+        return self.stats.rss <= rounding_rss(self.summary)
+
     @cached_property
     def spread(self) -> Twofold:
         if self.own_spread is not None:
@@ -86,6 +90,9 @@ class Fit:
         return np.where(
             self.aliased, np.nan, row_norms(self.shown(self.spread)[self.design.reported])
         )
+
+    def with_note(self, note: str) -> Fit:
+        return replace(self, notes=(*self.notes, note))
 
     def number(self, detail: str) -> float:
         return float(self.details[detail])

@@ -1,5 +1,6 @@
 """Add rows to a fit by merging their summary into its own."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -8,6 +9,7 @@ import numpy as np
 from fitline.core.least_squares import PROMISED_ERROR, solve
 from fitline.core.online import faded_weights
 from fitline.core.rows import Rows
+from fitline.core.summary import Summary
 from fitline.errors import DataError, OptionError
 from fitline.formula.basis_change import BasisChange
 from fitline.formula.design import Design
@@ -17,6 +19,7 @@ from fitline.model.exact import fit_of, goal_for, search_degrees, summariser_for
 from fitline.model.intake import Intake
 from fitline.model.shrinkage import fit_by_descent, fit_penalised
 from fitline.model.state import Fit
+from fitline.passes.summaries import Summariser
 from fitline.tables.block import Block
 
 
@@ -24,79 +27,74 @@ def require_updatable(fit: Fit) -> None:
     if fit.options.methods and not fit.options.penalty:
         raise OptionError(
             f"A model with {fit.options.methods[0]} cannot be updated, because it needs the "
-            "residual "
-            "of every old row. Fit all the rows anew; fit takes a list of files."
+            "residual of every old row. Fit all the rows anew; fit takes a list of files."
         )
 
 
 def updated(fit: Fit, intake: Intake, forgetting: float) -> Fit:
     design, options = _widened(fit.design, intake), fit.options
     places = {column: place for place, column in enumerate(fit.design.columns)}
-    summary = fit.summary.rearranged(
-        np.array([places.get(column, -1) for column in design.columns], int)
-    )
-    summariser = summariser_for(intake.ordered if forgetting < 1 else intake.dataset, design)
+    summary = fit.summary.rearranged(np.array([places.get(c, -1) for c in design.columns], int))
     if forgetting < 1:
-        sizes = dict(summariser.dataset.collect(lambda block: (block.serial, block.size)))
-        later = dict(
-            zip(sizes, intake.survey.tally.used - np.cumsum(list(sizes.values())), strict=True)
-        )
+        summary = summary.faded(forgetting**intake.survey.tally.used)
+        summary += _faded_summary(design, intake, forgetting)
+    else:
+        summary += _exact_summary(summariser_for(intake.dataset, design))
 
-        def faded(block: Block, exact: bool) -> Rows:
-            rows = faded_weights(design_rows(design, block, exact=exact), forgetting)
-            return rows.with_targets(rows.targets, rows.weights * forgetting ** later[block.serial])
-
-        summariser, summary = (
-            replace(summariser, rows_of=faded, joinable=False),
-            summary.faded(forgetting**intake.survey.tally.used),
-        )
-    more = summariser.summary(summariser.frame(True, design.spec.intercept), True)
-    if forgetting < 1:  # a faded row is a fraction of a row, and not a less precise one
-        more = replace(
-            more,
-            count=(1 - forgetting**intake.survey.tally.used) / (1 - forgetting),
-            log_weight=np.nan,
-        )
-    summary += more
-
-    rechoose = bool(design.limits) and options.criterion != "cv"
-    scored = replace(summary, log_weight=np.nan_to_num(summary.log_weight))
-    sweeps = search_degrees(design, scored, options.criterion, None) if rechoose else fit.sweeps
+    sweeps = fit.sweeps
+    if design.limits and options.criterion != "cv":
+        scored = replace(summary, log_weight=np.nan_to_num(summary.log_weight))
+        sweeps = search_degrees(design, scored, options.criterion, None)
     change = BasisChange(with_degrees(design, sweeps))
     attempt = solve(summary, goal_for(change))
     if change.unsound_terms(attempt.solution.kept):
         raise DataError(
             "The new rows leave a column aliased that a product depends on. Fit all the rows anew."
         )
-    notes = {
-        (
-            f"Older rows fade by {forgetting:g} a row, so that the fit rests on about "
-            f"{summary.count:,.0f}."
-        ): forgetting < 1,
-        "What cross-validation chose for the first rows was kept.": options.criterion == "cv"
-        or (options.penalty is not None and options.alpha is None),
-        (
-            f"The estimates may be off by a relative {attempt.error:.0e}; one fit on all the rows "
-            "gives ten digits."
-        ): attempt.error > 100 * PROMISED_ERROR,
-    }
-    lasting = [
-        note
-        for note in fit.notes
-        if not note.startswith(("Older rows", "The estimates may", "Skipped", "Gradient descent"))
-    ]
-    result = replace(
-        fit_of(attempt, summary, change.design, options, fit.tally + intake.survey.tally, sweeps),
-        notes=tuple(
-            dict.fromkeys(
-                (*lasting, *intake.notes(), *(note for note, applies in notes.items() if applies))
-            )
-        ),
-        carried=fit.carried,
-    )
+
+    notes = tuple(dict.fromkeys(_notes(fit, intake, forgetting, summary.count, attempt.error)))
+    tally = fit.tally + intake.survey.tally
+    result = fit_of(attempt, summary, change.design, options, tally, sweeps)
+    result = replace(result, notes=notes, carried=fit.carried)
     if options.penalty:
         return fit_penalised(result, None, fit.number("alpha"))
     return fit_by_descent(result) if options.solver == "gd" else result
+
+
+def _exact_summary(summariser: Summariser) -> Summary:
+    return summariser.summary(summariser.frame(True, summariser.design.spec.intercept), True)
+
+
+def _faded_summary(design: Design, intake: Intake, forgetting: float) -> Summary:
+    summariser, count = summariser_for(intake.ordered, design), intake.survey.tally.used
+    sizes = dict(summariser.dataset.collect(lambda block: (block.serial, block.size)))
+    later = dict(zip(sizes, count - np.cumsum(list(sizes.values())), strict=True))
+
+    def faded(block: Block, exact: bool) -> Rows:
+        rows = faded_weights(design_rows(design, block, exact=exact), forgetting)
+        return rows.with_targets(rows.targets, rows.weights * forgetting ** later[block.serial])
+
+    summary = _exact_summary(replace(summariser, rows_of=faded, joinable=False))
+    # A faded row is a fraction of a row, and not a less precise one.
+    return replace(summary, count=(1 - forgetting**count) / (1 - forgetting), log_weight=np.nan)
+
+
+def _notes(
+    fit: Fit, intake: Intake, forgetting: float, count: float, error: float
+) -> Iterator[str]:
+    outdated = "Older rows", "The estimates may", "Skipped", "Gradient descent"
+    yield from (note for note in fit.notes if not note.startswith(outdated))
+    yield from intake.notes()
+    if forgetting < 1:
+        fading = f"Older rows fade by {forgetting:g} a row"
+        yield f"{fading}, so that the fit rests on about {count:,.0f}."
+    if fit.options.criterion == "cv" or (fit.options.penalty and fit.options.alpha is None):
+        yield "What cross-validation chose for the first rows was kept."
+    if error > 100 * PROMISED_ERROR:
+        yield (
+            f"The estimates may be off by a relative {error:.0e}; one fit on all the rows gives "
+            "ten digits."
+        )
 
 
 def _widened(design: Design, intake: Intake) -> Design:

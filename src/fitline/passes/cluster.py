@@ -40,9 +40,7 @@ class ClusterDataset(Dataset):
         total, by_share = tree_merge(
             tasks, lambda a, b: (merged(merge, a[0], b[0]), a[1] + b[1])
         ) or (None, [])
-        self._parts: list[
-            tuple[Any, int, int]
-        ] = []  # a share with rows, its first row and its first block
+        self._parts: list[tuple[Any, int, int]] = []  # a share, its first row and its first block
         start = 0
         for share, blocks in zip(shares, by_share, strict=True):
             if any(used for _, _, used in blocks):

@@ -35,6 +35,8 @@ def stream(
 
 
 class LocalDataset(Dataset):
+    """Keeps the parsed blocks, so that a source is read only once."""
+
     def __init__(self, in_memory: bool) -> None:
         super().__init__()
         self._in_memory = in_memory

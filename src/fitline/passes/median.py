@@ -1,6 +1,7 @@
 """The exact median of more values than fit in memory."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -25,16 +26,16 @@ def _at_rank(regression: Regression, values: Callable[[Part], Array], rank: int)
         bits = np.abs(values(part)).view(np.int64)
         return bits if unknown == 64 else bits[bits >> unknown == prefix]
 
+    def histogram(part: Part, prefix: int, unknown: int) -> Array:
+        digits = (matching(part, prefix, unknown) >> (unknown - 16)) % _BINS
+        return np.bincount(digits, minlength=_BINS)
+
     prefix = 0
     for unknown in (64, 48, 32, 16):
-        counts = regression.reduce(
-            lambda part, p=prefix, u=unknown: np.bincount(
-                (matching(part, p, u) >> (u - 16)) % _BINS, minlength=_BINS
-            )  # type: ignore[misc]
-        )
+        counts = regression.reduce(partial(histogram, prefix=prefix, unknown=unknown))
         chosen = int(np.searchsorted(counts.cumsum(), rank, side="right"))
         prefix, rank = prefix * _BINS + chosen, rank - int(counts[:chosen].sum())
         if counts[chosen] <= GATHERED_VALUES and unknown > 16:
-            left = regression.collect(lambda part, p=prefix, u=unknown: matching(part, p, u - 16))  # type: ignore[misc]
+            left = regression.collect(partial(matching, prefix=prefix, unknown=unknown - 16))
             return float(np.partition(np.concatenate(left), rank)[rank].view(np.float64))
     return float(np.int64(prefix).view(np.float64))

@@ -95,10 +95,8 @@ class Regression:
         rows_of, solution, rows = self.rows_of, self.solution, max(256, _PART_CELLS // width)
 
         def on_block(block: Block) -> Result:
-            return reduce(
-                merge,
-                map(work, Part(block, rows_of(block, solution.delicate), solution).pieces(rows)),
-            )
+            part = Part(block, rows_of(block, solution.delicate), solution)
+            return reduce(merge, map(work, part.pieces(rows)))
 
         return self.dataset.reduce(on_block, merge)
 

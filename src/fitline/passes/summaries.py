@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.core.least_squares import Attempt, Goal, climb, is_small
+from fitline.core.framing import choose_frame
+from fitline.core.least_squares import Attempt, Goal
+from fitline.core.limits import OutOfRange
+from fitline.core.refinement import climb, is_small
 from fitline.core.rows import Rows
-from fitline.core.summarise import OutOfRange, choose_frame, summarise
+from fitline.core.summarise import summarise
 from fitline.core.summary import Frame, Summary
 from fitline.errors import quoted
 from fitline.formula.design import Design
@@ -50,9 +53,7 @@ class Summariser:
             ) from None
 
     def _dataset(self) -> Dataset:
-        """Each block's summary has columns^2 numbers, so with many columns the blocks are
-        joined.
-        """
+        """A block's summary has columns^2 numbers, so with many columns blocks are joined."""
         width = len(self.design.columns)
         return (
             self.dataset.in_larger_blocks(min(500 * width, 4 * rows_per_block(self.design)))
@@ -61,9 +62,7 @@ class Summariser:
         )
 
     def first_summary(self, count: float, intercept: bool) -> Summary:
-        exact = is_small(
-            int(count) // 4, len(self.design.columns)
-        )  # a formula's overhead hides more
+        exact = is_small(int(count) // 4, len(self.design.columns))  # a formula's overhead hides it
         return self.summary(self.frame(exact, intercept), exact)
 
     def climb(self, summary: Summary, goal: Goal) -> tuple[Summary, Attempt]:

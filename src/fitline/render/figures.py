@@ -1,51 +1,18 @@
-"""Draw charts with matplotlib. Users' text is never read as mathematics."""
+"""Charts as matplotlib figures and as images."""
 
 import io
 import sys
 import warnings
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any
 
-import numpy as np
-from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from fitline.render.chart import (
-    Band,
-    Bars,
     Chart,
-    Counts,
-    Labelled,
-    Layer,
-    Line,
-    Points,
-    Regions,
-    Rule,
 )
-from fitline.tables.display import printable
+from fitline.render.drawing import draw
 
-_BLUE, _ACCENT, _INK, _GREY = "#2b6cb0", "#d9480f", "#1f2933", "#9aa5b1"
-_SERIES = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#d55e00",
-    "#56b4e9",
-    "#7b52ab",
-    "#8c6d31",
-    "#555555",
-    "#a6b800",
-)
 _PANEL = 4.4, 3.3  # inches
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-
-
-def _text(text: str, limit: int = 44) -> str:
-    text = printable(text)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def figure_of(charts: Sequence[Chart]) -> Figure:
@@ -57,7 +24,7 @@ def figure_of(charts: Sequence[Chart]) -> Figure:
     )
     figure = make(figsize=(_PANEL[0] * columns, _PANEL[1] * rows), layout="constrained")
     for place, chart in enumerate(charts, 1):
-        _draw(figure.add_subplot(rows, columns, place), chart)
+        draw(figure.add_subplot(rows, columns, place), chart)
     return figure
 
 
@@ -68,10 +35,8 @@ class _Figure(Figure):
 
 def _encoded(figure: Figure, kind: str, dpi: int) -> bytes:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph .* missing"
-        )  # the page's text has the name in full
+    with warnings.catch_warnings():  # the page's text has the name in full
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(buffer, format=kind, dpi=dpi)
     return buffer.getvalue()
 
@@ -82,148 +47,5 @@ def image_of(figure: Figure, kind: str) -> bytes:
 
 def png_of(chart: Chart) -> bytes:
     figure = Figure(figsize=_PANEL, layout="constrained")
-    _draw(figure.add_subplot(), chart)
+    draw(figure.add_subplot(), chart)
     return _encoded(figure, "png", 170)
-
-
-def _draw(axes: Any, chart: Chart) -> None:
-    axes.set(xscale="log" if chart.log_x else "linear", yscale="log" if chart.log_y else "linear")
-    if not chart.log_x:
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=chart.whole_x, steps=[1, 2, 5, 10]))
-    artists = [(_draw_layer(axes, layer), getattr(layer, "label", "")) for layer in chart.layers]
-    axes.set_title(
-        _text(chart.title), loc="left", fontsize=11, fontweight="bold", color=_INK, **_LITERAL
-    )
-    axes.set_xlabel(_text(chart.x_label), fontsize=9.5, **_LITERAL)
-    axes.set_ylabel(_text(chart.y_label, 36), fontsize=9.5, **_LITERAL)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.spines[["left", "bottom"]].set_color(_GREY)
-    axes.tick_params(labelsize=8.5, color=_GREY)
-    if chart.x_ticks is not None:
-        _name_ticks(axes, chart.x_ticks)
-    if chart.x_seconds:
-        _time_ticks(axes, chart.x_seconds)
-    if chart.y_reach:
-        low, high = axes.get_ylim()
-        axes.set_ylim(min(low, -chart.y_reach), max(high, chart.y_reach))
-    if named := [(artist, label) for artist, label in artists if label]:
-        legend = axes.legend(
-            [a for a, _ in named],
-            ["." for _ in named],
-            fontsize=7.5,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-            handlelength=1,
-            borderaxespad=0.2,
-        )
-        for text, (_, label) in zip(legend.get_texts(), named, strict=True):
-            text.set(text=_text(label, 18), **_LITERAL)
-
-
-def _name_ticks(axes: Any, names: Sequence[str]) -> None:
-    crowded = len(names) * max(map(len, names)) > 40
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axes.set_xticks(range(len(names)), [_text(name, 16) for name in names], **slant, **_LITERAL)
-
-
-def _time_ticks(axes: Any, seconds: float) -> None:
-    form = "%Y-%m-%d" if np.ptp(axes.get_xlim()) * seconds > 4 * 86_400 else "%m-%d %H:%M:%S"
-    epoch = datetime(1970, 1, 1, tzinfo=UTC)
-    axes.xaxis.set_major_locator(MaxNLocator(3))
-    axes.xaxis.set_major_formatter(
-        FuncFormatter(
-            lambda x, _: (
-                epoch + timedelta(seconds=float(np.clip(x * seconds, -6e10, 2.5e11)))
-            ).strftime(form)
-        )
-    )
-
-
-def _colour(layer: Points | Line) -> str:
-    return (
-        _SERIES[layer.series % len(_SERIES)]
-        if layer.series is not None
-        else _ACCENT
-        if layer.accent
-        else _BLUE
-    )
-
-
-def _draw_layer(axes: Any, layer: Layer) -> Any:
-    match layer:
-        case Points(x, y):
-            size = 8 if layer.accent else float(np.clip(16 / max(len(x), 1) ** 0.25, 2.2, 5))
-            alpha = (
-                1
-                if layer.accent
-                else 0.8
-                if layer.solid
-                else float(np.clip(9 / max(len(x), 1) ** 0.5, 0.3, 0.75))
-            )
-            return axes.plot(
-                x,
-                y,
-                "o",
-                ms=size,
-                mew=0,
-                color=_colour(layer),
-                alpha=alpha,
-                zorder=3 if layer.accent else 2,
-            )[0]
-        case Line(x, y):
-            style = (
-                {"ls": "--", "lw": 1, "color": _GREY}
-                if layer.dashed
-                else {"lw": 1.7, "color": _colour(layer)}
-            )
-            return axes.plot(x, y, marker="o" if layer.marked else "", ms=3.5, **style)[0]
-        case Band(x, low, high):
-            axes.fill_between(x, low, high, color=_BLUE, alpha=0.15, lw=0)
-        case Bars(x, low, high, middle):
-            axes.vlines(x, low, high, color=_BLUE if middle is None else _ACCENT, lw=2.4, zorder=3)
-            if middle is not None:
-                axes.plot(x, middle, "_", ms=16, mew=2, color=_ACCENT, zorder=4)
-        case Rule(at, upright):
-            (axes.axvline if upright else axes.axhline)(at, color=_GREY, lw=1, zorder=1)
-        case Labelled(x, y, texts):
-            axes.plot(x, y, "o", ms=5, mew=0, color=_ACCENT)
-            for a, b, text in zip(x, y, texts, strict=True):
-                side = -1 if a > np.mean(axes.get_xlim()) else 1
-                axes.annotate(
-                    _text(text),
-                    (a, b),
-                    (5 * side, -2),
-                    textcoords="offset points",
-                    ha="left" if side > 0 else "right",
-                    fontsize=8,
-                    **_LITERAL,
-                )
-        case Regions(x, y, series):
-            shades = ListedColormap(_SERIES)
-            axes.imshow(
-                series % len(_SERIES),
-                shades,
-                vmin=-0.5,
-                vmax=len(_SERIES) - 0.5,
-                alpha=0.18,
-                origin="lower",
-                extent=(x[0], x[-1], y[0], y[-1]),
-                aspect="auto",
-                interpolation="nearest",
-            )
-        case Counts(counts, names):
-            shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-            axes.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto")
-            axes.set_yticks(range(len(names)), [_text(name, 16) for name in names], **_LITERAL)
-            for row, column in np.argwhere(counts) if len(names) <= 12 else ():
-                axes.text(
-                    column,
-                    row,
-                    f"{counts[row, column]:,}",
-                    ha="center",
-                    va="center",
-                    fontsize=9 if len(names) < 7 else 7,
-                    color="white" if shares[row, column] > 0.55 else _INK,
-                )
-    return None

@@ -49,26 +49,13 @@ def findings_text(
 ) -> str:
     lines, indent = [wrapped(f"Checks. {headline(findings)}")], " " * 11
     for finding in in_order(findings):
-        lines.append(
-            wrapped(
-                f"{TITLES[finding.name]}. {finding.message}",
-                f"  {_LABELS[finding.status]:<9}",
-                indent,
-            )
-        )
-        if finding.tried:
-            lines.append(
-                wrapped(
-                    f"{'Remedy. ' * bool(finding.tried.options)}{finding.tried.outcome}",
-                    indent,
-                    indent,
-                )
-            )
-            lines += (
-                [f"{indent}  {printable(spell(finding.tried.options))}"]
-                if finding.tried.options
-                else []
-            )
+        status = f"  {_LABELS[finding.status]:<9}"
+        lines.append(wrapped(f"{TITLES[finding.name]}. {finding.message}", status, indent))
+        if finding.tried and finding.tried.options:
+            lines.append(wrapped(f"Remedy. {finding.tried.outcome}", indent, indent))
+            lines.append(f"{indent}  {printable(spell(finding.tried.options))}")
+        elif finding.tried:
+            lines.append(wrapped(finding.tried.outcome, indent, indent))
     if any(finding.flagged and not finding.tried for finding in findings.values()):
         lines.append(f"To try remedies, use {ask}.")
     return "\n".join(lines)

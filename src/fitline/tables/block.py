@@ -109,6 +109,12 @@ class Block:
     positions: Array | None = None
     rest: Block | None = field(default=None, repr=False)
 
+    @staticmethod
+    def of_columns(columns: dict[Field, Any]) -> Block:
+        """Rows that come from no table, such as a grid."""
+        size = len(next(iter(columns.values()), ()))
+        return Block(size, columns, Places("row", range(size)))
+
     def __getitem__(self, column: Field) -> Any:
         return self.columns[column]
 

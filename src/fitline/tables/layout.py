@@ -84,9 +84,7 @@ def fit_to_header(line: Line, width: int, origin: str) -> list[str]:
 
 
 def refuse_totals(lines: Sequence[Line], origin: str, *, whole: bool) -> None:
-    """Refuse a line near either end that is labelled as totals, or a last that adds up the
-    `whole` table.
-    """
+    """Refuse a line near an end labelled as totals, or a last that sums the `whole` table."""
     if len(lines) < 2:
         return
     for number, cells in (*lines[-5:], *lines[:whole]):

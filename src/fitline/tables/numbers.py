@@ -18,9 +18,7 @@ _DIGITS = {
     mark: re.compile(rf"(?P<whole>[0-9]*|{_GROUPED.format(groups)})(?:[{mark}](?P<part>[0-9]*))?")
     for mark, groups in ((".", r",'’\s"), (",", r".'’\s"))
 }
-_PLAIN = re.compile(
-    r"-?[0-9]+(\.(?:[0-9]{1,2}|[0-9]{4,}))?"
-)  # the usual case, which needs no thought
+_PLAIN = re.compile(r"-?[0-9]+(\.(?:[0-9]{1,2}|[0-9]{4,}))?")  # the usual case, never in doubt
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _LONGEST = 400
 

@@ -6,14 +6,14 @@ from typing import Any
 
 from fitline.tables.block import Block, Field, Kind
 from fitline.tables.cells import SAMPLE_LINES
+from fitline.tables.in_memory import InMemory
 from fitline.tables.reading import Reading
 from fitline.tables.source import Source, Task, tasks_by_name
-from fitline.tables.typed import Frame
 
 
 def _kind_in(partition: Any, name: str, reading: Reading) -> Kind | None:
     column = partition.loc[:, [str(own) == name for own in partition.columns]].dropna()
-    return Frame(column.head(SAMPLE_LINES), reading).kind(name) if len(column) else None
+    return InMemory(column.head(SAMPLE_LINES), reading).kind(name) if len(column) else None
 
 
 class Partitions(Source):
@@ -21,7 +21,7 @@ class Partitions(Source):
 
     def __init__(self, frame: Any, reading: Reading) -> None:
         self.frame, self.reading = frame, reading
-        self._empty = Frame(frame._meta, reading)
+        self._empty = InMemory(frame._meta, reading)
         self.names = self._empty.names
 
     @cached_property
@@ -44,14 +44,15 @@ class Partitions(Source):
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
         for part in self._parts:
-            yield from Frame(part.compute(), self.reading).tasks(fields)
+            yield from InMemory(part.compute(), self.reading).tasks(fields)
 
     def shares(self, fields: Sequence[Field]) -> tuple[Callable[[Any], Iterator[Block]], list[Any]]:
         reading = self.reading
 
         def read(partition: Any) -> Iterator[Block]:
             return (
-                task() for task in tasks_by_name(Frame(partition, reading, "a partition"), fields)
+                task()
+                for task in tasks_by_name(InMemory(partition, reading, "a partition"), fields)
             )
 
         return read, self._parts

@@ -88,15 +88,6 @@ class ReadingEveryRow(Reading):
 
 def how_to_set(option: str, value: object) -> str:
     """An option of `Reading` as it is typed on the command line and in Python."""
-    typed = (
-        " ".join(map(str, value))
-        if isinstance(value, list)
-        else ""
-        if value is True
-        else str(value)
-    )
-    typed = typed if typed.isalnum() or not typed else repr(typed)
-    return (
-        f"--{option.replace('_', '-')} {typed}".strip()
-        + f" (in Python, reading=Reading({option}={value!r}))"
-    )
+    typed = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    flag = f"--{option.replace('_', '-')} {typed if typed.isalnum() else repr(typed)}"
+    return f"{flag} (in Python, reading=Reading({option}={value!r}))"

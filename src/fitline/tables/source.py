@@ -38,9 +38,7 @@ class Source(ABC):
         """One task for each block, in order."""
 
     def shares(self, fields: Sequence[Field]) -> tuple[Callable[[Any], Iterator[Block]], list[Any]]:
-        """For a remote source: a function that reads a share of the rows, and the shares in
-        order.
-        """
+        """For a remote source: a function that reads a share of the rows, and the shares."""
         raise NotImplementedError
 
     def stretches(self) -> list[Any]:

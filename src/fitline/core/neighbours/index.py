@@ -71,7 +71,8 @@ class Index:
             )
 
     def _search(self, queries: Array, k: int) -> tuple[Array, Array]:
-        sums, rows = np.full((len(queries), k), np.inf), np.full((len(queries), k), len(self))
+        sums = np.full((len(queries), k), np.inf)
+        rows = np.full((len(queries), k), len(self))
         self.searcher.search(queries, sums, rows)
         kernels.sort_heaps(sums, rows)
         return self.metric.distances(sums), rows
@@ -98,7 +99,8 @@ class Index:
         own = queries is None
         self._require_rows(k, own)
         points = self.x if queries is None else self.metric.mapped(queries)
-        distances, rows = np.empty((len(points), k)), np.empty((len(points), k), np.intp)
+        distances = np.empty((len(points), k))
+        rows = np.empty((len(points), k), np.intp)
 
         def fill(chunk: Array) -> None:
             found = self._search(points[chunk], k + own)

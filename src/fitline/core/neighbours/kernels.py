@@ -14,9 +14,7 @@ from fitline.core.neighbours.metrics import ABSOLUTES, LARGEST, POWERS, SQUARES
 from fitline.core.simd import SINGLES
 
 TILE_QUERIES, PANEL_ROWS = 6, 2 * SINGLES
-_SAFE = (
-    1 - 1e-12
-)  # a bound is shrunk by far more than its own rounding before it rules anything out
+_SAFE = 1 - 1e-12  # shrinks a bound by far more than its rounding, before it rules anything out
 
 
 @kernel(inline=True)
@@ -194,16 +192,12 @@ def search_tiles(
                     a3, b3 = _both(simd.spread(negated, at + 3), low, high, a3, b3)
                     a4, b4 = _both(simd.spread(negated, at + 4), low, high, a4, b4)
                     a5, b5 = _both(simd.spread(negated, at + 5), low, high, a5, b5)
-                m0, m1, m2 = (
-                    _passing(a0, b0, limits, first),
-                    _passing(a1, b1, limits, first + 1),
-                    _passing(a2, b2, limits, first + 2),
-                )
-                m3, m4, m5 = (
-                    _passing(a3, b3, limits, first + 3),
-                    _passing(a4, b4, limits, first + 4),
-                    _passing(a5, b5, limits, first + 5),
-                )
+                m0 = _passing(a0, b0, limits, first)
+                m1 = _passing(a1, b1, limits, first + 1)
+                m2 = _passing(a2, b2, limits, first + 2)
+                m3 = _passing(a3, b3, limits, first + 3)
+                m4 = _passing(a4, b4, limits, first + 4)
+                m5 = _passing(a5, b5, limits, first + 5)
                 if m0 | m1 | m2 | m3 | m4 | m5 == 0:
                     continue
                 masks[0], masks[1], masks[2], masks[3], masks[4], masks[5] = m0, m1, m2, m3, m4, m5

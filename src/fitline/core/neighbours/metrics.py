@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -17,9 +17,7 @@ METRICS = (*_POWERS, "minkowski", "cosine", "hamming", "mahalanobis", "gower")
 
 @dataclass(frozen=True)
 class Metric:
-    """For MIXED, a column adds `factor * |difference|`, or 1 for any difference if its factor
-    is -1.
-    """
+    """For MIXED, a column adds `factor * |difference|`; with factor -1, 1 for any difference."""
 
     kind: int
     power: float = 2.0
@@ -32,19 +30,15 @@ class Metric:
         name: str,
         x: Array,
         power: float = 2,
-        categorical: Any = None,
+        categorical: Sequence[int] = (),
         precision: Array | None = None,
     ) -> Metric:
-        """`categorical` picks Gower's category columns; `precision` is Mahalanobis's inverse
-        covariance.
-        """
+        """`categorical` is for Gower; `precision` is Mahalanobis's inverse covariance."""
         require_choice("metric", name, METRICS)
         if name in ("hamming", "gower"):
             spans = np.ptp(x, axis=0)
             factors = np.divide(1.0, spans, out=np.zeros(len(spans)), where=spans > 0)
-            factors[
-                slice(None) if name == "hamming" else [] if categorical is None else categorical
-            ] = -1.0
+            factors[slice(None) if name == "hamming" else list(categorical)] = -1.0
             return Metric(MIXED, factors=factors)
         if name == "cosine":
             return Metric(SQUARES, unit_rows=True)
@@ -60,9 +54,7 @@ class Metric:
         return Metric({2: SQUARES, 1: ABSOLUTES, np.inf: LARGEST}.get(power, POWERS), float(power))
 
     def mapped(self, x: Array) -> Array:
-        if (
-            self.unit_rows
-        ):  # a row of zeros gets a direction of its own, at distance 1 from all others
+        if self.unit_rows:  # a row of zeros gets a direction of its own, 1 away from all others
             lengths = row_norms(x)[:, None]
             x = np.hstack((x / np.where(lengths > 0, lengths, 1.0), lengths == 0))
         elif self.whitening is not None:  # unlike BLAS, einsum rounds equal rows equally
@@ -79,13 +71,9 @@ class Metric:
             return sums / 2
         if self.kind == MIXED:
             return sums / len(self.factors)
-        return (
-            np.sqrt(sums)
-            if self.kind == SQUARES
-            else sums ** (1 / self.power)
-            if self.kind == POWERS
-            else sums
-        )
+        if self.kind == SQUARES:
+            return np.sqrt(sums)
+        return sums ** (1 / self.power) if self.kind == POWERS else sums
 
 
 def _whitener(x: Array, precision: Array | None) -> Array:

@@ -79,19 +79,15 @@ def _in_groups(points: Array, size: int) -> Array:
 
 
 def _leading_axes(x: Array, centre: Array) -> Array | None:
-    """As many principal axes as make the search cheapest, to judge from a sample; or None for
-    no gain.
-    """
+    """The principal axes that make the search cheapest on a sample; None for no gain."""
     n, p = x.shape
     if not 48 <= p <= 2000 or n < 10_000:
         return None
     sample = x[spread_sample(n, 2000)] - centre
     sample /= np.abs(sample).max() or 1.0
     scatter = sample.T @ sample
-    if (
-        np.square(scatter).sum() * p < (2 + p / len(sample)) * scatter.trace() ** 2
-    ):  # a flat spectrum
-        return None
+    if np.square(scatter).sum() * p < (2 + p / len(sample)) * scatter.trace() ** 2:
+        return None  # a flat spectrum
     axes = np.linalg.eigh(scatter)[1][:, ::-1]
     probes, others = np.split(sample @ axes, [64])
     widths = np.unique(np.geomspace(4, p, 14).astype(int))

@@ -16,10 +16,8 @@ class Tree:
         self.metric, self.x, self.labels = metric, x.copy(), np.arange(len(x))
         depth = min(int(np.ceil(np.log2(max(len(x) / leaf_size, 1)))), len(x).bit_length() - 1)
         self.axes, self.cuts = np.zeros(1 << depth, np.intp), np.zeros(1 << depth)
-        self.ends, self.boxes = (
-            np.zeros((2 << depth, 2), np.intp),
-            np.empty((2 << depth, 2, x.shape[1])),
-        )
+        self.ends = np.zeros((2 << depth, 2), np.intp)
+        self.boxes = np.empty((2 << depth, 2, x.shape[1]))
         self.ends[1, 1] = len(x)
         units = np.abs(metric.factors) if len(metric.factors) else np.ones(x.shape[1])
 

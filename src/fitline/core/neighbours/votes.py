@@ -37,9 +37,7 @@ def vote_weights(distances: Array, k: int, weighting: Weighting, tie: float) -> 
 
 @dataclass
 class Electorate:
-    """Rows with `outcomes`: class numbers if there are `classes`, or else rows x targets of
-    values.
-    """
+    """Rows with `outcomes`: class numbers if there are `classes`, or else rows x targets."""
 
     index: Index
     outcomes: Array
@@ -82,9 +80,7 @@ class Electorate:
 
     @cached_property
     def _precedence(self) -> Array:
-        """What settles a draw between classes that are equally near: size, then their rows'
-        values.
-        """
+        """What settles a draw between equally near classes: size, then their rows' values."""
         members = [self.index.x[self.outcomes == c] for c in range(self.classes)]
         keys = [
             (len(rows), *rows.min(axis=0, initial=np.inf), *rows.max(axis=0, initial=-np.inf))

@@ -2,107 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-
-from fitline.core.arrays import Array, slices
 from fitline.errors import OptionError
-from fitline.formula.matrix import rows_per_block
-from fitline.formula.survey import Tally
 from fitline.model import records
 from fitline.model.base import FittedModel
-from fitline.model.carried import Carried
-from fitline.model.classification.examples import Encoding, sample_of
-from fitline.model.classification.learners import LinearRule, NeighbourRule, Rule
-from fitline.model.classification.pictures import region_chart, rule_charts
+from fitline.model.classification.charts import region_chart, rule_charts
+from fitline.model.classification.examples import sample_of
+from fitline.model.classification.labelling import Labeller
+from fitline.model.classification.learners import NeighbourRule
+from fitline.model.classification.trained import Trained
 from fitline.model.classification.validation import accuracies, hit_rates, majority
 from fitline.model.describing import rows_line
 from fitline.model.intake import Intake
-from fitline.model.screening import screen
 from fitline.render.chart import Chart
 from fitline.render.description import Description
-from fitline.tables.block import Block, Field
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
-from fitline.tables.source import Source
-
-
-@dataclass(frozen=True)
-class Trained:
-    """`confusions` are held-out counts by method.
-
-    `lines` lead to a neighbour rule's rows in the user's file.
-    """
-
-    encoding: Encoding
-    method: str
-    rule: Rule
-    confusions: Mapping[str, Array]
-    tally: Tally
-    notes: Sequence[str]
-    carried: Carried
-    lines: Array | None = None
-
-    def labels(self) -> list[Any]:
-        """The classes in the type that the user's column had."""
-        spec, classes = self.encoding.design.spec, self.encoding.classes
-        kind = spec.kinds[spec.response_fields[0].name]
-        if kind == "boolean" and set(classes) <= {"TRUE", "FALSE"}:
-            return [name == "TRUE" for name in classes]
-        for convert in (int, float) if kind == "number" else ():
-            try:
-                if len(set(map(convert, classes))) == len(classes):
-                    return list(map(convert, classes))
-            except ValueError:
-                continue
-        return list(classes)
-
-
-@dataclass(frozen=True)
-class Labeller:
-    trained: Trained
-    neighbors: bool
-
-    def fields(self, source: Source) -> list[Field]:
-        return self.trained.encoding.design.spec.predictor_fields
-
-    def __call__(self, block: Block) -> dict[str, Array]:
-        encoding, rule = self.trained.encoding, self.trained.rule
-        notes, classes = screen(encoding.design, block), encoding.classes
-        codes, shares = np.full(block.size, -1), np.full((block.size, len(classes)), np.nan)
-        nearby, usable = np.full(block.size, "", dtype=object), np.flatnonzero(notes.usable)
-        for index in (
-            usable[span]
-            for span in slices(
-                len(usable),
-                min(rows_per_block(encoding.design), 4_000_000 // len(encoding.design.columns)),
-            )
-        ):
-            rows = encoding.rows(block.take(index))
-            codes[index], shares[index] = rule.decide(rows)
-            if self.neighbors and isinstance(rule, NeighbourRule):
-                nearby[index] = list(
-                    map(self._in_words, *rule.electorate.index.nearest(rule.scaled(rows), rule.k))
-                )
-        columns = {"label": np.array([*self.trained.labels(), None], dtype=object)[codes]}
-        if self.trained.method != "perceptron":
-            columns |= {
-                f"share_{name}": share for name, share in zip(classes, shares.T, strict=True)
-            }
-        return columns | ({"neighbors": nearby} if self.neighbors else {}) | {"note": notes.texts}
-
-    def _in_words(self, distances: Array, found: Array) -> str:
-        rule, lines = self.trained.rule, self.trained.lines
-        assert isinstance(rule, NeighbourRule)
-        unit, numbers = ("row", rule.rows) if lines is None else ("line", lines)
-        classes = self.trained.encoding.classes
-        return "; ".join(
-            f"{unit} {numbers[i]} ({classes[rule.codes[i]]}, {d:.3g})"
-            for d, i in zip(distances, found, strict=True)
-        )
 
 
 class Classifier(FittedModel):
@@ -118,9 +34,7 @@ class Classifier(FittedModel):
 
     @property
     def comparison(self) -> Table:
-        """method, accuracy, balanced_accuracy, chosen; the last row is the majority-class
-        baseline.
-        """
+        """method, accuracy, balanced_accuracy, chosen. The last row is the baseline."""
         confusions = {**self._trained.confusions, "majority class": majority(self._counts)}
         rows = [
             (name, *accuracies(counts), name == self.method) for name, counts in confusions.items()
@@ -155,8 +69,7 @@ class Classifier(FittedModel):
     def predict(
         self, data: Any, *, neighbors: bool = False, reading: Reading | None = None
     ) -> Table:
-        """One row for each row given: label, a share for each class unless it is a perceptron, and
-        note.
+        """One row for each row given: label, a share for each class (not a perceptron), note.
 
         `neighbors` adds the training rows behind each answer of a nearest-neighbour model.
         """
@@ -176,12 +89,8 @@ class Classifier(FittedModel):
         elif rule.mistakes is None:
             line = "Least squares, with the linear discriminant rule"
         else:
-            outcome = (
-                "did not separate the classes in"
-                if rule.mistakes[-1]
-                else "separated the classes in"
-            )
-            line = f"Perceptron, which {outcome} {len(rule.mistakes):,} epochs"
+            outcome = "did not separate" if rule.mistakes[-1] else "separated"
+            line = f"Perceptron, which {outcome} the classes in {len(rule.mistakes):,} epochs"
         return line + "; the most accurate of the three" * (len(self._trained.confusions) > 1)
 
     def describe(self) -> Description:
@@ -191,9 +100,8 @@ class Classifier(FittedModel):
             f"{baseline:.1%} for always naming the largest class."
         )
         tables = {"Methods": self.comparison, "Classes": self.per_class}
-        tables |= (
-            {"Confusion (columns are predicted)": self.confusion} if len(self.classes) <= 20 else {}
-        )
+        if len(self.classes) <= 20:
+            tables["Confusion (columns are predicted)"] = self.confusion
         return Description(
             self.formula,
             self._method_line(),
@@ -207,14 +115,8 @@ class Classifier(FittedModel):
         charts = list(rule_charts(trained.rule, self._counts, trained.encoding.classes))
         if self._intake is None:
             return charts
-        return [
-            region_chart(
-                trained.rule,
-                trained.encoding,
-                sample_of(self._intake.dataset, trained.encoding, self.rows.used),
-            ),
-            *charts,
-        ]
+        sample = sample_of(self._intake.dataset, trained.encoding, self.rows.used)
+        return [region_chart(trained.rule, trained.encoding, sample), *charts]
 
     def to_dict(self) -> dict[str, Any]:
         """The results as `--json` prints them."""
@@ -233,51 +135,8 @@ class Classifier(FittedModel):
         )
 
     def to_record(self) -> records.Record:
-        trained = self._trained
-        names = (
-            "scores mistakes"
-            if isinstance(trained.rule, LinearRule)
-            else "centre scale points codes rows classes metric k scores"
-        )
-        return {
-            "design": records.design_record(trained.encoding.design),
-            "classes": trained.encoding.classes,
-            "rule": records.pick(trained.rule, names),
-            "tally": asdict(trained.tally),
-            "carried": asdict(trained.carried),
-            **records.pick(trained, "method confusions notes lines"),
-        }
+        return self._trained.to_record()
 
     @classmethod
     def from_record(cls, record: records.Record) -> Classifier:
-        encoding = Encoding(records.design_from(record["design"]), record["classes"])
-        rule = (NeighbourRule if record["method"] == "neighbors" else LinearRule)(**record["rule"])
-        width, classes = len(encoding.design.columns), len(encoding.classes)
-        if isinstance(rule, NeighbourRule):  # the kernels check no bounds
-            shapes = (
-                rule.points.shape == (len(rule.codes), width) == (len(rule.rows), len(rule.scale))
-                and len(rule.centre) == width
-            )
-            sound = (
-                shapes
-                and np.isfinite(rule.points).all()
-                and 0 <= rule.codes.min() <= rule.codes.max() < rule.classes == classes
-                and 1 <= rule.k <= len(rule.codes)
-            )
-        else:
-            sound = rule.scores.shape in ((1 + width, classes), (1 + width, 1))
-        if not sound:
-            raise ValueError("the rule does not fit the design")
-        tally = records.tally_from(record["tally"])
-        return cls(
-            Trained(
-                encoding,
-                record["method"],
-                rule,
-                record["confusions"],
-                tally,
-                record["notes"],
-                Carried(**record["carried"]),
-                record["lines"],
-            )
-        )
+        return cls(Trained.from_record(record))

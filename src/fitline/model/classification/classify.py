@@ -1,6 +1,6 @@
 """`classify`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,14 +18,15 @@ from fitline.errors import (
 from fitline.formula.levels import sorted_levels
 from fitline.formula.matrix import rows_per_block
 from fitline.model.classification import learners
-from fitline.model.classification.classifier import Classifier, Trained
+from fitline.model.classification.classifier import Classifier
 from fitline.model.classification.examples import FOLDS, SAMPLE_ROWS, Encoding, Examples, sample_of
+from fitline.model.classification.trained import Trained
 from fitline.model.classification.validation import (
     accuracies,
     cross_validated,
     least_squares_streamed,
 )
-from fitline.model.exact import learn_design
+from fitline.model.designing import learn_design
 from fitline.model.intake import Intake
 from fitline.model.options import Options
 from fitline.tables.reading import Reading
@@ -72,69 +73,66 @@ def classify(
     if (k is not None or metric != "euclidean") and method not in ("auto", "neighbors"):
         raise OptionError(f"k and metric go with method='neighbors' or 'auto', not {method!r}.")
     intake = Intake.of_formula(formula, data, {}, reading, labelled=True)
-    encoding, tally, notes = _encoding(intake), intake.survey.tally, intake.notes()
-    if k is not None and k > tally.used:
-        raise OptionError(f"k is {k:,}, but there are only {tally.used:,} usable rows.")
-    dataset = intake.dataset.in_pieces(
-        min(rows_per_block(encoding.design), 4_000_000 // len(encoding.classes))
-    )
-    if dataset.is_remote:
+    notes, rows = intake.notes(), intake.survey.tally.used
+    if k is not None and k > rows:
+        raise OptionError(f"k is {k:,}, but there are only {rows:,} usable rows.")
+    if intake.dataset.is_remote:
         if method not in ("auto", "least-squares") or k is not None or metric != "euclidean":
             raise OptionError("On a Dask cluster, only method='least-squares' is available.")
-        notes += ["On a Dask cluster only least squares is tried."] * (method == "auto")
+        if method == "auto":
+            notes.append("On a Dask cluster only least squares is tried.")
         method = "least-squares"
     choices: dict[str, learners.Learner] = {
         "least-squares": learners.least_squares,
         "perceptron": learners.perceptron,
         "neighbors": partial(learners.neighbours, k=k, metric=metric),
     }
-    everything = Examples(encoding, dataset)
-    if method == "least-squares" and (tally.used > SAMPLE_ROWS or dataset.is_remote):
-        confusions = {method: least_squares_streamed(everything)}
+    choices = choices if method == "auto" else {method: choices[method]}
+    return Classifier(_best_of(choices, intake, notes), intake)
+
+
+def _best_of(choices: Mapping[str, learners.Learner], intake: Intake, notes: list[str]) -> Trained:
+    encoding, tally = _encoding(intake), intake.survey.tally
+    piece_rows = min(rows_per_block(encoding.design), 4_000_000 // len(encoding.classes))
+    dataset = intake.dataset.in_pieces(piece_rows)
+    examples = Examples(encoding, dataset)
+    if list(choices) == ["least-squares"] and (tally.used > SAMPLE_ROWS or dataset.is_remote):
+        confusions = {"least-squares": least_squares_streamed(examples)}
     else:
         sample = sample_of(dataset, encoding, tally.used)
         confusions = {
-            name: cross_validated(choices[name], encoding, sample)
-            for name in METHODS
-            if method in ("auto", name)
+            name: cross_validated(learn, encoding, sample) for name, learn in choices.items()
         }
         if sample.size == tally.used:
-            everything = Examples(encoding, sample)
+            examples = Examples(encoding, sample)
         else:
             notes.append(
                 f"The scores are from a sample of {sample.size:,} rows; the model learned from all."
             )
-    best = max(
-        confusions, key=lambda name: accuracies(confusions[name])[0]
-    )  # of equals, the simplest
-    rule, counts = (
-        choices[best](everything),
-        intake.survey.levels[intake.spec.response_fields[0].name],
-    )
-    if rare := [name for name in encoding.classes if counts[name] < FOLDS]:
-        notes.append(
-            f"Fewer than {FOLDS} rows: {listed(rare)}. Scores for such a class are "
-            "unreliable, and a single row is always missed."
-        )
-    if best == "least-squares":
-        design = encoding.design
-        if aliased := [design.name(1 + j) for j in design.selected if not rule.scores[1 + j].any()]:
-            notes.append(f"Aliased, so not used: {listed(aliased)}.")
+    # Of equals, the first, which is the simplest.
+    best = max(confusions, key=lambda name: accuracies(confusions[name])[0])
+    rule = choices[best](examples)
+    notes += _cautions(intake, encoding, rule if best == "least-squares" else None)
     places = dataset.locations(rule.rows) if isinstance(rule, learners.NeighbourRule) else {}
     lines = None if "file" in places else places.get("line")
-    return Classifier(
-        Trained(
-            encoding,
-            best,
-            rule,
-            confusions,
-            tally,
-            notes,
-            intake.carried,
-            lines,
-        ),
-        intake,
-    )
+    return Trained(encoding, best, rule, confusions, tally, notes, intake.carried, lines)
+
+
+def _cautions(
+    intake: Intake, encoding: Encoding, regression: learners.Rule | None
+) -> Iterator[str]:
+    counts, design = intake.survey.levels[intake.spec.response_fields[0].name], encoding.design
+    if rare := [name for name in encoding.classes if counts[name] < FOLDS]:
+        yield (
+            f"Fewer than {FOLDS} rows: {listed(rare)}. Scores for such a class are unreliable, "
+            "and a single row is always missed."
+        )
+    if regression is not None:
+        aliased = [
+            design.name(1 + j) for j in design.selected if not regression.scores[1 + j].any()
+        ]
+        if aliased:
+            yield f"Aliased, so not used: {listed(aliased)}."
 
 
 def _encoding(intake: Intake) -> Encoding:
@@ -161,7 +159,8 @@ def _require_classes(column: str, counts: Mapping[str, int], numeric: bool) -> N
             f"Every usable row of {quoted(column)} is {listed(counts)}. A classifier needs "
             "two classes or more."
         )
-    rows, fractional = sum(counts.values()), numeric and any("." in level for level in counts)
+    rows = sum(counts.values())
+    fractional = numeric and any("." in level for level in counts)
     if len(counts) > min(max(rows / 3, 5), 10 if fractional else _MOST_CLASSES):
         advice = (
             "To predict a number, use fit."

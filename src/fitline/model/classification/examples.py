@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, scatter
 from fitline.core.discriminant import one_hot
 from fitline.core.rows import Rows
 from fitline.formula.design import Design
@@ -53,8 +53,8 @@ def sample_of(dataset: Dataset, encoding: Encoding, count: int) -> Block:
     share = SAMPLE_ROWS / count
 
     def chosen(block: Block) -> Block:
-        scatter = (encoding.keys(block) % np.uint64(1 << 30)) / (1 << 30)
-        return block.take(np.flatnonzero(scatter < share))
+        draws = (encoding.keys(block) % np.uint64(1 << 30)) / (1 << 30)
+        return block.take(np.flatnonzero(draws < share))
 
     def evenly(block: Block) -> Block:
         return block.take(slice(None, None, max(round(1 / share), 1)))
@@ -90,9 +90,7 @@ class Examples:
             return self
         # Equal rows have equal keys; their row numbers spread them out.
         mixed = self.rows.sorted_by(
-            lambda block: (
-                (encoding.keys(block) / 2**44 + block.row_numbers() * 0.6180339887498949) % 1
-            )
+            lambda block: (encoding.keys(block) / 2**44 + scatter(block.row_numbers())) % 1
         )
         return replace(self, rows=mixed)
 

@@ -11,11 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.descent_plan import Moments
 from fitline.core.discriminant import class_scores, class_shares, decided
 from fitline.core.least_squares import Goal
-from fitline.core.losses import column_moments
 from fitline.core.rows import Rows
+from fitline.core.scaling import Moments, column_moments
 from fitline.model.classification.examples import Examples
 from fitline.passes.progress import progress
 from fitline.passes.summaries import Summariser
@@ -38,16 +37,13 @@ class LinearRule:
     def decide(self, rows: Rows) -> tuple[Array, Array | None]:
         """The number of each row's class, and the shares of all classes."""
         scores = rows.times(np.zeros(rows.width), self.scores)
-        return decided(scores), class_shares(
-            scores, "discriminant"
-        ) if self.mistakes is None else None
+        shares = class_shares(scores, "discriminant") if self.mistakes is None else None
+        return decided(scores), shares
 
 
 @dataclass(frozen=True)
 class NeighbourRule:
-    """`points` are the training rows as (x - centre) * scale, with their `codes` and `rows`
-    numbers.
-    """
+    """`points` are the training rows as (x - centre) * scale; `rows` are their numbers."""
 
     centre: Array
     scale: Array
@@ -113,11 +109,10 @@ def perceptron(examples: Examples) -> LinearRule:
     moments = reduce(
         add, (Moments(*column_moments(x, None, True), 0.0, 0.0, len(x)) for x, _ in batches())
     )
-    scaling, numbers = (
-        moments.standardising(True, True),
-        order_of_appearance(next(iter(batches()))[1], classes),
-    )
-    weights, random = Weights.zero(classes, len(moments.x_mean)), np.random.default_rng(0)
+    scaling = moments.standardising(True, True)
+    numbers = order_of_appearance(next(iter(batches()))[1], classes)
+    weights = Weights.zero(classes, len(moments.x_mean))
+    random = np.random.default_rng(0)
     epochs = int(np.clip(_PERCEPTRON_STEPS / moments.weight, 10, 1000))
     with progress("Learning", "epochs", epochs) as advance:
         for epoch in range(epochs):
@@ -148,9 +143,8 @@ def neighbours(examples: Examples, k: int | None, metric: str) -> NeighbourRule:
     spans = np.ptp(x, axis=0)
     spreads = spans if metric == "gower" else np.sqrt(variances)
     scale = np.divide(1.0, spreads, out=np.zeros(rows.width), where=spans > 0)
-    scale[~numeric & (x == (x != 0)).all(axis=0)] = (
-        0.5 if metric == "gower" else 1.0
-    )  # two columns differ at once
+    is_level = ~numeric & (x == (x != 0)).all(axis=0)
+    scale[is_level] = 0.5 if metric == "gower" else 1.0  # two columns differ at once
     parts = (
         centre,
         scale,

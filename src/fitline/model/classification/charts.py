@@ -1,15 +1,16 @@
 """Gather what the plots of a classifier show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from fitline.core.arrays import Array, spread_sample
+from fitline.core.arrays import Array, scatter, spread_sample
 from fitline.core.rows import Rows
 from fitline.model.classification.examples import Encoding
 from fitline.model.classification.learners import LinearRule, Rule
 from fitline.render.chart import Chart, Counts, Layer, Line, Points, Regions
-from fitline.tables.block import Block, Places
+from fitline.tables.block import Block
 
 _GRID = 140
 
@@ -58,50 +59,54 @@ def rule_charts(rule: Rule, confusion: Array, classes: Sequence[str]) -> Iterato
 
 def region_chart(rule: Rule, encoding: Encoding, block: Block) -> Chart:
     block = block.take(spread_sample(block.size, 3000))
-    fields, codes = encoding.design.spec.predictor_fields, encoding.codes(block)
-    reading = "Each point should lie on its own colour."
-    if len(fields) <= 2 and not encoding.design.spec.categories:
-        plane = np.column_stack(
-            [block[field] for field in fields]
-            + [np.arange(block.size) * 0.6180339887 % 1] * (len(fields) == 1)
-        )
-        labels, (xs, ys, grid) = (
-            [*(field.name for field in fields), "(spread out at random)"],
-            _grid(plane),
-        )
-        with np.errstate(all="ignore"):
-            rows = encoding.rows(
-                Block(
-                    len(grid),
-                    dict(zip(fields, grid.T, strict=False)),
-                    Places("row", range(len(grid))),
-                )
-            )
-        matrix = np.nan_to_num(rows.matrix(), posinf=0, neginf=0)
-    else:
-        x = encoding.rows(block).matrix()
-        centre, scale = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
-        axes = _separating_axes((x - centre) / scale, codes)
-        plane, labels = (x - centre) / scale @ axes.T, ["first direction", "second direction"]
-        xs, ys, grid = _grid(plane)
-        matrix = centre + grid @ axes * scale
-        reading = (
-            "The rows are projected on the plane that best shows the classes, and the regions "
-            "are a slice through it, so a point on another colour may still be right."
-        )
-    regions = rule.decide(Rows([matrix], np.empty((len(matrix), 0))))[0].reshape(_GRID, _GRID)
-    layers: list[Layer] = [Regions(xs, ys, regions)]
+    spec, codes = encoding.design.spec, encoding.codes(block)
+    flat = len(spec.predictor_fields) <= 2 and not spec.categories
+    plane, labels, rows_at, reading = (_own_plane if flat else _best_plane)(encoding, block)
+    xs, ys, grid = _grid(plane)
+    regions = rule.decide(Rows([rows_at(grid)], np.empty((len(grid), 0))))[0]
+    layers: list[Layer] = [Regions(xs, ys, regions.reshape(_GRID, _GRID))]
     for code, name in enumerate(encoding.classes):
-        layers.append(
-            Points(
-                plane[codes == code, 0],
-                plane[codes == code, 1],
-                solid=True,
-                series=code,
-                label=name * (len(encoding.classes) <= 10),
-            )
-        )
+        x, y = plane[codes == code].T
+        label = name if len(encoding.classes) <= 10 else ""
+        layers.append(Points(x, y, solid=True, series=code, label=label))
     return Chart("regions", "Decision regions", labels[0], labels[1], layers, reading)
+
+
+class _Plane(NamedTuple):
+    """Where the rows lie in a plane, and the model's columns at any of its points."""
+
+    points: Array
+    labels: Sequence[str]
+    rows_at: Callable[[Array], Array]
+    reading: str
+
+
+def _own_plane(encoding: Encoding, block: Block) -> _Plane:
+    fields = encoding.design.spec.predictor_fields
+
+    def rows_at(grid: Array) -> Array:
+        columns = dict(zip(fields, grid.T, strict=False))
+        with np.errstate(all="ignore"):
+            rows = encoding.rows(Block.of_columns(columns))
+        return np.nan_to_num(rows.matrix(), posinf=0, neginf=0)
+
+    coordinates = [*(block[field] for field in fields), scatter(np.arange(block.size))]
+    labels = [*(field.name for field in fields), "(spread out at random)"]
+    reading = "Each point should lie on its own colour."
+    return _Plane(np.column_stack(coordinates[:2]), labels, rows_at, reading)
+
+
+def _best_plane(encoding: Encoding, block: Block) -> _Plane:
+    x = encoding.rows(block).matrix()
+    centre, scale = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
+    axes = _separating_axes((x - centre) / scale, encoding.codes(block))
+    return _Plane(
+        (x - centre) / scale @ axes.T,
+        ["first direction", "second direction"],
+        lambda grid: centre + grid @ axes * scale,
+        "The rows are projected on the plane that best shows the classes, and the regions are a "
+        "slice through it, so a point on another colour may still be right.",
+    )
 
 
 def _grid(plane: Array) -> tuple[Array, Array, Array]:
@@ -111,9 +116,7 @@ def _grid(plane: Array) -> tuple[Array, Array, Array]:
 
 
 def _separating_axes(x: Array, codes: Array) -> Array:
-    """Two orthonormal directions: those in which the class means differ, then those of most
-    spread.
-    """
+    """Two orthonormal directions: where the class means differ, then those of most spread."""
     means = np.array([x[codes == code].mean(axis=0) for code in np.unique(codes)])
     axes = np.linalg.svd(np.vstack((means, 1e-3 * x / len(x) ** 0.5)), full_matrices=False)[2][:2]
     return np.pad(axes, ((0, 2 - len(axes)), (0, 0)))

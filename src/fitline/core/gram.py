@@ -1,0 +1,80 @@
+"""Sums of products of one block of framed rows, in float64 or in twofold precision."""
+
+import numpy as np
+from scipy import sparse
+
+from fitline.core import twofold
+from fitline.core.arrays import Array, power_of_two_above
+from fitline.core.rows import Rows
+from fitline.core.summary import Frame
+from fitline.core.twofold import Twofold
+
+
+def fast_gram(rows: Rows, frame: Frame) -> Array:
+    p, split = rows.width, 1 + rows.dense_width
+    block = rows.shifted(frame.shift, spare=rows.targets.shape[1])
+    np.subtract(rows.targets.T, frame.shift[p:, None], out=block[split:])
+    block[split:] -= frame.pilot[: split - 1].T @ block[1:split]
+    thin = rows.sparse
+    if thin is not None:
+        block[split:] -= (thin @ frame.pilot[split - 1 :]).T
+    if rows.weights is not None:
+        root = np.sqrt(rows.weights)
+        block *= root
+        thin = (
+            None
+            if thin is None
+            else _with_data(thin, thin.data * root.repeat(np.diff(thin.indptr)))
+        )
+    if thin is None:
+        return block @ block.T
+    gram = np.empty((1 + len(frame.shift),) * 2)
+    full = np.concatenate((np.arange(split), np.arange(1 + p, len(gram))))
+    gram[np.ix_(full, full)] = block @ block.T
+    gram[split : 1 + p, full] = cross = thin.T @ block.T
+    gram[full, split : 1 + p] = cross.T
+    if thin.nnz == len(rows) == np.count_nonzero(np.diff(thin.indptr)):  # one category: diagonal
+        gram[split : 1 + p, split : 1 + p] = 0.0
+        own = np.arange(split, 1 + p)
+        gram[own, own] = np.bincount(thin.indices, thin.data**2, len(own))
+    else:
+        gram[split : 1 + p, split : 1 + p] = (thin.T @ thin).toarray()
+    return gram
+
+
+def _with_data(matrix: sparse.csr_array, data: Array) -> sparse.csr_array:
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _exact_block(rows: Rows, frame: Frame) -> Twofold:
+    """The dense part of the framed rows, without their weights."""
+    block, split = rows.shifted_exactly(frame.shift), 1 + rows.dense_width
+    if frame.pilot.any():
+        pilot = np.vstack((np.zeros(frame.pilot.shape[1]), frame.pilot))
+        block[split:] = block[split:] - rows.times_exactly(frame.shift, Twofold.of(pilot)).T
+    return block
+
+
+def exact_dense_gram(rows: Rows, frame: Frame) -> Twofold:
+    if rows.sparse is not None:
+        rows = Rows([*rows.dense, rows.sparse.toarray()], rows.targets, rows.weights)
+    block = _exact_block(rows, frame)
+    return twofold.gram(block if rows.weights is None else block * Twofold.of(rows.weights).sqrt())
+
+
+def exact_sparse_gram(rows: Rows, frame: Frame) -> Twofold:
+    block, split = _exact_block(rows, frame), 1 + rows.dense_width
+    assert rows.sparse is not None
+    full = sparse.csr_array(np.ones(block.shape))
+    thin = sparse.csr_array(rows.sparse.T)
+    pattern = sparse.vstack((full[:split], thin, full[split:]), format="csr")
+    values = Twofold(
+        np.concatenate((block.hi[:split].ravel(), thin.data, block.hi[split:].ravel())),
+        np.concatenate((block.lo[:split].ravel(), np.zeros(thin.nnz), block.lo[split:].ravel())),
+    )
+    if rows.weights is not None:
+        values = values * Twofold.of(rows.weights).sqrt()[pattern.indices]
+    largest = _with_data(pattern, np.abs(values.hi)).max(axis=1).toarray().ravel()
+    top = power_of_two_above(largest).repeat(np.diff(pattern.indptr))
+    parts = twofold.cut(values, top, len(rows))
+    return twofold.gram_of_slices(*(_with_data(pattern, part) for part in parts))

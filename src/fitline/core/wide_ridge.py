@@ -1,0 +1,99 @@
+"""Ridge regression with no columns x columns matrix: through the rows, or by iteration."""
+
+import numpy as np
+from scipy import linalg
+
+from fitline.core.arrays import Array
+from fitline.core.centred import CentredRows
+
+
+def _spectrum(data: CentredRows) -> tuple[Array, Array, Array | None]:
+    """Eigenvalues and eigenvectors U of XX', without the direction that centring removed."""
+    products, first = data.row_products(), int(data.intercept)
+    products -= first * np.outer(data.root, data.root) * (products.trace() or 1.0)
+    values, vectors = linalg.eigh(products, driver="evd")
+    return values[first:], vectors[:, first:], None
+
+
+def _spectrum_by_svd(data: CentredRows) -> tuple[Array, Array, Array | None]:
+    """The same from X itself, largest columns first, and with X'U."""
+    dense = data.matrix
+    if data.is_sparse:
+        dense = dense.toarray() - np.outer(data.root, data.implied_mean)
+    basis = linalg.null_space(data.root[None]) if data.intercept else np.eye(len(data.root))
+    order = np.argsort(-data.variances)
+    q, r = linalg.qr((dense.T @ basis)[order], mode="economic")
+    right, singular, left = linalg.svd(r, lapack_driver="gesvd")
+    padding = 0, len(left) - len(singular)
+    along = np.pad((q @ right * singular)[np.argsort(order)], ((0, 0), padding))
+    return np.pad(singular**2, padding), basis @ left.T, along
+
+
+class WidePath:
+    """The same through the rows x rows matrix, for more columns than rows."""
+
+    def __init__(self, data: CentredRows, targets: Array, strengths: Array) -> None:
+        self.data = data
+        # Products of rows would lose the small columns beside a huge one.
+        lopsided = data.variances.sum() * data.weight > 1e7 * strengths.min()
+        careful = lopsided and np.prod(data.matrix.shape) <= 1e8
+        values, self.vectors, self.right = (_spectrum_by_svd if careful else _spectrum)(data)
+        self.inverses = 1 / (np.maximum(values[:, None], 0.0) + strengths / data.weight)
+        self.effects = self.vectors.T @ np.column_stack(
+            [data.centred_target(y)[0] for y in targets.T]
+        )
+
+    def _duals(self, target: int) -> Array:
+        return self.vectors @ (self.effects[:, target, None] * self.inverses)
+
+    def coefficients(self, target: int = 0) -> Array:
+        if self.right is not None:
+            return self.right @ (self.effects[:, target, None] * self.inverses)
+        return self.data.transpose_times(self._duals(target))
+
+    def left_out_residuals(self) -> Array:
+        scale = (self.vectors**2 @ self.inverses) * self.data.root[:, None]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.array(
+                [(self._duals(target) / scale).T for target in range(self.effects.shape[1])]
+            )
+
+
+def dual_solution(data: CentredRows, target: Array, strength: float) -> Array | None:
+    """Ridge through the rows x rows matrix; None if that is too large or too inexact."""
+    damping = strength / data.weight
+    if len(target) > (2000 if data.is_sparse else 10_000) or data.variances.sum() > 1e11 * damping:
+        return None
+    factor = linalg.cho_factor(
+        data.row_products() + damping * np.eye(len(target)), check_finite=False
+    )
+    dual, coef = np.zeros(len(target)), np.zeros(len(data.variances))
+    for _ in range(1 if data.variances.sum() < 1e4 * damping else 4):  # refinement, where needed
+        step = linalg.cho_solve(
+            factor, target - data.times(coef) - damping * dual, check_finite=False
+        )
+        dual, coef = dual + step, coef + data.transpose_times(step)
+    return coef
+
+
+def conjugate_gradients(
+    data: CentredRows, target: Array, strength: float, tolerance: float, most_steps: int
+) -> tuple[Array, int]:
+    """Ridge with no square matrix at all, and the number of steps that it took."""
+    damping = strength / data.weight
+    scale = np.divide(
+        1.0, data.variances + damping, out=np.zeros(len(data.variances)), where=data.variances > 0
+    )
+    coef, downhill = np.zeros(len(scale)), data.transpose_times(target)
+    direction = scale * downhill
+    size = start = downhill @ direction
+    for steps in range(most_steps):
+        if size <= tolerance**2 * start:
+            return coef, max(steps, 1)
+        curved = data.transpose_times(data.times(direction)) + damping * direction
+        step = size / (direction @ curved)
+        coef += step * direction
+        downhill -= step * curved
+        previous, size = size, downhill @ (scale * downhill)
+        direction = scale * downhill + size / previous * direction
+    return coef, most_steps

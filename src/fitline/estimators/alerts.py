@@ -1,0 +1,61 @@
+"""The warnings that estimators give."""
+
+import inspect
+import sys
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from fitline import errors
+from fitline.core.arrays import Array
+from fitline.estimators.inputs import column_name
+
+
+class _NotConverged(errors.ConvergenceWarning, ConvergenceWarning):  # type: ignore[misc]
+    """Filters for scikit-learn's warning catch ours too."""
+
+
+_NotConverged.__name__ = "ConvergenceWarning"
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line of the user's code that called fitline."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("fitline."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(
+        message, _NotConverged if category is errors.ConvergenceWarning else category, level
+    )
+
+
+def warn_of_aliased(estimator: Any, kept: Array) -> None:
+    """`kept` are a solution's, which counts the columns from 1."""
+    if np.count_nonzero(kept) == estimator.n_features_in_:
+        return
+    aliased = np.setdiff1d(np.arange(estimator.n_features_in_), kept - 1)
+    names = ", ".join(column_name(estimator, column) for column in aliased[:10])
+    more = f" and {len(aliased) - 10:,} more" if len(aliased) > 10 else ""
+    warn(
+        f"Aliased, and given coefficient 0: {names}{more}. Each is constant, or a linear "
+        "combination of the columns before it.",
+        errors.RankWarning,
+    )
+
+
+def warn_if_set(estimator: Any, names: str, reason: str) -> None:
+    """Warn of parameters that were changed from their defaults, but that nothing will read.
+
+    They are not refused, because a grid search sets them for the sake of its other cells.
+    """
+    for name in names.split():
+        default, value = _defaults(estimator.__class__).get(name), getattr(estimator, name)
+        if value is not default and not (np.ndim(value) == 0 and value == default):
+            warn(f"{name}={value!r} has no effect {reason}.", errors.UnusedParameterWarning)
+
+
+@cache
+def _defaults(kind: type) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(kind).parameters.items()}

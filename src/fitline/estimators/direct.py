@@ -1,0 +1,161 @@
+"""What `LinearRegression` and `Ridge` share: a direct solution that `partial_fit` can extend."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.least_squares import PROMISED_ERROR, Goal, solve
+from fitline.core.limits import MAX_COLUMNS, require_width
+from fitline.core.minimum_norm import minimum_norm
+from fitline.core.online import faded_weights
+from fitline.core.penalty import Penalty
+from fitline.core.quadratic import Quadratic
+from fitline.core.refinement import fit_rows
+from fitline.core.rows import Rows
+from fitline.core.solution import Solution
+from fitline.core.summary import Summary
+from fitline.errors import (
+    DataError,
+    FitlineWarning,
+    OptionError,
+    RankWarning,
+)
+from fitline.estimators import inputs
+from fitline.estimators.alerts import warn, warn_of_aliased
+from fitline.estimators.linear_base import LinearRegressor
+from fitline.estimators.online import OnlineMixin
+from fitline.estimators.rollback import all_or_nothing
+from fitline.passes.remote_rows import is_dask
+
+
+class DirectRegressor(OnlineMixin, LinearRegressor):
+    _solved = ("coef_", "intercept_", "rank_")
+    fit_intercept: bool
+    positive: bool
+    forgetting: float
+
+    def _strengths(self, targets: int) -> Array:
+        """The ridge penalty of each target."""
+        raise NotImplementedError
+
+    def _is_wide(self, rows: Rows) -> bool:
+        raise NotImplementedError
+
+    def _fit_wide(self, rows: Rows) -> None:
+        raise NotImplementedError
+
+    def _start(self, y: Array) -> None:
+        self._stream = self._new_stream(self.fit_intercept, self.forgetting)
+        self._target_shape = y.shape[1:]
+        self._strengths(y.shape[1] if y.ndim > 1 else 1)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""
+        with all_or_nothing(self):
+            X, y, weights = self._training_data(X, y, sample_weight)
+            self._start(y)
+            given = inputs.rows_of(X, y, weights)
+            if is_dask(X) and self.forgetting != 1:
+                raise OptionError("forgetting needs the rows in memory, not a Dask array.")
+            rows = faded_weights(given, self.forgetting)
+            if not is_dask(X) and self._is_wide(rows) and not self.positive:
+                inputs.require_finite(self, X, y)
+                self._fit_wide(rows)
+                if len(rows) <= rows.width <= MAX_COLUMNS:
+                    self._stream = self._stream.extended(given)
+                else:
+                    del self._stream
+                return self
+            require_width(rows.width)
+            strengths = self._strengths(rows.targets.shape[1])
+            with inputs.naming_bad_values(self, X, y):
+                summary, attempt = fit_rows(rows, self._goal(strengths.min()))
+            self._stream = replace(self._stream, summary=summary)
+            self._adopt(summary, {strengths.min(): attempt.solution})
+        return self
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from more rows. The result is that of one fit on all the rows so far."""
+        with all_or_nothing(self):
+            new = self._is_new()
+            X, y, weights = self._training_data(X, y, sample_weight, reset=new)
+            if new:
+                self._start(y)
+            if y.shape[1:] != self._target_shape:
+                raise DataError(
+                    f"y has shape {y.shape}, but each earlier row had shape {self._target_shape}."
+                )
+            if "_stream" in vars(self) and self.forgetting != self._stream.forgetting:
+                fresh = self._new_stream(self._stream.intercept, self.forgetting)
+                self._stream = replace(fresh, summary=self._stream.settled().summary)
+            self._extend(X, y, weights)
+        return self
+
+    def _goal(self, strength: float) -> Goal:
+        return Goal(bool(self.fit_intercept), statistics=False, ridge=float(strength))
+
+    def _solve_stream(self) -> None:
+        stream = self._stream
+        if (
+            stream.summary is None
+            and not self.positive
+            and stream.waiting_rows < self.n_features_in_
+        ):
+            self._fit_wide(stream.waiting_as_rows())
+            return
+        self._stream = stream.settled()
+        assert self._stream.summary is not None
+        self._adopt(self._stream.summary, {})
+
+    def _adopt(self, summary: Summary, known: dict[float, Solution]) -> None:
+        strengths = self._strengths(len(summary.frame.shift) - summary.width)
+        coef = np.empty((1 + summary.width, len(strengths)))
+        for strength in set(strengths.tolist()):
+            solution = known.get(strength) or self._solution(summary, strength)
+            own = strengths == strength
+            coef[:, own] = solution.unshifted(solution.coef).hi[:, own]
+        self.rank_ = solution.rank - bool(self.fit_intercept)
+        if self.positive:
+            coef = self._nonnegative(summary, strengths)
+        elif self.rank_ < summary.width and not strengths.all():
+            warn_of_aliased(self, solution.kept)
+        self._set_coefficients(coef[1:], coef[0], not self._target_shape)
+
+    def _solution(self, summary: Summary, strength: float) -> Solution:
+        attempt = solve(summary, self._goal(strength))
+        if attempt.error > 100 * PROMISED_ERROR:
+            warn(
+                f"The coefficients may be off by a relative {attempt.error:.0e}, because earlier "
+                "rows cannot be summed again. One fit on all the rows gives ten digits.",
+                FitlineWarning,
+            )
+        return attempt.solution
+
+    def _nonnegative(self, summary: Summary, strengths: Array) -> Array:
+        from fitline.core.lasso import gram_path
+
+        columns = []
+        for loss, strength in zip(
+            Quadratic.each_of(summary, self.fit_intercept), strengths, strict=True
+        ):
+            path = gram_path(
+                loss, [Penalty(0.0, strength / loss.weight, positive=True)], 1e-12, 1000
+            )
+            self._warn_unless_optimal(
+                float(path.optimality[0]), 1e-12, "the columns are nearly dependent"
+            )
+            columns.append(np.append(loss.intercepts(path.coef), path.coef))
+        return np.column_stack(columns)
+
+    def _fit_least_norm(self, rows: Rows) -> None:
+        if rows.sparse is not None and len(rows) * rows.width > 10**8:
+            require_width(rows.width)
+        coef, intercept, self.rank_ = minimum_norm(rows, bool(self.fit_intercept))
+        self._set_coefficients(coef, intercept, not self._target_shape)
+        warn(
+            f"There are more columns ({rows.width:,}) than rows, so many solutions fit equally "
+            "well. This is the one of least norm; consider Ridge or Lasso.",
+            RankWarning,
+        )

@@ -1,0 +1,93 @@
+"""Cut a formula into tokens, and point at the one that is wrong."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple, NoReturn
+
+from fitline.errors import FormulaError, quoted
+from fitline.formula.expressions import (
+    IDENTIFIER,
+)
+from fitline.tables.display import printable
+
+_TOKEN = re.compile(
+    rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?) | (?P<name>{IDENTIFIER})
+    | `(?P<column>(?:[^`]|``)+)` | "(?P<string>(?:[^"]|"")*)" | '(?P<single>[^']*)'
+    | (?P<sign>\*\*|\S) | (?P<end>\Z))""",
+    re.VERBOSE,
+)
+
+
+_HINTS = {
+    "/": "To divide, write I(a / b).",
+    "|": "For one model per group, use the option by.",
+    "`": "A name in backticks must be closed, and cannot be empty.",
+    **dict.fromkeys("<>=!", "A formula has no comparisons. Make such a column first."),
+    ",": "This function takes one argument.",
+    "~": "A formula has one ~.",
+}
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    start: int
+
+
+def _tokens(text: str) -> Iterator[Token]:
+    for match in _TOKEN.finditer(text):
+        kind = str(match.lastgroup)
+        value = match[kind].replace("``", "`") if kind == "column" else match[kind]
+        value = value.replace('""', '"') if kind == "string" else value
+        value = "^" if (kind, value) == ("sign", "**") else value
+        yield Token(
+            "string" if kind == "single" else kind, value, match.end() - len(match[0].lstrip())
+        )
+
+
+class Cursor:
+    """Stands at one token, and sees the one that follows."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._stream = _tokens(text)
+        self.token = self._read()
+        self.following = self._read()
+
+    def _read(self) -> Token:
+        return next(self._stream, Token("end", "", len(self.text)))
+
+    def take(self) -> Token:
+        token, self.token, self.following = self.token, self.following, self._read()
+        return token
+
+    def at(self, signs: str) -> bool:
+        return self.token.kind == "sign" and self.token.text in signs
+
+    def accept(self, signs: str) -> str:
+        return self.take().text if self.at(signs) else ""
+
+    def fail(self, problem: str, token: Token | None = None) -> NoReturn:
+        start = (token or self.token).start
+        before = ("..." if start > 50 else "") + printable(self.text[max(0, start - 50) : start])
+        after = printable(self.text[start : start + 30])
+        raise FormulaError(f"{problem}\n  {before}{after}\n  {' ' * len(before)}^")
+
+    def unexpected(self, wanted: str) -> NoReturn:
+        found = "the end of the formula" if self.token.kind == "end" else quoted(self.token.text)
+        hint = _HINTS.get(
+            self.token.text, "Put a name with spaces or signs in backticks: `unit price`."
+        )
+        problem = f"Expected {wanted}, but found {found}."
+        self.fail(problem if self.token.kind == "end" else f"{problem} {hint}")
+
+    def expect(self, sign: str) -> None:
+        if not self.accept(sign):
+            self.unexpected(repr(sign))
+
+    def calls(self, *functions: str) -> bool:
+        return (
+            self.token.kind == "name"
+            and self.token.text in functions
+            and self.following[:2] == ("sign", "(")
+        )

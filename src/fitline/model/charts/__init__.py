@@ -1,0 +1,1 @@
+"""Gather what the plots of a regression show, as plain data."""

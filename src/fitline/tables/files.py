@@ -1,0 +1,120 @@
+"""Files of any kind, one after another, as a single source."""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from fitline.errors import DataError, OptionError, quoted
+from fitline.tables.block import Block, Field, Kind
+from fitline.tables.reading import Reading
+from fitline.tables.source import Source, Task, tasks_by_name
+
+_ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+
+
+def open_file(path: str, title: str, reading: Reading, wanted: Collection[str]) -> Source:
+    def opener() -> IO[bytes]:
+        return open(path, "rb")
+
+    try:
+        with opener() as stream:
+            magic = stream.read(4)
+    except OSError as error:
+        raise DataError(f"Cannot read {title}: {error.strerror}.") from None
+    if magic in (_ZIP, _OLD_EXCEL):
+        from fitline.tables.workbook import Sheet
+
+        return Sheet(title, opener, reading, wanted)
+    if reading.sheet is not None:
+        raise OptionError(f"A sheet was named, but {title} is not a workbook.")
+    if magic == _PARQUET:
+        from fitline.tables.parquet_file import ParquetFile
+
+        if reading.skip_lines:
+            raise OptionError(f"Lines cannot be skipped in {title}, which is a Parquet file.")
+        return ParquetFile(title, opener, reading)
+    from fitline.tables.text_file import TextFile
+
+    return TextFile(title, opener, reading, wanted)
+
+
+class Files(Source):
+    """Files one after another. The first names the columns; each may be saved in its own way."""
+
+    def __init__(self, paths: Sequence[str], reading: Reading, wanted: Collection[str]) -> None:
+        self.paths, self.reading, self.wanted = paths, reading, wanted
+        self._copies: dict[str, Any] = {}
+        self._first = self._open(paths[0])
+        self.is_text = self._first.is_text
+        self.names = self._first.names
+        self.title = self._first.title
+        self.notes = [*self._first.notes]
+
+    def _open(self, path: str) -> Source:
+        if path != "-" and Path(path).is_file():
+            return open_file(path, path, self.reading, self.wanted)
+        if path not in self._copies:  # a pipe can be read only once
+            self._copies[path] = tempfile.TemporaryDirectory(prefix="fitline-")
+            with (
+                open(
+                    sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-"
+                ) as pipe,
+                open(os.path.join(self._copies[path].name, "input"), "wb") as copy,
+            ):
+                shutil.copyfileobj(pipe, copy)
+        title = "standard input" if path == "-" else path
+        return open_file(
+            os.path.join(self._copies[path].name, "input"), title, self.reading, self.wanted
+        )
+
+    def kind(self, name: str) -> Kind:
+        return self._first.kind(name)
+
+    def unit(self, name: str) -> str:
+        return self._first.unit(name)
+
+    def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
+        for place, path in enumerate(self.paths):
+            source = self._open(path) if place else self._first
+            self.notes = list(dict.fromkeys((*self.notes, *source.notes)))
+            for name in (field.name for field in fields if field.kind == "number"):
+                units = {s.unit(s.resolve(name)) for s in (source, self._first)}
+                if len(units) > 1 and ("%" in units or "" not in units):
+                    raise DataError(
+                        f"Column {quoted(name)} has other unit signs in {source.title} than "
+                        f"in {self.title}. Use one unit."
+                    )
+            yield from tasks_by_name(source, fields)
+
+
+class RemoteFiles(Files):
+    is_remote = True
+
+    def shares(self, fields: Sequence[Field]) -> tuple[Callable[[Any], Iterator[Block]], list[Any]]:
+        import dask
+
+        if not all(os.path.isfile(path) for path in self.paths):
+            raise DataError("Workers cannot read standard input or a pipe. Give them files.")
+        reading = self.reading
+        wanted = self.wanted
+        files = [(os.path.abspath(path), path) for path in self.paths]
+
+        def stretches(path: str, title: str) -> list[Any]:
+            return [
+                (path, title, stretch)
+                for stretch in open_file(path, title, reading, wanted).stretches()
+            ]
+
+        def read(share: Any) -> Iterator[Block]:
+            source = open_file(share[0], share[1], reading, wanted).narrowed(share[2])
+            return (task() for task in tasks_by_name(source, fields))
+
+        return read, [
+            share
+            for own in dask.compute(*(dask.delayed(stretches)(*file) for file in files))
+            for share in own
+        ]

@@ -1,6 +1,4 @@
-"""Time contenders in turn, check that their answers agree, and print one table row for each
-peer.
-"""
+"""Time contenders in turn, check that their answers agree, and print a row for each peer."""
 
 import os
 import subprocess

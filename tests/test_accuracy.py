@@ -6,9 +6,11 @@ from helpers import close, exact_least_squares
 from scipy import sparse
 
 from fitline.core import summarise as summarise_module
-from fitline.core.least_squares import Goal, fit_rows, solve
+from fitline.core.framing import choose_frame
+from fitline.core.least_squares import Goal, solve
+from fitline.core.refinement import fit_rows
 from fitline.core.rows import Rows
-from fitline.core.summarise import choose_frame, summarise
+from fitline.core.summarise import summarise
 
 
 def hard_problem(seed, n=120, p=5):

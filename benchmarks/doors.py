@@ -1,0 +1,182 @@
+"""Formulas, commands and first calls, beside the script that a user would write in their place."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+import statsmodels.formula.api as smf
+from sklearn import linear_model
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import fitline
+from benchmarks import data
+from benchmarks.harness import FITLINE, Peer, Race, case, near, process, scratch, script
+
+
+def formula_option(n: int, name: str) -> Race:
+    frame, formula = data.table(n)
+    frame["w"], frame["c"] = 1 + np.arange(n) % 3, np.arange(n) % 50
+    ols = lambda **options: smf.ols(formula, frame).fit(**options)  # noqa: E731
+    options, peer = {
+        "weights": ({"weights": "w"}, lambda: smf.wls(formula, frame, weights=frame.w).fit()),
+        "HC3": ({"se": "HC3"}, lambda: ols(cov_type="HC3")),
+        "cluster": (
+            {"cluster": "c"},
+            lambda: ols(cov_type="cluster", cov_kwds={"groups": frame.c}),
+        ),
+        "Newey-West": ({"lag": 4}, lambda: ols(cov_type="HAC", cov_kwds={"maxlags": 4})),
+        "Huber": ({"loss": "huber"}, lambda: smf.rlm(formula, frame).fit()),
+        "AR(1)": ({"errors": "ar1"}, lambda: smf.glsar(formula, frame, rho=1).iterative_fit()),
+    }[name]
+    return Race(
+        lambda: fitline.fit(formula, frame, **options).coefficients["se"][1],
+        [Peer("statsmodels", lambda: peer().bse["x0"], 1, lambda a, b: near(a, b, 0.02))],
+    )
+
+
+def formula_penalty(n: int, penalty: str) -> Race:
+    frame, formula = data.table(n)
+
+    def theirs() -> float:
+        X = pl.from_pandas(frame).drop("y").to_dummies("g", drop_first=True).to_numpy()
+        ridge = linear_model.RidgeCV(n * np.geomspace(1e3, 1e-7, 100))
+        model = ridge if penalty == "ridge" else linear_model.LassoCV(cv=10, eps=1e-4)
+        return make_pipeline(StandardScaler(), model).fit(X, frame.y).score(X, frame.y)
+
+    return Race(
+        lambda: fitline.fit(formula, frame, penalty=penalty).stats.r2,
+        [Peer("scikit-learn", theirs, 1, lambda a, b: near(a, b, 0.01))],
+    )
+
+
+def formula_predict(n: int, interval: str | None) -> Race:
+    frame, formula = data.table(max(n, 1000))
+    ours, theirs = fitline.fit(formula, frame), smf.ols(formula, frame).fit()
+    new = frame[:n]
+    if interval is None:
+        return Race(
+            lambda: ours.predict(new)["fit"], [Peer("statsmodels", lambda: theirs.predict(new))]
+        )
+    peer = Peer("statsmodels", lambda: theirs.get_prediction(new).conf_int(obs=True)[:, 0])
+    return Race(lambda: ours.predict(new, interval)["low"], [peer])
+
+
+def predict_command(n: int) -> Race:
+    frame, _ = data.table(n)
+    pl.from_pandas(frame).write_csv(path := scratch("new.csv"), float_precision=5)
+    names = [f"x{j}" for j in range(10)]
+    model = fitline.fit("y ~ " + " + ".join(names), path)
+    model.save(saved := scratch("model.json"))
+    X, output = frame[names].to_numpy(), scratch("predicted.csv")
+    with open(pickled := scratch("model.pickle"), "wb") as stream:
+        __import__("pickle").dump(linear_model.LinearRegression(tol=1e-12).fit(X, frame.y), stream)
+    code = (
+        f"import pickle, polars as pl; t = pl.read_csv({path!r})\n"
+        f"m = pickle.load(open({pickled!r}, 'rb'))\n"
+        f"t.with_columns(fit=m.predict(t.select({names}).to_numpy())).write_csv({output!r})"
+    )
+
+    def first_rows(_: str) -> Any:
+        return pl.read_csv(output, n_rows=100)["fit"]
+
+    peer = Peer(
+        "polars and scikit-learn",
+        lambda: first_rows(script(code)),
+        1,
+        lambda a, b: near(a, b, 1e-3),
+    )
+    return Race(lambda: first_rows(process(FITLINE, "predict", saved, path, "-o", output)), [peer])
+
+
+_PEER_CLASSIFIERS = {
+    "least-squares": "linear_model.RidgeClassifier()",
+    "perceptron": "linear_model.Perceptron()",
+    "neighbors": "neighbors.KNeighborsClassifier(n_jobs=-1)",
+}
+
+
+def uncached(run: Callable[[], Any]) -> Callable[[], Any]:
+    """As on the first use after installing: no compiled code is on disk."""
+
+    def cold() -> Any:
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["NUMBA_CACHE_DIR"] = folder
+            try:
+                return run()
+            finally:
+                del os.environ["NUMBA_CACHE_DIR"]
+
+    return cold
+
+
+def classify_command(n: int, method: str, cached: bool = True) -> Race:
+    """The peer scales, cross-validates in five folds, and fits the best. It does not choose k."""
+    frame, _ = data.table(n, 6, 3)
+    frame["y"] = np.where(frame.y > frame.y.median(), "high", "low")
+    frame.to_csv(path := scratch("classes.csv"), index=False)
+    models = ", ".join(v for name, v in _PEER_CLASSIFIERS.items() if method in ("auto", name))
+    code = (
+        "import pandas as pd\n"
+        "from sklearn import linear_model, neighbors, pipeline, preprocessing, model_selection\n"
+        f"t = pd.read_csv({path!r}); y = t.pop('y'); X = pd.get_dummies(t).to_numpy(float)\n"
+        f"ms = [pipeline.make_pipeline(preprocessing.StandardScaler(), m) for m in [{models}]]\n"
+        "s = [model_selection.cross_val_score(m, X, y).mean() for m in ms]\n"
+        "ms[s.index(max(s))].fit(X, y); print(max(s))"
+    )
+
+    def ours() -> float:
+        printed = process(FITLINE, "classify", path, "y ~ .", "--method", method, "--json")
+        return json.loads(printed)["stats"]["accuracy"]
+
+    peer = Peer(
+        "pandas and scikit-learn", lambda: float(script(code)), 1, lambda a, b: a > b - 0.04
+    )
+    return Race(ours if cached else uncached(ours), [peer])
+
+
+def first_call(name: str, n: int, p: int, cached: bool = True) -> Race:
+    home = "sklearn.neighbors" if "Neighbors" in name else "sklearn.linear_model"
+    options = {"Lasso": "0.01", "Perceptron": "max_iter=5"}.get(name, "")
+
+    def run(module: str) -> Callable[[], float]:
+        code = (
+            f"import numpy as np; from {module} import {name} as Model\n"
+            f"X = np.random.default_rng(0).random(({n}, {p})); y = X[:, 0].round()\n"
+            f"print(Model({options}).fit(X, y).score(X[:1000], y[:1000]))"
+        )
+        return lambda: float(script(code))
+
+    peer = Peer("scikit-learn", run(home), 1, lambda a, b: a > b - 0.02)
+    return Race(run("fitline") if cached else uncached(run("fitline")), [peer])
+
+
+for _n in (500, 200_000):
+    for _name in ("weights", "HC3", "cluster", "Newey-West", "Huber", "AR(1)"):
+        case(f"formula, {_name}, {_n:,} rows", formula_option, _n, _name)
+    for _name in ("ridge", "lasso"):
+        case(f"formula, {_name}, {_n:,} rows", formula_penalty, _n, _name)
+for _n in (1, 200_000):
+    case(f"formula, predict, {_n:,} rows", formula_predict, _n, None)
+    case(f"formula, predict with intervals, {_n:,} rows", formula_predict, _n, "prediction")
+for _n in (200, 1_000_000):
+    case(f"command: predict, {_n:,} rows", predict_command, _n)
+for _n in (300, 50_000):
+    for _name in ("auto", *_PEER_CLASSIFIERS):
+        case(f"command: classify, {_name}, {_n:,} rows", classify_command, _n, _name)
+case("command: classify, auto, 300 rows, nothing cached", classify_command, 300, "auto", False)
+for _name in (
+    "LinearRegression",
+    "RidgeCV",
+    "Lasso",
+    "LassoCV",
+    "Perceptron",
+    "KNeighborsRegressor",
+):
+    case(f"first call: {_name}, 300 x 10", first_call, _name, 300, 10)
+    case(f"first call: {_name}, 300 x 10, nothing cached", first_call, _name, 300, 10, False)
+    case(f"first call: {_name}, 1M x 10", first_call, _name, 1_000_000, 10)

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from fitline.cli.main import main
+from fitline.core import lasso, summarise
+from fitline.core.neighbours import index
 
 ROOT = Path(__file__).parent.parent
 R_CASES = [
@@ -46,6 +48,21 @@ def r_case(request, reference):
 @pytest.fixture(scope="session")
 def penguins():
     return ROOT / "examples" / "penguins.csv"
+
+
+RENTALS = summarise.FAST_RENTAL, summarise.EXACT_RENTAL, lasso.RENTAL, index.RENTAL
+
+
+@pytest.fixture(autouse=True)
+def compiled(monkeypatch):
+    """Tests run the compiled kernels whatever ran before, unless they call this with False."""
+
+    def choose(wanted):
+        for rental in RENTALS:
+            monkeypatch.setattr(rental, "left", 0 if wanted else float("inf"))
+
+    choose(True)
+    return choose
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import pytest
 from helpers import close, exact_least_squares
 from scipy import sparse
 
-from fitline.core import summarise as summarise_module
 from fitline.core.framing import choose_frame
 from fitline.core.least_squares import Goal, solve
 from fitline.core.refinement import fit_rows
@@ -31,11 +30,10 @@ def coefficients(attempt):
 
 @pytest.mark.parametrize("seed", range(24))
 @pytest.mark.parametrize("times", [1, 1500])
-def test_ten_digits_whatever_the_conditioning(seed, times, monkeypatch):
+def test_ten_digits_whatever_the_conditioning(seed, times, compiled):
     X, y, w = hard_problem(seed)
     expected, se = exact_least_squares([np.ones(len(y)), *X.T], y, w)
-    if seed % 3 == 0:
-        monkeypatch.setattr(summarise_module, "_KERNEL_CELLS", 0)
+    compiled(seed % 3 > 0)
     index = np.arange(len(y)).repeat(times) if seed % 4 < 2 else np.tile(np.arange(len(y)), times)
     _, attempt = fit_rows(Rows.of(X[index], y[index], None if w is None else w[index]), Goal(True))
     assert (
@@ -98,3 +96,25 @@ def test_a_sum_written_with_fifteen_digits_is_aliased(n):
         Rows.of(np.c_[a, np.full(n, 0.1), b, total, a * b], r.normal(size=n)), Goal(True)
     )
     assert list(attempt.solution.kept) == [0, 1, 3, 5]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_compiled_twofold_sums_are_within_their_stated_noise(seed, compiled):
+    X, y, w = hard_problem(seed, n=40_003)
+    X = np.asfortranarray(X) if seed < 2 else X
+    rows = Rows.of(X, np.c_[y, X[:, 0]], w)
+    frame = choose_frame(rows, True, exact=False)
+    got = summarise(rows, frame, exact=True)
+    compiled(False)
+    expected = summarise(rows, frame, exact=True)
+    blurred = np.outer(got.blur, np.sqrt(got.gram.hi.diagonal()))
+    bound = np.outer(got.noise, got.noise) + blurred + blurred.T
+    assert (np.abs((got.gram - expected.gram).hi) <= bound).all()
+    assert not np.array_equal(got.gram.lo, expected.gram.lo)
+
+
+def test_centred_data_stay_on_the_fast_path():
+    X, y, _ = hard_problem(0, n=50_000)
+    X = np.random.default_rng(0).normal(size=X.shape)
+    y = X.sum(axis=1) + y / y.std()
+    assert not fit_rows(Rows.of(X - X.mean(axis=0), y - y.mean()), Goal(True))[0].exact

@@ -162,3 +162,23 @@ def test_unsuitable_targets():
         fitline.classify("y ~ x", {"x": x, "y": ["a"] * 39 + ["b"]})
     )
     assert fitline.classify("y ~ x", {"x": [1, 2], "y": [True, False]}).classes == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore::fitline.errors.RankWarning")
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("alpha", "rule"), [(0, "argmax"), (20, "argmax"), (20, "discriminant")])
+def test_wide_data_give_what_the_summary_gives(alpha, rule, form):
+    r = np.random.default_rng(0)
+    X, y, w = r.normal(3, 1, (40, 90)), np.arange(40) % 3, r.uniform(0.5, 2, 40)
+    wide = LeastSquaresClassifier(rule, alpha=alpha).fit(form(X), y, w)
+    streamed = LeastSquaresClassifier(rule, alpha=alpha).partial_fit(X, y, sample_weight=w)
+    close(wide.decision_function(X + 0.1), streamed.decision_function(X + 0.1), 1e-8, 1e-9)
+    close(*(model.partial_fit(X[:5] * 2, y[:5]).coef_ for model in (wide, streamed)), 1e-7, 1e-9)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_huge_value_costs_only_its_own_row(method):
+    X, y = three_in_a_row(60)
+    model = fitline.classify("y ~ x", {"x": X[:, 0], "y": y}, method=method)
+    table = model.predict({"x": [X[0, 0], 1e200]})
+    assert table["label"].tolist() == [0, None] and "too large" in table["note"][1]

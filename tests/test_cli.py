@@ -8,6 +8,8 @@ import pytest
 import statsmodels.formula.api as smf
 from helpers import close
 
+import fitline
+
 MAIN_JOB = "body_mass_g ~ poly(flipper_length_mm) + species + sex"
 
 
@@ -68,3 +70,30 @@ def test_a_small_fit_imports_nothing_heavy(penguins):
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
     assert not {"numba", "sklearn", "pandas", "scipy.stats", "matplotlib", "pyarrow"} & set(loaded)
+
+
+@pytest.mark.parametrize("copies", [1, 5000])
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_predict_copies_awkward_cells_from_any_file(ending, copies, run, tmp_path):
+    fitline.fit("y ~ x", {"x": [1, 2, 4], "y": [2, 4, 8]}).save(tmp_path / "m.json")
+    table = pd.DataFrame(
+        {
+            "x": [1.0, None, -2.5, 3.0],
+            "whole": [-1, 2, 3, 4],
+            "text": ['say "é", twice', None, "-inf", "=1+1"],
+            "day": pd.to_datetime(["2025-01-01 10:00:00"] * 4),
+        }
+    )
+    table, path = pd.concat([table] * copies, ignore_index=True), tmp_path / f"new.{ending}"
+    getattr(table, f"to_{ending}")(path, index=False)
+    status, out, _ = run("predict", tmp_path / "m.json", path)
+    assert status == 0 and out.splitlines()[:5] == [
+        "x,whole,text,day,fit,note",
+        '1.0,-1,"say ""é"", twice",2025-01-01 10:00:00,2.0,',
+        ",2,,2025-01-01 10:00:00,,missing x",
+        "-2.5,3,'-inf,2025-01-01 10:00:00,-5.0,extrapolation: x is outside 1 to 4",
+        "3.0,4,'=1+1,2025-01-01 10:00:00,6.0,",
+    ]
+    assert out.splitlines()[1:] == out.splitlines()[1:5] * copies
+    assert run("predict", tmp_path / "m.json", path, "-o", tmp_path / "out.parquet")[0] == 0
+    close(pd.read_parquet(tmp_path / "out.parquet").fit, 2 * table.x)

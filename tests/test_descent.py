@@ -127,3 +127,21 @@ def test_huber_ignores_how_wild_an_outlier_is():
         ),
         1e-6,
     )
+
+
+@pytest.mark.parametrize("penalty", [{}, {"penalty": "l2", "alpha": 1e-7}], ids=str)
+def test_nearly_dependent_columns_do_not_make_it_crawl(penalty):
+    r = np.random.default_rng(0)
+    X = r.normal(size=(2000, 1)) + 1e-3 * r.normal(size=(2000, 8)) * np.arange(8)
+    y = X @ np.arange(8) + 0.01 * r.normal(size=2000)
+    model = GradientDescentRegressor(**penalty).fit(X, y)
+    close(model.coef_, fitline.Ridge(2000 * penalty.get("alpha", 0)).fit(X, y).coef_, 0, 1e-4)
+    assert model.n_iter_ < 100
+
+
+def test_an_unreachable_tolerance_does_no_harm_on_aliased_columns():
+    r = np.random.default_rng(0)
+    X, y = r.normal(size=(200, 12)) @ r.normal(size=(12, 20)), r.normal(size=200)
+    with pytest.warns(ConvergenceWarning):
+        endless = GradientDescentRegressor(tol=0, max_iter=3000).fit(X, y)
+    close(endless.coef_, GradientDescentRegressor().fit(X, y).coef_, 1e-4)

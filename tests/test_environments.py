@@ -64,7 +64,17 @@ def python(code, **variables):
 def test_with_nowhere_to_cache_compiled_code():
     python(
         "import numba.core.caching as c; c.CacheImpl._locator_classes = []\n"
-        "import fitline; assert fitline.Lasso(0.1).fit([[1], [2], [4]], [1, 2, 4]).coef_[0] > 0.9"
+        "import fitline; assert fitline.Perceptron().fit([[1], [2], [4]], [0, 0, 1]).converged_"
+    )
+
+
+def test_a_first_small_fit_does_not_wait_for_numba():
+    python(
+        "import sys, numpy as np, fitline as f\n"
+        "X = np.random.default_rng(0).normal(size=(300, 10))\n"
+        "for model in (f.LinearRegression(), f.LassoCV(), f.KNeighborsRegressor()):\n"
+        "    assert model.fit(X, X[:, 0]).score(X, X[:, 0]) > 0.5\n"
+        "assert 'numba' not in sys.modules"
     )
 
 

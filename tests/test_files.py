@@ -15,7 +15,7 @@ from helpers import close, same_fit, simulated
 
 import fitline
 from fitline import Reading
-from fitline.cli import commands
+from fitline.cli import predicting
 from fitline.errors import DataError
 from fitline.tables import text_file
 
@@ -220,13 +220,13 @@ def test_text_stays_text_in_a_spreadsheet(run, tmp_path):
 
 
 def test_an_interrupt_leaves_no_half_written_output(run, tmp_path, monkeypatch):
-    def interrupted(parts, stream):
-        stream.write("half")
+    def interrupted(parts):
+        yield b"half"
         raise KeyboardInterrupt
 
     fitline.fit("y ~ x", simulated()).save(tmp_path / "m.json")
     (tmp_path / "out.csv").write_text("earlier")
-    monkeypatch.setattr(commands, "write_csv", interrupted)
+    monkeypatch.setattr(predicting, "csv_pieces", interrupted)
     assert (
         run("predict", tmp_path / "m.json", write(tmp_path, "x\n1\n"), "-o", tmp_path / "out.csv")[
             0

@@ -1,5 +1,7 @@
 """Every search against direct differences."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +28,8 @@ def awkward(kind, n, p, seed):
         X *= 10.0 ** r.uniform(-60, 60, p)
     elif kind == "far queries":
         X[n:] *= 1e30
+    elif kind == "heavy tails":
+        X = np.exp(6 * X)
     elif kind == "spectrum":
         X = (X / np.arange(1, p + 1) ** 1.5) @ np.linalg.qr(r.normal(size=(p, p)))[0] + 1e4
     return X[np.argsort(X[:n, 0])], np.vstack((X[n:], X[:5]))
@@ -33,7 +37,8 @@ def awkward(kind, n, p, seed):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize(
-    "kind", ["duplicates", "offset", "tiny gaps", "scales", "far queries", "spectrum"]
+    "kind",
+    ["duplicates", "offset", "tiny gaps", "scales", "far queries", "heavy tails", "spectrum"],
 )
 @pytest.mark.parametrize(("n", "p"), [(7, 1), (500, 3), (30_000, 2), (900, 21), (10_000, 70)])
 def test_euclidean_searches_are_exact(n, p, kind, algorithm):
@@ -46,7 +51,7 @@ def test_euclidean_searches_are_exact(n, p, kind, algorithm):
     if kind in ("duplicates", "offset", "spectrum"):
         assert (rows == np.argsort(direct, kind="stable")[:, :7]).all()
     if (kind, algorithm, p) == ("spectrum", "brute", 70):
-        assert model._electorate.index.searcher.axes is not None
+        assert model._electorate.index._compiled.axes is not None
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -136,3 +141,24 @@ def test_without_ties_it_agrees_with_scikit_learn(weights):
 def test_more_neighbours_than_rows():
     with pytest.raises(DataError, match="only 3 rows"):
         KNeighborsClassifier().fit([[0], [1], [2]], [0, 1, 1]).predict([[0]])
+
+
+@pytest.mark.parametrize("kind", ["duplicates", "offset", "scales"])
+def test_the_uncompiled_search_and_a_pickle_give_the_same_neighbours(kind, compiled):
+    X, Q = awkward(kind, 300, 5, seed=2)
+    model = KNeighborsRegressor().fit(X, X[:, 1])
+    expected = model.kneighbors(Q)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).kneighbors(Q), expected)
+    compiled(False)
+    np.testing.assert_array_equal(model.kneighbors(Q), expected)
+
+
+def test_graphs_and_leaving_one_out_are_scikit_learns():
+    X, Q = awkward("", 200, 4, seed=3)
+    ours, theirs = (
+        k(p=1).fit(X, X[:, 0]) for k in (KNeighborsRegressor, neighbors.KNeighborsRegressor)
+    )
+    close(ours.predict(None), theirs.predict(None))
+    for arguments in ((), (Q, 3, "distance")):
+        close(*(model.kneighbors_graph(*arguments).toarray() for model in (ours, theirs)))
+    assert ours.effective_metric_ == theirs.effective_metric_

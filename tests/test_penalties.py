@@ -217,3 +217,22 @@ def test_ridge_cv_with_a_constant_fold_masks_and_a_scorer(scoring):
         for library in (fitline, linear_model)
     )
     close([ours.alpha_, ours.best_score_], [theirs.alpha_, theirs.best_score_])
+
+
+def test_the_sweep_gives_the_same_bits_uncompiled(compiled):
+    X, y, _ = problem("tall", False)
+    expected = fitline.Lasso.path(X, y)[1]
+    compiled(False)
+    np.testing.assert_array_equal(fitline.Lasso.path(X, y)[1], expected)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("unit", [1, 1e4])
+def test_an_elastic_net_with_more_active_columns_than_rows(unit, positive):
+    r = np.random.default_rng(1)
+    X, y = (r.normal(size=(30, 400)) + r.normal(size=(30, 1))) * unit, 5 * r.normal(size=30)
+    model = fitline.ElasticNet(0.2 * unit, l1_ratio=0.02, positive=positive).fit(X, y)
+    coef, l1 = model.coef_, 0.004 * unit
+    pull = X.T @ (y - model.predict(X)) / 30 - 0.196 * unit * coef
+    close(pull[coef != 0], l1 * np.sign(coef[coef != 0]), 1e-6)
+    assert (pull if positive else np.abs(pull))[coef == 0].max() <= l1 * (1 + 1e-6)

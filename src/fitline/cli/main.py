@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from fitline.cli.arguments import build_parser
 from fitline.errors import FitlineError
@@ -21,8 +22,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         gc.disable()  # imports make many objects and no garbage
-        from fitline.cli import commands
-
+        module = "predicting" if arguments.command == "predict" else "fitting"
+        commands = import_module(f"fitline.cli.{module}")
         if argv is None:
             gc.freeze()
         gc.enable()

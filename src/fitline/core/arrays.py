@@ -30,6 +30,11 @@ def row_norms(matrix: Array) -> Array:
     return top * np.sqrt(np.einsum("ij,ij->i", scaled, scaled))
 
 
+def is_constant(means: Array, variances: Array) -> Array:
+    """Which columns vary by no more than the rounding of their mean."""
+    return variances <= (64 * EPSILON * means) ** 2
+
+
 def triangle_of(matrix: Array) -> Array:
     """R of the QR factorisation."""
     return np.asarray(np.linalg.qr(matrix, mode="r"))

@@ -1,10 +1,15 @@
 """Rows with the intercept solved out, for data too wide for a columns x columns matrix."""
 
+from functools import partial, reduce
+from operator import add
+from typing import Literal
+
 import numpy as np
 from scipy import sparse
 
-from fitline.core.arrays import EPSILON, Array, Sparse
+from fitline.core.arrays import Array, Sparse, is_constant
 from fitline.core.sparse_shift import minus_columns, offsets, sparse_moments
+from fitline.core.threads import map_spans
 
 
 class CentredRows:
@@ -14,38 +19,46 @@ class CentredRows:
     `matrix - outer(root, implied_mean)`.
     """
 
-    def __init__(self, x: Array | Sparse, weights: Array | None, intercept: bool) -> None:
+    def __init__(
+        self,
+        x: Array | Sparse,
+        weights: Array | None,
+        intercept: bool,
+        order: Literal["K", "F"] = "K",
+    ) -> None:
         n, p = x.shape
         self.weight = float(n if weights is None else weights.sum())
         self.share = np.full(n, 1 / n) if weights is None else weights / self.weight
-        self.root = np.sqrt(self.share)
-        self.intercept = intercept
+        self.root, self.intercept = np.sqrt(self.share), intercept
         self.is_sparse = sparse.issparse(x)
-        self.x_mean = self.share @ x if intercept else np.zeros(p)
+        self.x_mean, self.implied_mean, self.variances = np.zeros((3, p))
         if self.is_sparse:
-            self.variances = sparse_moments(x, self.share, intercept)[1]
-            large = offsets(self.x_mean, self.variances)
-            constant = self.variances <= (64 * EPSILON * self.x_mean) ** 2
-            x = sparse.csc_array(minus_columns(x, large))
-            x = sparse.csc_array(
-                (x.data * ~constant.repeat(np.diff(x.indptr)), x.indices, x.indptr), x.shape
-            )
-            self.matrix = sparse.csc_array(
-                (x.data * self.root[x.indices], x.indices, x.indptr), x.shape
-            )
-            self.implied_mean = self.share @ x if intercept else self.x_mean
-            self.variances[constant] = 0.0
+            self._centre_sparse(x)
         else:
-            self.matrix = np.subtract(x, self.x_mean, order="F")
-            self.matrix *= self.root[:, None]
-            self.implied_mean = np.zeros(p)
-            self.variances = np.einsum("ij,ij->j", self.matrix, self.matrix)
-            constant = self.variances <= (64 * EPSILON * self.x_mean) ** 2
-            self.variances[constant] = self.matrix[:, constant] = 0.0
+            self.matrix: Sparse = np.empty_like(x, np.float64, order)
+            map_spans(partial(self._centre_dense, x), p, 200_000 // n)
 
-    def centred_target(self, y: Array) -> tuple[Array, float]:
-        mean = float(y[0] + self.share @ (y - y[0])) if self.intercept else 0.0
-        return (y - mean) * self.root, mean
+    def _centre_dense(self, x: Array, span: slice) -> None:
+        mean = self.x_mean[span] = self.share @ x[:, span] * self.intercept
+        own = np.subtract(x[:, span], mean, out=self.matrix[:, span])
+        own *= self.root[:, None]
+        variances = np.einsum("ij,ij->j", own, own, out=self.variances[span])
+        constant = is_constant(mean, variances)
+        variances[constant] = own[:, constant] = 0.0
+
+    def _centre_sparse(self, x: Sparse) -> None:
+        self.x_mean, self.variances = sparse_moments(x, self.share, self.intercept)
+        constant = is_constant(self.x_mean, self.variances)
+        x = sparse.csc_array(minus_columns(x, offsets(self.x_mean, self.variances)))
+        values = x.data * self.root[x.indices] * ~constant.repeat(np.diff(x.indptr))
+        self.matrix = sparse.csc_array((values, x.indices, x.indptr), x.shape)
+        self.implied_mean = self.root @ self.matrix * self.intercept
+        self.variances[constant] = 0.0
+
+    def centred_targets(self, y: Array) -> tuple[Array, Array]:
+        """Rows x targets, centred and scaled like the columns; and their means."""
+        means = (y[0] + self.share @ (y - y[0])) * self.intercept
+        return (y - means) * self.root[:, None], means
 
     def times(self, coef: Array) -> Array:
         return self.matrix @ coef - np.multiply.outer(self.root, self.implied_mean @ coef)
@@ -55,12 +68,10 @@ class CentredRows:
 
     def row_products(self) -> Array:
         """The rows x rows matrix of the centred columns."""
-        products = self.matrix @ self.matrix.T
+        matrix, mean = self.matrix, self.implied_mean
         if not self.is_sparse:
-            return products
-        along = np.outer(
-            self.matrix @ self.implied_mean
-            - self.root * (self.implied_mean @ self.implied_mean) / 2,
-            self.root,
-        )
-        return products.toarray() - along - along.T
+            n, p = matrix.shape
+            least = 10_000_000 // n**2 if n < 2000 else p  # each span has a matrix of its own
+            return reduce(add, map_spans(lambda s: matrix[:, s] @ matrix[:, s].T, p, least))
+        along = np.outer(matrix @ mean - self.root * (mean @ mean) / 2, self.root)
+        return (matrix @ matrix.T).toarray() - along - along.T

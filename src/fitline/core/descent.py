@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from fitline.core.losses import Loss
 from fitline.core.penalty import Penalty
 from fitline.errors import DivergenceError
 
+_PATIENCE = 10
 # Each epoch gives the point, the loss there, and the gradient there.
 Epochs = Iterator[tuple[Array, float, Array]]
 
@@ -51,21 +53,20 @@ def textbook_epochs(loss: Loss, penalty: Penalty, theta: Array, learning_rate: f
 def accelerated_epochs(loss: Loss, penalty: Penalty, theta: Array, *, quadratic: bool) -> Epochs:
     """FISTA (Beck and Teboulle, 2009).
 
-    It restarts when momentum points uphill (O'Donoghue and Candes, 2015).
+    It restarts when momentum points uphill (O'Donoghue and Candes, 2015). Its momentum follows a
+    fixed schedule, and crawls where columns are nearly dependent. So on a smooth quadratic it
+    hands over to conjugate directions, if the first few epochs have not finished the work.
     """
     step = 1 / (1.05 * steepest_curvature(loss, len(theta)))
     gradient = loss.at(theta)[1]
     ahead, ahead_gradient, age = theta, gradient, 0
-    while True:
+    for _ in range(_PATIENCE) if quadratic and not np.any(penalty.l1) else count():
         new = penalty.proximal(ahead - step * ahead_gradient, step)
         value, new_gradient = loss.at(new)
         move = new - ahead
         # The move shows the curvature along it, in case the power iteration fell short.
-        if (
-            step * (move @ (new_gradient - ahead_gradient))
-            > 1.2 * (move @ move)
-            > 1e-24 * (new @ new)
-        ):
+        bend = move @ (new_gradient - ahead_gradient)
+        if step * bend > 1.2 * (move @ move) > 1e-24 * (new @ new):
             step /= 2
             continue
         yield new, value, new_gradient
@@ -76,6 +77,21 @@ def accelerated_epochs(loss: Loss, penalty: Penalty, theta: Array, *, quadratic:
             new_gradient + momentum * (new_gradient - gradient) if quadratic else loss.at(ahead)[1]
         )
         theta, gradient = new, new_gradient
+    yield from _conjugate_epochs(loss, penalty, theta, step)
+
+
+def _conjugate_epochs(loss: Loss, penalty: Penalty, theta: Array, safe_step: float) -> Epochs:
+    """Descent whose step and momentum are the best for a quadratic (Polak and Ribiere, 1969)."""
+    downhill = direction = -(loss.at(theta)[1] + penalty.l2 * theta)
+    while True:
+        bend = direction @ (loss.curvature(direction) + penalty.l2 * direction)
+        flat = bend * safe_step <= 1e-13 * (direction @ direction)  # a long step would be noise
+        theta = theta + (safe_step * downhill if flat else direction @ downhill / bend * direction)
+        value, gradient = loss.at(theta)
+        yield theta, value, gradient
+        earlier, downhill = downhill, -(gradient + penalty.l2 * theta)
+        momentum = 0.0 if flat else max(downhill @ (downhill - earlier) / (earlier @ earlier), 0.0)
+        direction = downhill + momentum * direction
 
 
 def descend(

@@ -17,8 +17,14 @@ def one_hot(codes: Array, classes: int) -> Array:
 
 def class_scores(summary: Summary, attempt: Attempt, rule: str) -> Array:
     """Coefficients of [1, x] for each class. The class of highest score is the answer."""
-    solution = attempt.solution
-    fitted = solution.unshifted(solution.coef).hi
+    solution, effects = attempt.solution, attempt.effects()[1:]
+    priors = summary.moments(centred=True)[0][summary.width :]
+    explained = effects.T @ effects / summary.weight
+    return scores_of_fit(solution.unshifted(solution.coef).hi, priors, explained, rule)
+
+
+def scores_of_fit(fitted: Array, priors: Array, covariance: Array, rule: str) -> Array:
+    """From the regression's coefficients, and the `covariance` of its fits with the classes."""
     classes = fitted.shape[1]
     if rule == "argmax":
         return fitted
@@ -29,11 +35,9 @@ def class_scores(summary: Summary, attempt: Attempt, rule: str) -> Array:
         return scores
     # Linear discriminant analysis of the fitted values, in their canonical variates (Hastie,
     # Tibshirani and Buja, 1994). Each variate's scatter within classes is 1 - its eigenvalue.
-    priors = summary.moments(centred=True)[0][-classes:]
     present = priors > 1e-14
     inverse_root = present / np.sqrt(np.where(present, priors, 1.0))
-    effects = attempt.effects()[1:] * inverse_root / summary.weight**0.5
-    explained, directions = np.linalg.eigh(effects.T @ effects)
+    explained, directions = np.linalg.eigh(covariance * np.outer(inverse_root, inverse_root))
     directions *= inverse_root[:, None]
     within = np.maximum(1 - explained, 1e-10)
     fitted[0] -= priors

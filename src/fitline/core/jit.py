@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 from fitline.core.arrays import Array
 
@@ -29,6 +31,12 @@ def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Any], An
         return compiled
 
     return compile_lazily
+
+
+@cache
+def share_with_kernels(function: Any) -> None:
+    """Let kernels call a plain function of their own file."""
+    register_jitable(inline="always")(function)
 
 
 def read_only(array: Array) -> Array:

@@ -7,11 +7,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fitline.core.arrays import Array
-from fitline.core.coordinate_kernels import sweep_gram
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
+from fitline.core.rental import Rental
+from fitline.core.sweeps import compiled, sweep_gram
 
 _SIGN_CHANGES = 10
+_CHEAP_SOLVE = 50  # columns, below which a solve costs less than asking whether it is needed
+RENTAL = Rental(1_000_000)  # in multiplications
 
 
 class Path(NamedTuple):
@@ -40,6 +43,7 @@ def gram_path(
     """Each solution starts from the one before."""
     coef = np.zeros(len(loss.moment)) if start is None else start.copy()
     path = Path.blank(len(coef), len(penalties))
+    RENTAL.covers(60_000)  # a program that fits again and again soon gets the compiled sweep
     for place, penalty in enumerate(penalties):
         path.rounds[place], path.optimality[place] = descend_gram(
             loss.gram, loss.moment, loss.square, coef, penalty, tolerance, most_rounds
@@ -63,10 +67,13 @@ def descend_gram(
     sweeps = 3 + len(coef) // 20  # about the cost of one solve
     while True:
         rounds += 1
-        sweep_gram(
-            gram, downhill, coef, float(penalty.l1), float(penalty.l2), penalty.positive, sweeps
-        )
-        _solve_on_support(gram, downhill, coef, penalty)
+        sweep = sweep_gram if RENTAL.covers(sweeps * len(coef) ** 2) else compiled(sweep_gram)
+        sweep(gram, downhill, coef, float(penalty.l1), float(penalty.l2), penalty.positive, sweeps)
+        if (
+            len(coef) < _CHEAP_SOLVE
+            or (penalty.violations(coef, downhill) > tolerance * sizes).any()
+        ):
+            _solve_on_support(gram, downhill, coef, penalty)
         downhill = moment - gram @ coef
         optimality = float((penalty.violations(coef, downhill) / sizes).max(initial=0.0))
         if optimality <= tolerance or rounds >= most_rounds:

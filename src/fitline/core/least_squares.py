@@ -200,7 +200,9 @@ def _errors(
     se = spread * np.maximum(sigma, floor)
     # A coefficient too far below its standard error for chance has come out of cancellation in
     # designed data. It is held to its own size, so that its digits can be trusted too.
-    cancelled = (np.abs(coef) < 0.02 / max(len(kept), 1) * se) & (not summary.exact)
+    # An intercept of zero is only a sign of centred data, and a ridge makes small ones on purpose.
+    cancelled = (np.abs(coef) < 0.02 / max(len(kept), 1) * se) & (kept > 0)[:, None]
+    cancelled &= not (summary.exact or goal.ridge)
     size = np.maximum(np.abs(coef), np.where(cancelled, 1e-8 * se, se))
 
     def worst(sums: Array) -> float:

@@ -8,7 +8,8 @@ from fitline.core.twofold import rounded
 from fitline.errors import DataError
 
 MAX_COLUMNS = 10_000
-_SMALLEST, _LARGEST = 1e-240, 1e240  # sums of squares that leave room for twofold arithmetic
+LARGEST_VALUE = 1e120  # its square leaves room for twofold arithmetic
+_SMALLEST, _LARGEST = LARGEST_VALUE**-2, LARGEST_VALUE**2
 
 
 class OutOfRange(DataError):

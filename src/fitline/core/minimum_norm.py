@@ -4,38 +4,31 @@ import numpy as np
 from scipy import linalg
 
 from fitline.core.arrays import EPSILON, Array
+from fitline.core.centred import CentredRows
 from fitline.core.cholesky import inverse_root
 from fitline.core.rows import Rows
 
 
 def minimum_norm(rows: Rows, intercept: bool) -> tuple[Array, Array, int]:
     """The coefficients, the intercepts and the rank of the centred columns."""
-    x, y = rows.matrix(), rows.targets
-    weights = np.ones(len(x)) if rows.weights is None else rows.weights
-    x_mean, y_mean = (intercept * (v[0] + weights @ (v - v[0]) / weights.sum()) for v in (x, y))
-    root = np.sqrt(weights)[:, None]
-    x, y = (x - x_mean) * root, (y - y_mean) * root
-    quick = _by_row_products(x, y, intercept * root / np.linalg.norm(root))
-    coef, rank = (
-        _by_orthogonal_factors(x, y, x_mean * weights.sum() ** 0.5)
-        if quick is None
-        else (quick, len(x) - intercept)
-    )
-    return coef, y_mean - x_mean @ coef, rank
+    data = CentredRows(rows.given if rows.dense else rows.matrix(), rows.weights, intercept)
+    y, y_mean = data.centred_targets(rows.targets)
+    coef, rank = _by_row_products(data, y), len(y) - intercept
+    if coef is None:
+        coef, rank = _by_orthogonal_factors(data.matrix, y, data.x_mean)
+    return coef, y_mean - data.x_mean @ coef, rank
 
 
-def _by_row_products(x: Array, y: Array, null: Array) -> Array | None:
-    """x'(xx')^-1 y, if the rows are far from dependent.
-
-    `null` is the direction lost to centring.
-    """
-    products = x @ x.T
-    products += null @ null.T * products.diagonal().mean()
+def _by_row_products(data: CentredRows, y: Array) -> Array | None:
+    """x'(xx')^-1 y, if the rows are far from dependent."""
+    x, products = data.matrix, data.row_products()
+    if data.intercept:  # fill in the direction that centring removed
+        products += np.outer(data.root, data.root) * products.diagonal().mean()
     root = inverse_root(products)
     if root is None or not products.trace() * np.square(root).sum() < 1e10:
         return None
-    coef = np.zeros((x.shape[1], y.shape[1]))
-    for _ in range(3):  # each round corrects the rounding of the one before
+    coef = x.T @ (root @ (root.T @ y))
+    for _ in range(2):  # each round corrects the rounding of the one before
         coef += x.T @ (root @ (root.T @ (y - x @ coef)))
     return coef
 

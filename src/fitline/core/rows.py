@@ -48,6 +48,11 @@ class Rows:
     def width(self) -> int:
         return self.dense_width + (0 if self.sparse is None else self.sparse.shape[1])
 
+    @property
+    def given(self) -> Array | Sparse:
+        """The one matrix that `of` was given."""
+        return self.dense[0] if self.dense else self.sparse
+
     def __getitem__(self, index: slice | Array) -> Rows:
         if isinstance(index, slice) and index == slice(0, len(self)):
             return self
@@ -82,16 +87,19 @@ class Rows:
             start = stop
         return block
 
-    def shifted_exactly(self, shift: Array) -> Twofold:
-        """[1, dense - shift, targets - shift], laid out like `shifted`, with no rounding."""
-        block = Twofold.zeros(1 + self.dense_width + self.targets.shape[1], len(self))
-        start = 1
+    def fill(self, block: Twofold) -> None:
+        """Write [1, dense, targets] into a block, with one data row to a column."""
+        block[0], start = 1.0, 1
         for piece in (*self.dense, self.targets):
             block[start : start + piece.shape[1]] = piece.T
             start += piece.shape[1]
+
+    def shifted_exactly(self, shift: Array) -> Twofold:
+        """[1, dense - shift, targets - shift], laid out like `shifted`, with no rounding."""
+        block = Twofold.zeros(1 + self.dense_width + self.targets.shape[1], len(self))
+        self.fill(block)
         return (
-            block
-            + np.concatenate(([1.0], -shift[: self.dense_width], -shift[self.width :]))[:, None]
+            block - np.concatenate(([0.0], shift[: self.dense_width], shift[self.width :]))[:, None]
         )
 
     def matrix(self) -> Array:
@@ -99,6 +107,15 @@ class Rows:
         pieces = [rounded(piece) for piece in self.dense]
         pieces += [] if self.sparse is None else [self.sparse.toarray()]
         return np.hstack([np.empty((len(self), 0)), *pieces])
+
+    def within(self, limit: float) -> Array:
+        """Which rows have no predictor of this size, or NaN."""
+        result = np.ones(len(self), bool)
+        for piece in self.dense:
+            result &= (np.abs(rounded(piece)) < limit).all(axis=1)
+        if self.sparse is not None:
+            result &= abs(self.sparse).sum(axis=1) < limit
+        return result
 
     def times(self, shift: Array, right: Array) -> Array:
         """[1, columns - shift] @ right."""

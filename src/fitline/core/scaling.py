@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.core.arrays import EPSILON, Array, Sparse, slices
+from fitline.core.arrays import Array, Sparse, is_constant, slices
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
 from fitline.core.sparse_shift import minus_columns, offsets, sparse_moments
@@ -30,7 +30,7 @@ class Scaling:
     def standard(
         means: Array, variances: Array, y_mean: float, intercept: bool, ridge: float
     ) -> Scaling:
-        varies = variances > (64 * EPSILON * means) ** 2
+        varies = ~is_constant(means, variances)
         return Scaling(
             means, varies / np.sqrt(np.where(varies, variances + ridge, 1.0)), y_mean, intercept
         )

@@ -15,7 +15,7 @@ from fitline.core.arrays import Array
 
 REGISTER_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
 DOUBLES = REGISTER_BYTES // 8
-SINGLES = REGISTER_BYTES // 4
+WORDS = REGISTER_BYTES // 4
 
 
 def aligned_zeros(count: int, dtype: Any = np.float64) -> Array:
@@ -25,7 +25,7 @@ def aligned_zeros(count: int, dtype: Any = np.float64) -> Array:
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    """One register full of floats."""
+    """One register full of numbers."""
 
     def __init__(self, element: Any) -> None:
         self.element, self.lanes = element, REGISTER_BYTES * 8 // element.bitwidth
@@ -135,6 +135,21 @@ def subtract(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    return a(a, b), lambda _, builder, __, args: builder.fmul(*args)
+
+
+@intrinsic
+def product_error(_: Any, a: Any, b: Any, product: Any) -> Any:
+    """a * b - product, rounded only once."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _call_llvm(builder, "fma", a, [*args[:2], builder.fneg(args[2])])
+
+    return a(a, b, product), emit
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
@@ -164,6 +179,33 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def add_pair_products(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Each int32 lane of a and b holds two int16. Add their two products to c's lane."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        word = ir.IntType(32)
+        short, wide = (ir.VectorType(kind, 2 * a.lanes) for kind in (ir.IntType(16), word))
+        products = builder.mul(*(builder.sext(builder.bitcast(v, short), wide) for v in args[:2]))
+        even, odd = (
+            builder.shuffle_vector(products, products, args[2].type(list(range(i, wide.count, 2))))
+            for i in (0, 1)
+        )
+        return builder.add(builder.add(even, odd), args[2])
+
+    return a(a, b, c), emit
+
+
+@intrinsic
+def smaller(_: Any, a: Any, b: Any) -> Any:
+    """Of integers."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return builder.select(builder.icmp_signed("<", *args), *args)
+
+    return a(a, b), emit
+
+
+@intrinsic
 def absolute(_: Any, a: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         return _call_llvm(builder, "fabs", a, args)
@@ -173,10 +215,10 @@ def absolute(_: Any, a: Any) -> Any:
 
 @intrinsic
 def not_above(_: Any, a: Any, b: Any) -> Any:
-    """One bit for each lane, set unless a > b. A NaN sets it."""
+    """One bit for each lane of integers, set where a <= b."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_unordered("<=", *args), ir.IntType(a.lanes))
+        bits = builder.bitcast(builder.icmp_signed("<=", *args), ir.IntType(a.lanes))
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(a, b), emit

@@ -1,6 +1,5 @@
 """Build the summary of a block of rows, quickly in float64 or exactly in twofold precision."""
 
-import sys
 from collections.abc import Callable, Iterable
 from functools import reduce
 from operator import add
@@ -11,6 +10,7 @@ from fitline.core import twofold
 from fitline.core.arrays import EPSILON, Array, slices
 from fitline.core.gram import exact_dense_gram, exact_sparse_gram, fast_gram
 from fitline.core.limits import require_range
+from fitline.core.rental import Rental
 from fitline.core.rows import Rows
 from fitline.core.summary import Frame, Summary
 from fitline.core.threads import map_spans
@@ -19,8 +19,10 @@ from fitline.core.twofold import Twofold, rounded
 FAST_ERROR = 1e-15  # of a float64 sum of products, relative to the lengths of its two columns
 
 _CACHED_CELLS = 100_000
-_KERNEL_CELLS = 8_000_000  # below this, loading the compiled kernel costs more than it saves
-_KERNEL_COLUMNS = 400  # above this, the sums outgrow the cache and BLAS is faster
+_EXACT_ROWS = 2048
+# Above these widths, the sums outgrow the cache and BLAS is faster.
+_KERNEL_COLUMNS, _EXACT_KERNEL_COLUMNS = 400, 150
+FAST_RENTAL, EXACT_RENTAL = Rental(20_000_000), Rental(8_000_000)  # in cells
 
 
 def summarise(rows: Rows, frame: Frame, *, exact: bool) -> Summary:
@@ -47,7 +49,8 @@ def summarise(rows: Rows, frame: Frame, *, exact: bool) -> Summary:
             )
     require_range(rows, gram.hi.diagonal())
     norms = np.sqrt(gram.hi.diagonal())
-    noise = norms * (twofold.sum_error(min(block, len(rows))) if exact else FAST_ERROR) ** 0.5
+    terms = min(_EXACT_ROWS if method is _compiled_exact_gram else block, len(rows))
+    noise = norms * (twofold.sum_error(terms) if exact else FAST_ERROR) ** 0.5
     if rows.sparse is not None and not exact:  # a rare column meets only a few rows of the others
         share = np.bincount(rows.sparse.indices, minlength=rows.sparse.shape[1]) / max(len(rows), 1)
         noise[1 + rows.dense_width : 1 + rows.width] *= np.minimum(4 * np.sqrt(share), 1.0)
@@ -60,20 +63,25 @@ def summarise(rows: Rows, frame: Frame, *, exact: bool) -> Summary:
 
 def _method(rows: Rows, size: int, exact: bool) -> tuple[Callable[..., Array | Twofold], int]:
     """The way to multiply out a block of rows, and the number of rows that suits it."""
+    if _suits_kernel(rows, size, exact):
+        return (_compiled_exact_gram if exact else _compiled_gram), 262_144
+    if not exact:
+        thin = size - rows.dense_width
+        return fast_gram, max(2048, 128 * thin, _CACHED_CELLS // (2 + rows.dense_width))
+    if rows.sparse is not None and rows.sparse.shape[1] > 32:
+        return exact_sparse_gram, max(4096, 32 * size)
+    return exact_dense_gram, _EXACT_ROWS
+
+
+def _suits_kernel(rows: Rows, size: int, exact: bool) -> bool:
+    cells = len(rows) * size
+    if rows.sparse is not None or cells < _CACHED_CELLS:
+        return False
     if exact:
-        wide = rows.sparse is not None and rows.sparse.shape[1] > 32
-        return (exact_sparse_gram, max(4096, 32 * size)) if wide else (exact_dense_gram, 2048)
-    if (
-        len(rows.dense) == 1
-        and rows.sparse is None
-        and rounded(rows.dense[0]).flags.c_contiguous
-        and len(rows) * size >= (_CACHED_CELLS if "numba" in sys.modules else _KERNEL_CELLS)
-        and size <= _KERNEL_COLUMNS
-    ):
-        return _compiled_gram, 262_144
-    return fast_gram, max(
-        2048, 128 * (size - rows.dense_width), _CACHED_CELLS // (2 + rows.dense_width)
-    )
+        return size <= _EXACT_KERNEL_COLUMNS and not EXACT_RENTAL.covers(cells)
+    given = len(rows.dense) == 1 and rows.computed is None  # a formula's blocks gain too little
+    suits = given and rounded(rows.dense[0]).flags.c_contiguous and size <= _KERNEL_COLUMNS
+    return suits and not FAST_RENTAL.covers(cells)
 
 
 def _total(parts: Iterable[Array | Twofold]) -> Twofold:
@@ -97,6 +105,12 @@ def _compiled_gram(rows: Rows, frame: Frame) -> Array:
     from fitline.core.gram_kernel import framed_gram
 
     return framed_gram(rounded(rows.dense[0]), rows.targets, rows.weights, frame.shift, frame.pilot)
+
+
+def _compiled_exact_gram(rows: Rows, frame: Frame) -> Twofold:
+    from fitline.core.exact_kernel import exact_gram
+
+    return exact_gram(rows, frame, max(512, _CACHED_CELLS // 2 // (1 + len(frame.shift))))
 
 
 def _magnitudes(rows: Rows, frame: Frame, norms: Array) -> Array:

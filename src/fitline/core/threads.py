@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -69,6 +69,14 @@ _blas_limit = _BlasLimit()
 def single_threaded_blas() -> Any:
     """A context in which BLAS starts no threads of its own to compete with ours."""
     return _blas_limit.held()
+
+
+def blas_for(multiplications: float) -> Any:
+    """The same, for work too short to pay for threads.
+
+    NumPy and SciPy each bring a BLAS, whose idle threads spin and hold up the other's.
+    """
+    return single_threaded_blas() if 1e6 < multiplications < 1e10 else nullcontext()
 
 
 def _forget_threads() -> None:

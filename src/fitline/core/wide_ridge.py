@@ -34,14 +34,18 @@ class WidePath:
 
     def __init__(self, data: CentredRows, targets: Array, strengths: Array) -> None:
         self.data = data
-        # Products of rows would lose the small columns beside a huge one.
-        lopsided = data.variances.sum() * data.weight > 1e7 * strengths.min()
-        careful = lopsided and np.prod(data.matrix.shape) <= 1e8
-        values, self.vectors, self.right = (_spectrum_by_svd if careful else _spectrum)(data)
+        values, self.vectors, self.right = _spectrum(data)
+        # Products of rows lose the small columns beside a huge one.
+        lopsided = values.max() > 1e7 * (max(values.min(), 0.0) + strengths.min() / data.weight)
+        if lopsided and np.prod(data.matrix.shape) <= 1e8:
+            values, self.vectors, self.right = _spectrum_by_svd(data)
         self.inverses = 1 / (np.maximum(values[:, None], 0.0) + strengths / data.weight)
-        self.effects = self.vectors.T @ np.column_stack(
-            [data.centred_target(y)[0] for y in targets.T]
-        )
+        centred, self.y_means = data.centred_targets(targets)
+        self.effects = self.vectors.T @ centred
+
+    def is_accurate(self, strength: int) -> bool:
+        """Whether the coefficients for the strength at this place keep eleven digits."""
+        return bool(self.inverses[:, strength].max() < 1e4 * self.inverses[:, strength].min())
 
     def _duals(self, target: int) -> Array:
         return self.vectors @ (self.effects[:, target, None] * self.inverses)
@@ -67,7 +71,7 @@ def dual_solution(data: CentredRows, target: Array, strength: float) -> Array | 
     factor = linalg.cho_factor(
         data.row_products() + damping * np.eye(len(target)), check_finite=False
     )
-    dual, coef = np.zeros(len(target)), np.zeros(len(data.variances))
+    dual, coef = np.zeros(target.shape), np.zeros((len(data.variances), *target.shape[1:]))
     for _ in range(1 if data.variances.sum() < 1e4 * damping else 4):  # refinement, where needed
         step = linalg.cho_solve(
             factor, target - data.times(coef) - damping * dual, check_finite=False

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import EPSILON, Array
 from fitline.core.centred import CentredRows
-from fitline.core.coordinate_kernels import sweep_columns
+from fitline.core.dual_newton import descend_dual
 from fitline.core.lasso import Path, descend_gram
 from fitline.core.penalty import Penalty
+from fitline.core.sweeps import compiled, sweep_columns
 from fitline.core.threads import single_threaded_blas
 
 _GRAM_COLUMNS = 2000  # the largest working set that gets a Gram matrix of its own
@@ -26,7 +27,7 @@ def working_set_path(
     most_rounds: int,
     start: Array | None = None,
 ) -> Path:
-    """As `lasso.gram_path`, for a target from `data.centred_target`."""
+    """As `lasso.gram_path`, for a target from `data.centred_targets`."""
     sizes = np.sqrt(data.variances * (target @ target))
     scale = np.divide(1.0, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
     coef = np.zeros(len(sizes)) if start is None else start * (scale > 0)
@@ -65,17 +66,26 @@ def _solve_on(
     """Minimise in place over the chosen columns, and give the residuals."""
     part, columns, means = coef[chosen], data.matrix[:, chosen], data.implied_mean[chosen]
     square = float(target @ target)
-    if _suits_gram(data, columns):
-        gram = columns.T @ columns
-        gram = np.ascontiguousarray(
-            gram.toarray() - np.outer(means, means) if data.is_sparse else gram
+    with single_threaded_blas():  # the matrices are too small to share out
+        solved = _suits_dual(data, chosen, penalty, goal) and descend_dual(
+            columns, target, part, penalty
         )
-        with single_threaded_blas():  # the matrices are too small to share out
+        if not solved and _suits_gram(data, columns):
+            gram = columns.T @ columns
+            gram = np.ascontiguousarray(
+                gram.toarray() - np.outer(means, means) if data.is_sparse else gram
+            )
             descend_gram(gram, columns.T @ target, square, part, penalty, goal, 50)
-    else:
-        _descend_columns(data, chosen, columns, target, part, penalty, goal * square**0.5)
+        elif not solved:
+            _descend_columns(data, chosen, columns, target, part, penalty, goal * square**0.5)
     coef[chosen] = part
     return target - columns @ part + data.root * (means @ part)
+
+
+def _suits_dual(data: CentredRows, chosen: Array, penalty: Penalty, goal: float) -> bool:
+    """Dividing by l2 magnifies rounding, which must stay below the goal."""
+    wide = not data.is_sparse and len(data.root) < min(len(chosen), _GRAM_COLUMNS)
+    return wide and EPSILON * data.variances[chosen].sum() < min(goal, 1e-9) * penalty.l2
 
 
 def _suits_gram(data: CentredRows, columns: Array) -> bool:
@@ -120,7 +130,7 @@ def _descend_columns(
         return float(centred @ centred) / 2 + penalty.value(values)
 
     for sweep in range(_SWEEPS_PER_ROUND):
-        step = sweep_columns(
+        step = compiled(sweep_columns)(
             starts,
             rows,
             matrix.data,

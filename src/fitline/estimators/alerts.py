@@ -1,9 +1,7 @@
 """The warnings that estimators give."""
 
-import inspect
 import sys
 import warnings
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fitline import errors
 from fitline.core.arrays import Array
-from fitline.estimators.inputs import column_name
+from fitline.estimators.inputs import column_name, defaults_of
 
 
 class _NotConverged(errors.ConvergenceWarning, ConvergenceWarning):  # type: ignore[misc]
@@ -45,17 +43,11 @@ def warn_of_aliased(estimator: Any, kept: Array) -> None:
     )
 
 
-def warn_if_set(estimator: Any, names: str, reason: str) -> None:
-    """Warn of parameters that were changed from their defaults, but that nothing will read.
+def warn_if_set(estimator: Any, name: str, reason: str) -> None:
+    """Warn of a parameter that was changed from its default, but that nothing will read.
 
-    They are not refused, because a grid search sets them for the sake of its other cells.
+    It is not refused, because a grid search sets it for the sake of its other cells.
     """
-    for name in names.split():
-        default, value = _defaults(estimator.__class__).get(name), getattr(estimator, name)
-        if value is not default and not (np.ndim(value) == 0 and value == default):
-            warn(f"{name}={value!r} has no effect {reason}.", errors.UnusedParameterWarning)
-
-
-@cache
-def _defaults(kind: type) -> dict[str, Any]:
-    return {name: p.default for name, p in inspect.signature(kind).parameters.items()}
+    default, value = defaults_of(estimator.__class__)[name], getattr(estimator, name)
+    if np.ndim(value) or value != default:
+        warn(f"{name}={value!r} has no effect {reason}.", errors.UnusedParameterWarning)

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.core.arrays import Array
+from fitline.core.lasso import gram_path
 from fitline.core.least_squares import PROMISED_ERROR, Goal, solve
 from fitline.core.limits import MAX_COLUMNS, require_width
 from fitline.core.minimum_norm import minimum_norm
@@ -16,6 +17,7 @@ from fitline.core.refinement import fit_rows
 from fitline.core.rows import Rows
 from fitline.core.solution import Solution
 from fitline.core.summary import Summary
+from fitline.core.threads import blas_for
 from fitline.errors import (
     DataError,
     FitlineWarning,
@@ -61,8 +63,9 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
                 raise OptionError("forgetting needs the rows in memory, not a Dask array.")
             rows = faded_weights(given, self.forgetting)
             if not is_dask(X) and self._is_wide(rows) and not self.positive:
-                inputs.require_finite(self, X, y)
-                self._fit_wide(rows)
+                with blas_for(len(rows) ** 2 * rows.width):
+                    inputs.require_finite(self, X, y)
+                    self._fit_wide(rows)
                 if len(rows) <= rows.width <= MAX_COLUMNS:
                     self._stream = self._stream.extended(given)
                 else:
@@ -134,7 +137,6 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
         return attempt.solution
 
     def _nonnegative(self, summary: Summary, strengths: Array) -> Array:
-        from fitline.core.lasso import gram_path
 
         columns = []
         for loss, strength in zip(

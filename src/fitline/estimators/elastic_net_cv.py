@@ -11,6 +11,7 @@ from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
 from fitline.errors import require_number
 from fitline.estimators import inputs
+from fitline.estimators.alerts import warn_if_set
 from fitline.estimators.lasso_problem import Problem, alphas_for, check_stopping
 from fitline.estimators.linear_base import LinearRegressor, is_wide
 from fitline.estimators.rollback import all_or_nothing
@@ -88,6 +89,8 @@ class ElasticNetCV(LinearRegressor):
             ratios = np.ravel(self.l1_ratio).tolist() or [None]
             for ratio in ratios:
                 require_number("l1_ratio", ratio, 0, 1)
+            if np.ndim(self.alphas):
+                warn_if_set(self, "eps", "with a list of alphas")
             X, y, weights = self._training_data(X, y, sample_weight)
             splits = splits_of(self.cv, X, y, weights)
             whole, folds = self._folds(X, y, weights, splits)

@@ -22,6 +22,7 @@ from fitline.core.scaling import Moments, Scaling
 from fitline.core.summary import Summary
 from fitline.errors import OptionError, require_choice, require_number
 from fitline.estimators import inputs
+from fitline.estimators.alerts import warn_if_set
 from fitline.estimators.linear_base import LinearRegressor, measured
 from fitline.estimators.online import OnlineMixin
 from fitline.estimators.rollback import all_or_nothing
@@ -134,6 +135,10 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
             raise OptionError(f"batch_size goes with method='minibatch', not {self.method!r}.")
         if self.epsilon is not None and self.loss != "huber":
             raise OptionError("epsilon goes with loss='huber'.")
+        if self.penalty is None:
+            warn_if_set(self, "alpha", "without a penalty")
+        if self.penalty != "elasticnet":
+            warn_if_set(self, "l1_ratio", "unless penalty='elasticnet'")
 
     def _plan(self) -> Plan:
         self._check_parameters()
@@ -146,9 +151,7 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
             ),
             tolerance=(1e-6 if batch else Plan.tolerance) if self.tol is None else self.tol,
             most_epochs=self.max_iter or (1000 if batch else Plan.most_epochs),
-            learning_rate=None
-            if isinstance(self.learning_rate, str)
-            else float(self.learning_rate),
+            learning_rate=None if self.learning_rate == "auto" else float(self.learning_rate),
             scale=self.scale,
             batch=batch,
             bend=self.epsilon if self.loss == "huber" else np.inf,
@@ -235,9 +238,8 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         self.n_iter_ = len(descent.losses)
         self.converged_ = descent.converged
         if plan is not None and not descent.converged:
-            advice = "raise max_iter" + " or use learning_rate='auto'" * (
-                plan.learning_rate is not None
-            )
+            advice = "raise max_iter"
+            advice += " or use learning_rate='auto'" if plan.learning_rate else ""
             self._warn_unless_optimal(
                 max(descent.optimality, 1.01 * plan.tolerance), plan.tolerance, advice
             )

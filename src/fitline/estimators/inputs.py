@@ -1,7 +1,9 @@
 """Input checks for the estimators. Plain arrays take a short way round scikit-learn's."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -17,7 +19,7 @@ from sklearn.utils.validation import (
 from fitline.core.arrays import Array, Sparse
 from fitline.core.limits import OutOfRange
 from fitline.core.rows import Rows
-from fitline.errors import DataError, listed, quoted
+from fitline.errors import DataError, OptionError, listed, quoted
 from fitline.passes.remote_rows import RemoteRows, by_rows, is_dask
 
 _FLOATS = (np.float64, np.float32)
@@ -32,6 +34,19 @@ def _is_plain(array: Any, dimensions: tuple[int, ...]) -> bool:
     )
 
 
+@cache
+def defaults_of(kind: type) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(kind).parameters.items()}
+
+
+def _require_flags(estimator: Any) -> None:
+    """Any text would count as true, "no" included."""
+    for name, default in defaults_of(estimator.__class__).items():
+        value = getattr(estimator, name, default)
+        if isinstance(default, bool) and not (np.ndim(value) == 0 and value in (True, False)):
+            raise OptionError(f"{name} must be True or False, not {quoted(value)}.")
+
+
 def require_fitted(estimator: Any) -> None:
     if "n_features_in_" not in vars(estimator):
         raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
@@ -41,7 +56,9 @@ def features(
     estimator: Any, X: Any, *, reset: bool, allow_sparse: bool = True, allow_dask: bool = False
 ) -> Array | Sparse:
     """X as a float array or a float64 CSR array. Whether it is finite is checked separately."""
-    if not reset:
+    if reset:
+        _require_flags(estimator)
+    else:
         require_fitted(estimator)
     if allow_dask and is_dask(X):
         if hasattr(X, "columns"):  # one made-up row carries the names through the usual checks

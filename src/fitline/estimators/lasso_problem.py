@@ -27,7 +27,8 @@ class Problem:
             self.y_mean, self.moment = loss.y_mean, loss.moment
         else:
             assert y is not None
-            self.target, self.y_mean = loss.centred_target(y)
+            centred, (self.y_mean,) = loss.centred_targets(y[:, None])
+            self.target = centred[:, 0]
             self.moment = loss.transpose_times(self.target)
 
     @staticmethod
@@ -37,7 +38,7 @@ class Problem:
         intercept = bool(estimator.fit_intercept)
         if is_wide(X):
             inputs.require_finite(estimator, X, y)
-            data = CentredRows(X, weights, intercept)
+            data = CentredRows(X, weights, intercept, order="F")
             return [Problem(data, column) for column in y.reshape(len(y), -1).T]
         with inputs.naming_bad_values(estimator, X, y):
             summary = summary_of(inputs.rows_of(X, y, weights), intercept)

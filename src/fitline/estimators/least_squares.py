@@ -142,27 +142,30 @@ class Ridge(DirectRegressor):
         return np.full(targets, alphas, float)
 
     def _is_wide(self, rows: Rows) -> bool:
-        return is_wide(rows.dense[0] if rows.dense else rows.sparse)
+        return is_wide(rows.given)
 
     def _fit_wide(self, rows: Rows) -> None:
         strengths = self._strengths(rows.targets.shape[1])
         if not strengths.any() and len(rows) < rows.width:
             self._fit_least_norm(rows)
             return
-        data = CentredRows(
-            rows.dense[0] if rows.dense else rows.sparse, rows.weights, bool(self.fit_intercept)
-        )
-        coef, means = np.empty((rows.width, len(strengths))), np.empty(len(strengths))
-        for place, strength in enumerate(strengths):
-            target, means[place] = data.centred_target(rows.targets[:, place])
-            direct = dual_solution(data, target, strength)
-            if direct is None:
-                limit = self.max_iter or 20_000
-                direct, self.n_iter_ = conjugate_gradients(data, target, strength, self.tol, limit)
-                if self.n_iter_ >= limit:
-                    warn(
-                        f"Ridge stopped short after {limit:,} steps. Raise max_iter or alpha.",
-                        ConvergenceWarning,
-                    )
-            coef[:, place] = direct
+        data = CentredRows(rows.given, rows.weights, bool(self.fit_intercept))
+        targets, means = data.centred_targets(rows.targets)
+        coef = np.empty((rows.width, len(strengths)))
+        for strength in set(strengths.tolist()):
+            own = targets[:, strengths == strength]
+            solved = dual_solution(data, own, strength)
+            if solved is None:
+                solved = np.column_stack(
+                    [self._iterate(data, target, strength) for target in own.T]
+                )
+            coef[:, strengths == strength] = solved
         self._set_coefficients(coef, means - data.x_mean @ coef, not self._target_shape)
+
+    def _iterate(self, data: CentredRows, target: Array, strength: float) -> Array:
+        limit = self.max_iter or 20_000
+        coef, self.n_iter_ = conjugate_gradients(data, target, strength, self.tol, limit)
+        if self.n_iter_ >= limit:
+            message = f"Ridge stopped short after {limit:,} steps. Raise max_iter or alpha."
+            warn(message, ConvergenceWarning)
+        return coef

@@ -6,16 +6,20 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.discriminant import RULES, class_scores, class_shares, one_hot
+from fitline.core.centred import CentredRows
+from fitline.core.discriminant import RULES, class_scores, class_shares, one_hot, scores_of_fit
 from fitline.core.least_squares import Attempt, Goal, solve
 from fitline.core.limits import require_width
 from fitline.core.refinement import fit_rows
+from fitline.core.rows import Rows
 from fitline.core.summary import Summary
+from fitline.core.threads import blas_for
+from fitline.core.wide_ridge import dual_solution
 from fitline.errors import require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_of_aliased
 from fitline.estimators.classes import LinearClassifier
-from fitline.estimators.linear_base import linear_values
+from fitline.estimators.linear_base import is_wide, linear_values
 from fitline.estimators.online import OnlineMixin
 from fitline.estimators.rollback import all_or_nothing
 
@@ -61,13 +65,45 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
         with all_or_nothing(self):
             X, codes, weights = self._training_data(X, y, sample_weight, None, reset=True)
             require_width(X.shape[1] + len(self.classes_))
+            rows = inputs.rows_of(X, one_hot(codes, len(self.classes_)), weights)
+            goal, stream = self._goal(), self._new_stream(True)
             with inputs.naming_bad_values(self, X, codes):
-                summary, attempt = fit_rows(
-                    inputs.rows_of(X, one_hot(codes, len(self.classes_)), weights), self._goal()
-                )
-            self._stream = replace(self._new_stream(True), summary=summary)
-            self._adopt(summary, attempt)
+                if is_wide(X) and len(rows) < rows.width and self._fit_wide(rows):
+                    self._stream = stream.extended(rows)
+                else:
+                    summary, attempt = fit_rows(rows, goal)
+                    self._stream = replace(stream, summary=summary)
+                    self._adopt(summary, attempt)
         return self
+
+    def _fit_wide(self, rows: Rows) -> bool:
+        """Fit with no columns x columns matrix, and say whether that could be done."""
+        with blas_for(len(rows) ** 2 * rows.width):
+            inputs.require_finite(self, rows.given)
+            scores = self._by_dual(rows) if self.alpha else self._by_first_columns(rows)
+        if scores is not None:
+            self._set_scores(scores)
+        return scores is not None
+
+    def _by_dual(self, rows: Rows) -> Array | None:
+        data = CentredRows(rows.given, rows.weights, True)
+        targets, priors = data.centred_targets(rows.targets)
+        coef = dual_solution(data, targets, self.alpha)
+        if coef is None:
+            return None
+        fitted = np.vstack((priors - data.x_mean @ coef, coef))
+        return scores_of_fit(fitted, priors, targets.T @ data.times(coef), self.rule)
+
+    def _by_first_columns(self, rows: Rows) -> Array | None:
+        """Once there are as many independent columns as rows, all the later ones are aliased."""
+        count = len(rows) - 1
+        summary, attempt = fit_rows(
+            Rows.of(rows.given[:, :count], rows.targets, rows.weights), self._goal()
+        )
+        if attempt.solution.rank < summary.count:
+            return None
+        warn_of_aliased(self, attempt.solution.kept)
+        return np.pad(class_scores(summary, attempt, self.rule), ((0, rows.width - count), (0, 0)))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, exactly. The first call must show or name every class."""

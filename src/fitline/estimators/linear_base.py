@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from fitline.core.arrays import Array, Sparse, slices
@@ -30,9 +31,7 @@ def linear_values(estimator: Any, X: Any) -> Array:
 
 
 def product(X: Array | Sparse, coef: Array) -> Array:
-    if X.dtype == np.float64 and (
-        coef.ndim == 1 or X.size < 1_000_000 or not isinstance(X, np.ndarray)
-    ):
+    if X.dtype == np.float64 and (coef.size == len(coef) or X.size < 1e6 or sparse.issparse(X)):
         return X @ coef
     result = np.empty((len(X), *coef.shape[1:]))
 

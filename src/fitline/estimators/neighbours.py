@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from fitline.core.arrays import Array, slices
@@ -13,8 +14,10 @@ from fitline.core.neighbours.votes import Electorate
 from fitline.core.threads import ordered_map
 from fitline.errors import DataError, OptionError, listed, require_choice, require_number
 from fitline.estimators import inputs
+from fitline.estimators.alerts import warn_if_set
 from fitline.estimators.classes import encoded
 from fitline.estimators.rollback import all_or_nothing
+from fitline.estimators.text_columns import levels_of, with_codes
 
 _METRIC_PARAMS = {"mahalanobis": ("V", "VI"), "gower": ("categorical",), "minkowski": ("p",)}
 _DENSE_CELLS = 1 << 28
@@ -44,7 +47,10 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
 
     def _points(self, X: Any, *, reset: bool) -> Array:
         if self.metric in ("gower", "hamming") and hasattr(X, "select_dtypes"):
-            X = self._with_codes(X, reset)
+            if reset:
+                self._levels = levels_of(X)
+                self._text_columns = [X.columns.get_loc(name) for name in self._levels]
+            X = with_codes(X, self._levels)
         X = inputs.features(self, X, reset=reset)
         if isinstance(X, np.ndarray):
             return self._finite_copy(X)
@@ -65,30 +71,6 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         if not all(list(ordered_map(fill, slices(len(X), 200_000 // X.shape[1])))):
             inputs.require_finite(self, X)
         return copy
-
-    def _with_codes(self, frame: Any, reset: bool) -> Any:
-        """Number the levels of a pandas table's text columns. An unseen level differs from all."""
-        frame = frame.copy()
-        for name in frame.select_dtypes(["datetime", "datetimetz"]):
-            frame[name] = (
-                frame[name].map(lambda moment: moment.timestamp(), na_action="ignore").astype(float)
-            )
-        if reset:
-            self._levels = {
-                name: frame[name].dropna().drop_duplicates().tolist()
-                for name in frame.select_dtypes(exclude="number")
-            }
-        for name in self._levels.keys() & set(frame.columns):
-            codes = {level: float(code) for code, level in enumerate(self._levels[name])}
-            frame[name] = (
-                frame[name]
-                .astype(object)
-                .map(lambda level, codes=codes: codes.get(level, -1.0), na_action="ignore")
-                .astype(float)
-            )
-        if reset:
-            self._text_columns = [frame.columns.get_loc(name) for name in self._levels]
-        return frame
 
     def _metric(self, x: Array) -> Metric:
         options = dict(self.metric_params or {})
@@ -111,7 +93,17 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
             raise OptionError(
                 "categorical must hold names, positions or a mask of columns of X."
             ) from None
-        return Metric.named(self.metric, x, options.get("p", self.p), categorical, precision)
+        power = options.get("p", self.p)
+        metric = Metric.named(self.metric, x, power, categorical, precision)
+        if "p" in options:
+            warn_if_set(self, "p", "beside the p of metric_params")
+        elif self.metric != "minkowski" and self.p != metric.power:
+            warn_if_set(self, "p", "unless metric='minkowski'")
+        names_by_power = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+        self.effective_metric_ = (
+            names_by_power.get(power, "minkowski") if self.metric == "minkowski" else self.metric
+        )
+        return metric
 
     def _start(self, X: Any) -> Array:
         require_choice("algorithm", self.algorithm, ("auto", "kd_tree", "ball_tree", "brute"))
@@ -120,7 +112,8 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
             require_choice("weights", self.weights, ("uniform", "distance", None))
         if self.n_neighbors != "auto":
             require_number("n_neighbors, unless it is 'auto',", self.n_neighbors, 1, whole=True)
-        self._levels, self._text_columns = {}, []
+        self._levels = {}
+        self._text_columns = []
         return self._points(X, reset=True)
 
     def _finish(self, x: Array, outcomes: Array, classes: int) -> None:
@@ -141,7 +134,8 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         return self.n_neighbors_ if isinstance(self.n_neighbors, str) else self.n_neighbors
 
     def _answers(self, X: Any) -> Array:
-        points = self._points(X, reset=False)
+        inputs.require_fitted(self)
+        points = None if X is None else self._points(X, reset=False)
         electorate = (
             self._electorate
             if self.weights is self._electorate.weighting
@@ -163,6 +157,16 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
             None if X is None else self._points(X, reset=False), k
         )
         return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a sparse matrix, queries x fitted rows, of ones or of distances."""
+        require_choice("mode", mode, ("connectivity", "distance"))
+        distances, rows = self.kneighbors(X, n_neighbors)
+        values = distances.ravel() if mode == "distance" else np.ones(rows.size)
+        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        return sparse.csr_matrix((values, rows.ravel(), starts), (len(rows), self.n_samples_fit_))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -196,7 +200,7 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbours):  # type: ignore[misc]
 
     Attributes
     ----------
-    classes_, n_samples_fit_, n_neighbors_
+    classes_, n_samples_fit_, n_neighbors_, effective_metric_
     scores_ : dict
         With "auto", the leave-one-out score of each k.
 
@@ -219,7 +223,7 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbours):  # type: ignore[misc]
         return self._answers(X)
 
     def predict(self, X: Any) -> Array:
-        """The class that wins the vote."""
+        """The class that wins the vote. With X None, for each fitted row without itself."""
         codes = self._answers(X).argmax(axis=1)
         return self.classes_[codes]
 
@@ -244,7 +248,7 @@ class KNeighborsRegressor(RegressorMixin, _Neighbours):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        """The weighted mean over the neighbours."""
+        """The neighbours' weighted mean. With X None, for each fitted row without itself."""
         return self._answers(X).reshape(-1, *self._target_shape)
 
     def __sklearn_tags__(self) -> Any:

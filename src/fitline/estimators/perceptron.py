@@ -11,7 +11,7 @@ from fitline.core.scaling import Moments, Scaling
 from fitline.core.shuffling import shuffle
 from fitline.errors import ConvergenceWarning, OptionError, require_number
 from fitline.estimators import inputs
-from fitline.estimators.alerts import warn
+from fitline.estimators.alerts import warn, warn_if_set
 from fitline.estimators.classes import LinearClassifier
 from fitline.estimators.linear_base import measured, product
 from fitline.estimators.rollback import all_or_nothing
@@ -109,6 +109,8 @@ class Perceptron(LinearClassifier):
         require_number("eta0", self.eta0, 0, strict=True)
         require_number("tol", self.tol or 0, 0)
         require_number("n_iter_no_change", self.n_iter_no_change, 1, whole=True)
+        if self.tol is None:
+            warn_if_set(self, "n_iter_no_change", "without tol")
         X, codes, weights = self._training_data(X, y, sample_weight, classes, reset=reset)
         X, moments = measured(self, X, np.zeros(len(codes)), weights)
         weights = self._with_class_weights(codes, weights)

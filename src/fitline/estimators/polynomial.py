@@ -11,7 +11,7 @@ from fitline.core.polynomial import MAX_DEGREE
 from fitline.core.threads import ordered_map
 from fitline.errors import RankWarning, require_choice, require_number
 from fitline.estimators import inputs
-from fitline.estimators.alerts import warn
+from fitline.estimators.alerts import warn, warn_if_set
 from fitline.estimators.rollback import all_or_nothing
 from fitline.formula.matrix import design_rows
 from fitline.model.designing import learn_design
@@ -83,6 +83,7 @@ class PolynomialRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             options = Options(weights, criterion=self.degree, max_degree=self.max_degree)
         else:
             require_number("degree", self.degree, 1, MAX_DEGREE, whole=True)
+            warn_if_set(self, "max_degree", "with a fixed degree")
             names, options = [*names, f"degree={self.degree}", "raw=True"], Options(weights)
         return f"y ~ {int(self.fit_intercept)} + poly({', '.join(names)})", options
 

@@ -14,7 +14,7 @@ from fitline.core.refinement import climb, resummarise, summary_of
 from fitline.core.ridge import TallPath
 from fitline.core.rows import Rows
 from fitline.core.summary import Summary
-from fitline.core.threads import map_spans
+from fitline.core.threads import blas_for, map_spans
 from fitline.core.wide_ridge import WidePath
 from fitline.errors import DataError, OptionError, require_number
 from fitline.estimators import inputs
@@ -81,19 +81,21 @@ class RidgeCV(LinearRegressor):
                 )
             if len(rows) < 2:
                 raise DataError("Cross-validation needs at least 2 rows, and there is 1 sample.")
+            solved: Summary | WidePath | None
             if is_wide(X) or (self.cv is not None and callable(self.scoring)):
-                inputs.require_finite(self, X, y)
-                summary, (paths, scores) = None, self._search_wide(X, rows, alphas)
+                with blas_for(len(rows) ** 2 * rows.width):
+                    inputs.require_finite(self, X, y)
+                    solved, paths, scores = self._search_wide(X, rows, alphas)
             else:
                 with inputs.naming_bad_values(self, X, y):
-                    summary, paths, scores = self._search_tall(X, rows, alphas)
+                    solved, paths, scores = self._search_tall(X, rows, alphas)
             separate = self.alpha_per_target and y.ndim > 1
             best = np.broadcast_to(np.nan_to_num(scores, nan=-np.inf).argmax(axis=1), len(paths))
             self.scores_ = scores if separate else scores[0]
             self.coef_path_ = paths if y.ndim > 1 else paths[0]
             self.alpha_ = alphas[best] if separate else float(alphas[best[0]])
             self.best_score_ = scores.max(axis=1) if separate else float(scores[0, best[0]])
-            self._finish(X, y, rows, None if separate else summary)
+            self._finish(X, y, rows, None if separate else solved, best[0])
         return self
 
     def _alphas(self) -> Array:
@@ -106,15 +108,21 @@ class RidgeCV(LinearRegressor):
             )
         return np.array(alphas, float)
 
-    def _finish(self, X: Array | Sparse, y: Array, rows: Rows, summary: Summary | None) -> None:
-        if summary is None:
+    def _finish(
+        self, X: Array | Sparse, y: Array, rows: Rows, solved: Summary | WidePath | None, best: int
+    ) -> None:
+        """Solve for the chosen alpha to full accuracy, from what the search left if it can."""
+        if isinstance(solved, Summary):
+            goal = Goal(self.fit_intercept, statistics=False, ridge=self.alpha_)
+            solution = climb(solved, partial(resummarise, rows), goal)[1].solution
+            coef = solution.unshifted(solution.coef).hi
+            self._set_coefficients(coef[1:], coef[0], y.ndim == 1)
+        elif solved is not None and solved.is_accurate(best):
+            coef = np.atleast_2d(self.coef_path_[..., best]).T.copy()
+            self._set_coefficients(coef, solved.y_means - solved.data.x_mean @ coef, y.ndim == 1)
+        else:
             final = Ridge(self.alpha_, fit_intercept=self.fit_intercept).fit(X, y, rows.weights)
             self.coef_, self.intercept_ = final.coef_, final.intercept_
-            return
-        goal = Goal(self.fit_intercept, statistics=False, ridge=self.alpha_)
-        solution = climb(summary, partial(resummarise, rows), goal)[1].solution
-        coef = solution.unshifted(solution.coef).hi
-        self._set_coefficients(coef[1:], coef[0], y.ndim == 1)
 
     def _tall_path(self, summary: Summary, alphas: Array) -> TallPath:
         return TallPath(Quadratic.each_of(summary, self.fit_intercept), alphas, self.fit_intercept)
@@ -151,7 +159,9 @@ class RidgeCV(LinearRegressor):
             return self._pooled(-rows.total(squares) / len(rows))
         return self._score_left_out(rows, path.left_out_residuals(rows))
 
-    def _search_wide(self, X: Array | Sparse, rows: Rows, alphas: Array) -> tuple[Array, Array]:
+    def _search_wide(
+        self, X: Array | Sparse, rows: Rows, alphas: Array
+    ) -> tuple[WidePath | None, Array, Array]:
         def models(index: Any) -> list[Ridge]:
             part, ridge = rows[index], partial(Ridge, fit_intercept=self.fit_intercept)
             return [ridge(alpha).fit(X[index], part.targets, part.weights) for alpha in alphas]
@@ -163,7 +173,7 @@ class RidgeCV(LinearRegressor):
                 for train, test in splits
             ]
             paths = np.stack([np.atleast_2d(model.coef_) for model in models(slice(None))], axis=2)
-            return paths, np.mean(by_split, axis=0)[None]
+            return None, paths, np.mean(by_split, axis=0)[None]
         if len(rows) > MAX_COLUMNS:
             raise OptionError(
                 f"Leave-one-out on data this wide takes at most {MAX_COLUMNS:,} rows. Use cv=5."
@@ -172,7 +182,7 @@ class RidgeCV(LinearRegressor):
         residuals = path.left_out_residuals()
         if rows.weights is not None:
             residuals[..., rows.weights == 0] = 0.0
-        return _by_target(path, rows), self._score_left_out(rows, residuals)
+        return path, _by_target(path, rows), self._score_left_out(rows, residuals)
 
     def _pooled(self, scores: Array) -> Array:
         return scores if self.alpha_per_target else scores.mean(axis=0, keepdims=True)

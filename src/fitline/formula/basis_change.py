@@ -127,8 +127,11 @@ class BasisChange:
 
     def __init__(self, design: Design, *, orthonormal: bool = False) -> None:
         self.design, self._orthonormal = design, orthonormal
-        with np.errstate(all="ignore"):
-            self.pieces = list(self._pieces(_Columns(design))) if design.centred else []
+        if orthonormal not in design.changes:
+            with np.errstate(all="ignore"):
+                pieces = list(self._pieces(_Columns(design))) if design.centred else []
+            design.changes[orthonormal] = pieces
+        self.pieces: list[_Piece] = design.changes[orthonormal]
 
     def _pieces(self, columns: _Columns) -> Iterator[_Piece]:
         for place, term in enumerate(self.design.spec.terms):

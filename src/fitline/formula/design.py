@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -198,6 +198,11 @@ class Design:
     def reported(self) -> Array:
         """Rows of a solution's coefficients, in the order of the coefficient table."""
         return np.concatenate((np.zeros(int(self.spec.intercept), np.intp), 1 + self.selected))
+
+    @cached_property
+    def changes(self) -> dict[bool, Any]:
+        """Where `BasisChange` keeps its work, which every fit of this design needs again."""
+        return {}
 
     def term_rows(self, kept: Array) -> dict[int, Array]:
         """For each term that has any, the rows of a solution that are kept and belong to it."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import TypeVar
 
 from fitline.core.polynomial import MAX_DEGREE
@@ -51,6 +52,11 @@ def parse(text: str) -> Formula:
         raise FormulaError(
             f"{quoted(text)} is not a formula: it has no ~. Write it like 'y ~ a + b'."
         )
+    return _parsed(text)
+
+
+@lru_cache(maxsize=8)
+def _parsed(text: str) -> Formula:
     return _Parser(text).formula()
 
 

@@ -1,6 +1,7 @@
 """Run a model's predictor over new rows, block by block."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,7 +26,7 @@ def answers_as_table(source: Source, predictor: BlockPredictor) -> Table:
 
 
 def answers(
-    source: Source, fields: list[Field], work: BlockPredictor
+    source: Source, fields: list[Field], work: Callable[[Block], dict[str, Array]]
 ) -> Iterator[tuple[Block, dict[str, Array]]]:
     """Each block of new rows with its answers. A table with no rows gives one empty block."""
     empty = True
@@ -43,7 +44,12 @@ def answers(
 def beside_input(source: Source, predictor: BlockPredictor) -> Iterator[dict[str, Any]]:
     """The columns of the data as they were, and then the predictions."""
     originals = [Field(name, "verbatim") for name in source.names if source.names.count(name) == 1]
-    for block, predicted in answers(source, [*predictor.fields(source), *originals], predictor):
+    needed = predictor.fields(source)
+
+    def predict(block: Block) -> dict[str, Array]:
+        return predictor(replace(block, columns={field: block[field] for field in needed}))
+
+    for block, predicted in answers(source, [*needed, *originals], predict):
         columns = {}
         for field in originals:
             name = field.name

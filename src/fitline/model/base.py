@@ -1,7 +1,6 @@
 """What every fitted model of the formula door can do: predict, print and save."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,7 +9,7 @@ from fitline.checks.finding import FindingsByName
 from fitline.errors import DataError, OptionError, require_choice
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
-from fitline.model.answering import BlockPredictor, answers_as_table, beside_input
+from fitline.model.answering import BlockPredictor, answers_as_table
 from fitline.model.archive import write_archive
 from fitline.model.carried import Carried
 from fitline.model.intake import Intake
@@ -118,7 +117,8 @@ class FittedModel(ABC):
         rows = asdict(self.rows) | {"dropped": self.rows.dropped}
         return plain({"formula": self.formula, **results, "rows": rows, "notes": self.notes})
 
-    def _new_rows(self, data: Any, reading: Reading | None) -> Source:
+    def new_rows(self, data: Any, reading: Reading | None) -> Source:
+        """Rows to predict, read as the model's own were."""
         return self._carried.open(data, self._carried.reading(reading, every_row=True), self._spec)
 
     def _more_rows(self, data: Any, reading: Reading | None) -> Intake:
@@ -126,7 +126,7 @@ class FittedModel(ABC):
         return Intake.of_spec(self._spec, self._carried.open(data, reading, self._spec), reading)
 
     def _predict(self, data: Any, predictor: BlockPredictor, reading: Reading | None) -> Any:
-        source = self._new_rows(data, reading)
+        source = self.new_rows(data, reading)
         if source.is_remote and not source.paths:
             return self._predict_on_workers(data, predictor, reading)
         return answers_as_table(source, predictor)
@@ -151,9 +151,3 @@ class FittedModel(ABC):
             )
 
         return frame.map_partitions(predict, meta=predict(frame._meta))
-
-    def annotate(
-        self, data: Any, predictor: BlockPredictor, reading: Reading | None
-    ) -> Iterator[Mapping[str, Any]]:
-        """Block by block, the columns of the data as they were, and then the predictions."""
-        return beside_input(self._new_rows(data, reading), predictor)

@@ -9,7 +9,7 @@ from typing import Any
 from fitline.errors import DataError, quoted
 from fitline.formula.specification import Specification
 from fitline.tables.opening import open_source
-from fitline.tables.reading import Reading, ReadingEveryRow
+from fitline.tables.reading import Reading, ReadingEveryRow, checked
 from fitline.tables.source import Source
 
 
@@ -27,7 +27,7 @@ class Carried:
         return Carried(missing, reading.level_case, _in_percent(source, spec))
 
     def reading(self, given: Reading | None, *, every_row: bool = False) -> Reading:
-        options = asdict(given or Reading())
+        options = asdict(checked(given))
         options |= {
             name: getattr(self, name) for name in ("missing", "level_case") if options[name] is None
         }

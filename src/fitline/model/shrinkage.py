@@ -9,6 +9,7 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.descent_plan import Plan, descend_summary
 from fitline.core.folds import complements
+from fitline.core.lasso import gram_path
 from fitline.core.penalty import Penalty, alpha_grid
 from fitline.core.quadratic import Quadratic
 from fitline.core.ridge import TallPath
@@ -77,7 +78,6 @@ class _Standardised:
         """Coefficients, columns x alphas, and whether all of them are optimal."""
         if self.fit.options.penalty == "ridge":
             return TallPath([loss], alphas, self.fit.design.spec.intercept).coefficients(), True
-        from fitline.core.lasso import gram_path  # loads Numba
 
         path = gram_path(loss, [self.penalty(alpha) for alpha in alphas], _TOLERANCE, _MOST_ROUNDS)
         return path.coef, bool(path.optimality[-1] <= _TOLERANCE)

@@ -18,11 +18,23 @@ from fitline.formula.matrix import design_rows, rows_per_block
 from fitline.passes.dataset import Dataset
 from fitline.tables.block import Block
 
+_KEPT_ROWS = 5000
 RowsOf = Callable[[Block, bool], Rows]  # the flag asks for products in twofold precision
 
 
 def rows_of_design(design: Design) -> RowsOf:
-    return lambda block, exact: design_rows(design, block, exact=exact)
+    """The rows of a small table are kept, since making them costs more than a pass over them."""
+    kept: dict[bool, tuple[Block, Rows]] = {}
+
+    def rows_of(block: Block, exact: bool) -> Rows:
+        last, rows = kept.get(exact, (None, None))
+        if rows is None or last is not block:
+            rows = design_rows(design, block, exact=exact)
+            if block.size <= _KEPT_ROWS:
+                kept[exact] = block, rows
+        return rows
+
+    return rows_of
 
 
 @dataclass(frozen=True)

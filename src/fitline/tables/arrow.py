@@ -1,8 +1,9 @@
-"""Arrow columns as our own.
+"""Arrow columns as our own, and back.
 
-Buffers are read directly, because Arrow's conversions to NumPy import pandas, which is slow.
+Buffers are handled directly, because Arrow's own conversions import pandas, which is slow.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,34 @@ def labels_of(column: Any) -> Labels:
         ).dictionary_encode()
     indices = array.indices if array.indices.type == pa.int32() else array.indices.cast(pa.int32())
     return Labels(_values(indices, np.int32, -1), [label(v) for v in array.dictionary.to_pylist()])
+
+
+def of_values(values: Array, present: Array) -> pa.Array:
+    buffers = np.packbits(present, bitorder="little"), np.ascontiguousarray(values)
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), list(map(pa.py_buffer, buffers)))
+
+
+def of_texts(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="backslashreplace") for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(
+        len(texts), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))
+    )
+
+
+def bytes_of(texts: pa.Array) -> pa.Buffer:
+    """All the texts, end to end."""
+    _, ends, data = texts.buffers()
+    start, stop = np.frombuffer(ends, np.int32)[[texts.offset, texts.offset + len(texts)]]
+    return data[start:stop]
+
+
+def all_numbers(texts: pa.Array) -> bool:
+    try:
+        return bool(np.isfinite(numbers_of(texts)).all())
+    except pa.ArrowInvalid:
+        return False
 
 
 def is_text(column: Any) -> bool:

@@ -1,14 +1,14 @@
 """Parse a tidy chunk of delimited text with Arrow."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from fitline.tables.arrow import labels_of, numbers_of
+from fitline.tables.arrow import labels_of, numbers_of, whole
 from fitline.tables.block import Field, Places
 from fitline.tables.meaning import Meanings
 
@@ -29,6 +29,27 @@ def parse_chunk(
     file: Delimited, chunk: bytes, skip: int, fields: Sequence[Field], places: Places
 ) -> Parsed | None:
     """The fields of the chunk, or None unless it has exactly one row for each of the places."""
+    copied = [field for field in fields if field.kind == "verbatim"]
+    parsed = _converted(file, chunk, skip, [f for f in fields if f not in copied], places)
+    if parsed is None or not copied:
+        return parsed
+    table = _read(file, chunk, skip, {field.name: pa.string() for field in copied}, ".")
+    if table is None or table.num_rows != len(places.numbers):
+        return None
+    if b'"' in chunk and any(map(_hides_quote, table.columns)):
+        return None
+    return parsed._replace(columns=parsed.columns | dict(zip(copied, table.columns, strict=True)))
+
+
+def _hides_quote(texts: Any) -> bool:
+    from pyarrow import compute
+
+    return bool(whole(compute.match_substring_regex(texts, r'^\s*"')).true_count)
+
+
+def _converted(
+    file: Delimited, chunk: bytes, skip: int, fields: Sequence[Field], places: Places
+) -> Parsed | None:
     meanings = file.meanings
     uses = Counter(field.name for field in fields)
     plain = {
@@ -40,10 +61,11 @@ def parse_chunk(
     plain = {name for name in plain if meanings.decimal(name) in (decimal, None)}
     if decimal == ",":  # Arrow would take a doubtful 1,234 for a fraction
         plain = {name for name in plain if meanings.decimal(name)}
-    table = _read(file, chunk, skip, list(uses), plain, decimal)
+    texts = dict.fromkeys(uses, pa.dictionary(pa.int32(), pa.string()))
+    table = _read(file, chunk, skip, texts | dict.fromkeys(plain, pa.float64()), decimal)
     if table is None and plain:  # some cell needs our own reading, or our own message
         plain = set()
-        table = _read(file, chunk, skip, list(uses), plain, decimal)
+        table = _read(file, chunk, skip, texts, decimal)
     if table is None or table.num_rows != len(places.numbers):
         return None
     columns: dict[Field, Any] = {}
@@ -64,10 +86,9 @@ def parse_chunk(
 
 
 def _read(
-    file: Delimited, chunk: bytes, skip: int, names: list[str], plain: set[str], decimal: str
+    file: Delimited, chunk: bytes, skip: int, kinds: Mapping[str, Any], decimal: str
 ) -> pa.Table | None:
-    text = pa.dictionary(pa.int32(), pa.string())
-    types = {str(file.places[name]): pa.float64() if name in plain else text for name in names}
+    types = {str(file.places[name]): kind for name, kind in kinds.items()}
     try:
         return csv.read_csv(
             pa.py_buffer(chunk),

@@ -182,11 +182,11 @@ class Meanings:
             # Whole numbers stay as written: they may be codes, with zeros in front or 20 digits.
             if respell and not cell.isdigit() and (number := read_number(cell)):
                 value = number.with_comma if comma else number.with_point
-                return (
-                    cell
-                    if value is None or number.unit or abs(value) > 1e15
-                    else number_label(value)
-                )
+                if value in reading.missing_numbers:
+                    return None
+                if value is None or number.unit or abs(value) > 1e15:
+                    return cell
+                return number_label(value)
             return cell.lower() if reading.level_case == "merge" else cell
 
         return level_name

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from fitline.errors import DataError, OptionError
 from fitline.tables.files import Files, RemoteFiles
 from fitline.tables.paths import expand, is_paths
-from fitline.tables.reading import Reading
+from fitline.tables.reading import Reading, checked
 from fitline.tables.source import Source
 
 
@@ -23,11 +23,9 @@ def on_cluster(files: Any) -> OnCluster:
 
 def open_source(data: Any, reading: Reading | None, wanted: Collection[str]) -> Source:
     """`wanted` are column names that the caller needs, which help to find a file's header."""
-    if not isinstance(reading, Reading | None):
-        raise OptionError("reading must be a fitline.Reading, such as Reading(decimal=',').")
+    reading = checked(reading)
     if isinstance(data, Source):
         return data
-    reading = reading or Reading()
     if isinstance(data, OnCluster):
         return RemoteFiles(expand(data.files), reading, wanted)
     if is_paths(data):

@@ -20,6 +20,7 @@ class ParquetFile(TypedSource):
         self.title, self._opener = title, opener
         self._groups: list[int] | None = None
         self._first_row = 0
+        self.notes = reading.unused(["encoding", "keep_totals"], f"{title}, a Parquet file")
         self._head = head = next(self._batches(None, SAMPLE_LINES))
         super().__init__(
             [n for n in head.schema.names if not n.startswith("__index_level_")], reading

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.errors import OptionError, require_choice, require_number
-from fitline.tables.numbers import read_number
+from fitline.tables.numbers import number_label, read_number
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV")
 _MISSING = frozenset(
@@ -67,19 +67,35 @@ class Reading:
     def missing_cells(self) -> frozenset[str]:
         return _MISSING if self.missing is None else frozenset(("", *map(str, self.missing)))
 
-    def blanked(self, values: Array) -> Array:
+    @cached_property
+    def missing_numbers(self) -> list[float]:
         """Numbers declared missing, such as -999, go however they are written."""
-        declared = [
-            n.with_point
-            for cell in self.missing or ()
-            if (n := read_number(str(cell))) and n.with_point is not None
-        ]
+        numbers = filter(None, (read_number(str(cell)) for cell in self.missing or ()))
+        return [number.with_point for number in numbers if number.with_point is not None]
+
+    @cached_property
+    def missing_levels(self) -> frozenset[str]:
+        """The same, for numbers that name the levels of a category."""
+        return frozenset(("", *map(number_label, self.missing_numbers)))
+
+    def blanked(self, values: Array) -> Array:
+        declared = self.missing_numbers
         return np.where(np.isin(values, declared), np.nan, values) if declared else values
+
+    def unused(self, options: Sequence[str], source: str) -> list[str]:
+        """Notes on options that mean nothing for a source. Other files of a list may need them."""
+        return [f"{name} has no effect on {source}." for name in options if getattr(self, name)]
 
     def is_missing_number(self, cell: str) -> bool:
         return cell in self.missing_cells or (
             self.missing is None and cell.lower() in _MISSING_NUMBERS
         )
+
+
+def checked(reading: object) -> Reading:
+    if not isinstance(reading, Reading | None):
+        raise OptionError("reading must be a fitline.Reading, such as Reading(decimal=',').")
+    return reading or Reading()
 
 
 class ReadingEveryRow(Reading):

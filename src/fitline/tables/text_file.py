@@ -28,15 +28,9 @@ _SMALL_BYTES = 50_000  # parsed before Arrow could be imported
 _LONGEST_LINE = 64 << 20
 _STRETCH_CHUNKS = 8
 _WHOLE = 0, 1, -1
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _BLANK_LINE = re.compile(rb'^[\s,;|"]*$', re.MULTILINE)
-
-
-def _encoding_of(data: bytes) -> str | None:
-    match = from_bytes(
-        data, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=10
-    ).best()
-    return match and match.encoding  # type: ignore[return-value]
 
 
 class TextFile(CellSource):
@@ -51,7 +45,7 @@ class TextFile(CellSource):
             if len(head) == _HEAD_BYTES:  # end on a whole line, and on a whole UTF-16 character
                 head += stream.readline(_HEAD_BYTES)
                 head += stream.read(len(head) % 2 * (b"\0" in head))
-            self._encoding = reading.encoding or _encoding_of(head) or "utf_8"
+            self._encoding = reading.encoding or self._encoding_of(head)
             text = head.decode(self._encoding).removeprefix("\ufeff")
         if "\0" in text:
             raise self._not_text()
@@ -67,6 +61,12 @@ class TextFile(CellSource):
         super().__init__(
             title, headers[self.delimiter], sample, reading, doubt_points=self.delimiter == ";"
         )
+
+    def _encoding_of(self, data: bytes) -> str:
+        match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10).best()
+        if match is None:
+            raise self._not_text()
+        return match.encoding
 
     def _not_text(self) -> DataError:
         return DataError(
@@ -156,9 +156,8 @@ class TextFile(CellSource):
 
     def _lines(self, chunk: bytes, first: int) -> Iterator[Line]:
         # A file that starts in plain ASCII shows its encoding only where its first accent is.
-        late = self._as_is and self._encoding == "ascii" and not chunk.isascii()
         try:
-            text = chunk.decode((late and _encoding_of(chunk)) or "utf_8")
+            text = chunk.decode(self._encoding_of(chunk) if self._encoding == "ascii" else "utf_8")
         except UnicodeError:
             raise self._not_text() from None
         return self._split(text.removeprefix("\ufeff"), first, self.delimiter, strict=True)

@@ -63,7 +63,8 @@ class TypedSource(Source):
             return self.meanings.convert(field, arrow.labels_of(column), places)
         if not numeric:
             values = pa.array(column) if isinstance(column, np.ndarray) else column
-            return arrow.labels_of(values).renamed(lambda level: level or None)
+            missing = self.meanings.reading.missing_levels
+            return arrow.labels_of(values).renamed(lambda name: None if name in missing else name)
         temporal = not isinstance(column, np.ndarray) and pa.types.is_temporal(column.type)
         values = column if isinstance(column, np.ndarray) else arrow.numbers_of(column)
         if temporal != (field.kind != "number") and not np.isnan(values).all():

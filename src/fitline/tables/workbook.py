@@ -49,6 +49,7 @@ class Sheet(CellSource):
         ]
         head = [line for line in self._lines[:200] if line[0] not in reading.skip_lines]
         super().__init__(title, find_header(head, wanted), self._lines, reading)
+        self.notes = [*self.notes, *reading.unused(["encoding"], f"{title}, a workbook")]
         if reading.sheet is None and len(names) > 1:
             note = (
                 f"Read sheet {quoted(name)} of {title}, which has {listed(names)}; --sheet picks "

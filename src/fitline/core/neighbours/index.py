@@ -1,46 +1,59 @@
 """The k nearest rows, by whichever search suits the data. All searches give the same answer."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from fitline.core.arrays import Array, slices
-from fitline.core.jit import read_only
-from fitline.core.neighbours import kernels
 from fitline.core.neighbours.metrics import SQUARES, Metric
-from fitline.core.neighbours.tiles import Tiles
-from fitline.core.neighbours.tree import Tree
+from fitline.core.rental import Rental
 from fitline.core.threads import ordered_map, thread_count
 from fitline.errors import DataError, counted
 
 Result = TypeVar("Result")
 _CHUNK_CELLS = 400_000
+_FEW_ROWS = 2000
+RENTAL = Rental(100_000_000)  # in subtractions
 TIE = 1e-13  # distances this close, relatively, differ only by the order of a sum
 
 
+class Searcher(Protocol):
+    def order(self, queries: Array) -> Array:
+        """The order in which it is quickest to take the queries."""
+
+    def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
+        """The k least sums of each query and their rows, in order of (sum, row)."""
+
+
 class Scan:
-    def __init__(self, x: Array, metric: Metric) -> None:
-        self.x, self.metric = x, metric
+    """Every row against every query. Only the Euclidean distance can do without `compiled`."""
 
-    def search(self, queries: Array, sums: Array, rows: Array) -> None:
-        metric = self.metric
-        kernels.scan(
-            read_only(self.x),
-            read_only(queries),
-            metric.kind,
-            metric.power,
-            read_only(metric.factors),
-            sums,
-            rows,
-        )
+    def __init__(self, x: Array, metric: Metric, *, compiled: bool = True) -> None:
+        self.x, self.metric, self.compiled = x, metric, compiled
+
+    def order(self, queries: Array) -> Array:
+        return np.arange(len(queries))
+
+    def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
+        if self.compiled:
+            from fitline.core.neighbours.kernels import scan, searched
+
+            return searched(scan, (self.x, queries, *self.metric.terms), len(queries), k)
+        sums = np.zeros((len(queries), len(self.x)))
+        for own, others in zip(queries.T, self.x.T, strict=True):
+            sums += np.square(own[:, None] - others)
+        rows = np.argsort(sums, axis=1, kind="stable")[:, :k]
+        return np.take_along_axis(sums, rows, axis=1), rows
 
 
-def _searcher(x: Array, metric: Metric, algorithm: str, leaf_size: int) -> Tree | Tiles | Scan:
+def _compiled_searcher(x: Array, metric: Metric, algorithm: str, leaf_size: int) -> Searcher:
+    from fitline.core.neighbours.tiles import Tiles
+    from fitline.core.neighbours.tree import Tree
+
     n, p = x.shape
-    # A tree must split each column a few times before it rules much out. The screen is a harder
-    # rival.
-    few = n > (30 * 3.5**p if metric.kind == SQUARES else 10 * 2.0**p) if p < 30 else False
+    # A tree must split each column a few times to rule much out. The screen is a harder rival.
+    few = p < 30 and n > (30 * 3.5**p if metric.kind == SQUARES else 10 * 2.0**p)
     if algorithm in ("kd_tree", "ball_tree") or (algorithm == "auto" and few):
         return Tree(x, metric, leaf_size)
     return Tiles(x) if metric.kind == SQUARES else Scan(x, metric)
@@ -49,16 +62,33 @@ def _searcher(x: Array, metric: Metric, algorithm: str, leaf_size: int) -> Tree 
 class Index:
     """It keeps `x`, which must not change."""
 
+    algorithm, leaf_size = "auto", 30
+
     def __init__(
         self,
         x: Array,
         metric: Metric,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
+        algorithm: str = algorithm,
+        leaf_size: int = leaf_size,
         tie: float = TIE,
     ) -> None:
         self.metric, self.tie, self.x = metric, tie, metric.mapped(x)
-        self.searcher = _searcher(self.x, metric, algorithm, leaf_size)
+        self.algorithm, self.leaf_size = algorithm, leaf_size
+        self._searcher_for(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The searcher is laid out for this processor's registers.
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+    def _searcher_for(self, queries: int) -> Searcher:
+        n, p = self.x.shape
+        plain = self.algorithm == "auto" and self.metric.kind == SQUARES and n <= _FEW_ROWS
+        # The fixed charge soon gives a program that searches again and again the compiled code.
+        if plain and RENTAL.covers(2_000_000 + queries * n * (p + 20)):
+            return Scan(self.x, self.metric, compiled=False)
+        if "_compiled" not in vars(self):
+            self._compiled = _compiled_searcher(self.x, self.metric, self.algorithm, self.leaf_size)
+        return self._compiled
 
     def __len__(self) -> int:
         return len(self.x)
@@ -70,26 +100,9 @@ class Index:
                 f"{counted(len(self) - leaving_out, 'row')} (n_samples = {len(self)})."
             )
 
-    def _search(self, queries: Array, k: int) -> tuple[Array, Array]:
-        sums = np.full((len(queries), k), np.inf)
-        rows = np.full((len(queries), k), len(self))
-        self.searcher.search(queries, sums, rows)
-        kernels.sort_heaps(sums, rows)
+    def _search(self, searcher: Searcher, queries: Array, k: int) -> tuple[Array, Array]:
+        sums, rows = searcher.nearest(queries, k)
         return self.metric.distances(sums), rows
-
-    def _chunks(self, queries: Array, k: int) -> list[Array]:
-        count = len(queries)
-        order = (
-            self.searcher.order(queries)
-            if isinstance(self.searcher, Tree) and count > 2000
-            else np.arange(count)
-        )
-        size = min(
-            _CHUNK_CELLS // max(k, queries.shape[1]),
-            16_384,
-            max(-(-count // (2 * thread_count())), 24),
-        )
-        return [order[span] for span in slices(count, size)]
 
     def nearest(self, queries: Array | None, k: int) -> tuple[Array, Array]:
         """Distances and rows, nearest first; of rows equally far, the earlier first.
@@ -101,12 +114,13 @@ class Index:
         points = self.x if queries is None else self.metric.mapped(queries)
         distances = np.empty((len(points), k))
         rows = np.empty((len(points), k), np.intp)
+        searcher = self._searcher_for(len(points))
 
         def fill(chunk: Array) -> None:
-            found = self._search(points[chunk], k + own)
+            found = self._search(searcher, points[chunk], k + own)
             distances[chunk], rows[chunk] = _without(chunk, *found) if own else found
 
-        list(ordered_map(fill, self._chunks(points, k)))
+        list(ordered_map(fill, _chunks(searcher, points, k)))
         return distances, rows
 
     def neighbourhoods(
@@ -121,30 +135,30 @@ class Index:
         Gives the positions of the points with each result. `points` are already mapped, and
         `selves` are rows to leave out, one for each.
         """
-        own = selves is not None
+        own, searcher = selves is not None, self._searcher_for(len(points))
         self._require_rows(k, own)
 
-        def widening(chunk: Array, width: int) -> list[tuple[Array, Result]]:
+        def widening(chunk: Array, width: int = k + own + 1) -> list[tuple[Array, Result]]:
             width = min(width, len(self))
-            distances, rows = self._search(points[chunk], width)
-            done = (distances[:, -1] > distances[:, k + own - 1] * (1 + self.tie)) | (
-                width == len(self)
-            )
+            distances, rows = self._search(searcher, points[chunk], width)
+            beyond_ties = distances[:, -1] > distances[:, k + own - 1] * (1 + self.tie)
+            done = beyond_ties | (width == len(self))
             found = distances[done], rows[done]
-            results = [
-                (
-                    chunk[done],
-                    use(*(found if selves is None else _without(selves[chunk[done]], *found))),
-                )
-            ]
+            found = found if selves is None else _without(selves[chunk[done]], *found)
+            results = [(chunk[done], use(*found))]
             for span in slices(int((~done).sum()), _CHUNK_CELLS // (8 * width)):
                 results += widening(chunk[~done][span], 8 * width)
             return results
 
-        for results in ordered_map(
-            lambda chunk: widening(chunk, k + own + 1), self._chunks(points, k)
-        ):
+        for results in ordered_map(widening, _chunks(searcher, points, k)):
             yield from results
+
+
+def _chunks(searcher: Searcher, queries: Array, k: int) -> list[Array]:
+    count, order = len(queries), searcher.order(queries)
+    shared = max(-(-count // (2 * thread_count())), 24)
+    size = min(_CHUNK_CELLS // max(k, queries.shape[1]), 16_384, shared)
+    return [order[span] for span in slices(count, size)]
 
 
 def _without(selves: Array, distances: Array, rows: Array) -> tuple[Array, Array]:

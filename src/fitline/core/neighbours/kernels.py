@@ -3,17 +3,19 @@
 Each query has a heap of its k best so far, ordered by (sum, row), with the worst on top.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fitline.core import simd
 from fitline.core.arrays import Array
-from fitline.core.jit import kernel
+from fitline.core.jit import kernel, read_only
 from fitline.core.neighbours.metrics import ABSOLUTES, LARGEST, POWERS, SQUARES
-from fitline.core.simd import SINGLES
+from fitline.core.simd import WORDS
 
-TILE_QUERIES, PANEL_ROWS = 6, 2 * SINGLES
+TILE_QUERIES, PANEL_ROWS = 6, 2 * WORDS
+HIGHEST_SCORE = 2**31 - 2
 _SAFE = 1 - 1e-12  # shrinks a bound by far more than its rounding, before it rules anything out
 
 
@@ -84,12 +86,20 @@ def _offer(sums: Array, rows: Array, q: int, value: float, row: int) -> None:
 
 
 @kernel()
-def sort_heaps(sums: Array, rows: Array) -> None:
+def _sort_heaps(sums: Array, rows: Array) -> None:
     for q in range(len(sums)):
         for size in range(sums.shape[1] - 1, 0, -1):
             value, row = sums[q, size], rows[q, size]
             sums[q, size], rows[q, size] = sums[q, 0], rows[q, 0]
             _sink(sums, rows, q, size, value, row)
+
+
+def searched(search: Any, inputs: Sequence[Any], count: int, k: int) -> tuple[Array, Array]:
+    """Run a kernel that fills a heap of k for each of so many queries, and sort the heaps."""
+    heaps = np.full((count, k), np.inf), np.full((count, k), np.iinfo(np.intp).max)
+    search(*(read_only(v) if isinstance(v, np.ndarray) else v for v in inputs), *heaps)
+    _sort_heaps(*heaps)
+    return heaps
 
 
 @kernel()
@@ -149,8 +159,13 @@ def search_tree(
 
 @kernel(inline=True)
 def _passing(low: Any, high: Any, limits: Array, q: int) -> int:
-    limit = simd.spread(limits, q)
-    return simd.not_above(low, limit) | (simd.not_above(high, limit) << SINGLES)
+    return simd.not_above(simd.smaller(low, high), simd.spread(limits, q))
+
+
+@kernel(inline=True)
+def _keep(scores: Array, member: int, low: Any, high: Any) -> None:
+    simd.store(scores, member * PANEL_ROWS, low)
+    simd.store(scores, member * PANEL_ROWS + WORDS, high)
 
 
 @kernel()
@@ -161,30 +176,32 @@ def search_tiles(
     halves: Array,
     queries: Array,
     negated: Array,
-    floors: Array,
-    to_score: float,
+    squares: Array,
+    slacks: Array,
+    scale: float,
+    exact: bool,
     sums: Array,
     rows: Array,
 ) -> None:
-    """Screen in float32 with score = |x|^2 / 2 - q.x, and measure exactly whatever passes.
+    """Screen with score = |x|^2 / 2 - q.x in integers, and measure exactly whatever passes.
 
-    `panels` is panel x dimension x row; `negated` is tile x dimension x query. A row can be among
-    a query's best only if its score is at most `to_score * (the worst of them) - floors[q]`.
+    `panels` is panel x pair of dimensions x row, and `negated` is tile x pair x query.
+    Unless `exact`, nothing is measured, and the heaps gather the least scores.
     """
     width = panels.shape[1]
-    limits = np.full(len(negated) * TILE_QUERIES, -np.inf, np.float32)
-    limits[: len(queries)] = np.inf
-    masks = np.empty(TILE_QUERIES, np.intp)
+    limits = np.full(len(negated) * TILE_QUERIES, -HIGHEST_SCORE, np.int32)
+    limits[: len(queries)] = HIGHEST_SCORE
+    scores, no_factors = np.empty(TILE_QUERIES * PANEL_ROWS, np.int32), np.empty(0)
     run = max(1, 60_000 // (width * PANEL_ROWS))
     for start in range(0, len(panels), run):
         for tile in range(len(negated)):
             first = tile * TILE_QUERIES
             for panel in range(start, min(start + run, len(panels))):
                 a0 = a1 = a2 = a3 = a4 = a5 = simd.load(halves, panel * PANEL_ROWS)
-                b0 = b1 = b2 = b3 = b4 = b5 = simd.load(halves, panel * PANEL_ROWS + SINGLES)
+                b0 = b1 = b2 = b3 = b4 = b5 = simd.load(halves, panel * PANEL_ROWS + WORDS)
                 for j in range(width):
                     low = simd.load(panels, (panel * width + j) * PANEL_ROWS)
-                    high = simd.load(panels, (panel * width + j) * PANEL_ROWS + SINGLES)
+                    high = simd.load(panels, (panel * width + j) * PANEL_ROWS + WORDS)
                     at = (tile * width + j) * TILE_QUERIES
                     a0, b0 = _both(simd.spread(negated, at), low, high, a0, b0)
                     a1, b1 = _both(simd.spread(negated, at + 1), low, high, a1, b1)
@@ -192,26 +209,52 @@ def search_tiles(
                     a3, b3 = _both(simd.spread(negated, at + 3), low, high, a3, b3)
                     a4, b4 = _both(simd.spread(negated, at + 4), low, high, a4, b4)
                     a5, b5 = _both(simd.spread(negated, at + 5), low, high, a5, b5)
-                m0 = _passing(a0, b0, limits, first)
-                m1 = _passing(a1, b1, limits, first + 1)
-                m2 = _passing(a2, b2, limits, first + 2)
-                m3 = _passing(a3, b3, limits, first + 3)
-                m4 = _passing(a4, b4, limits, first + 4)
-                m5 = _passing(a5, b5, limits, first + 5)
-                if m0 | m1 | m2 | m3 | m4 | m5 == 0:
+                passing = _passing(a0, b0, limits, first) | _passing(a1, b1, limits, first + 1)
+                passing |= _passing(a2, b2, limits, first + 2) | _passing(a3, b3, limits, first + 3)
+                passing |= _passing(a4, b4, limits, first + 4) | _passing(a5, b5, limits, first + 5)
+                if not passing:
                     continue
-                masks[0], masks[1], masks[2], masks[3], masks[4], masks[5] = m0, m1, m2, m3, m4, m5
+                _keep(scores, 0, a0, b0)
+                _keep(scores, 1, a1, b1)
+                _keep(scores, 2, a2, b2)
+                _keep(scores, 3, a3, b3)
+                _keep(scores, 4, a4, b4)
+                _keep(scores, 5, a5, b5)
                 for q in range(first, min(first + TILE_QUERIES, len(queries))):
-                    mask = masks[q - first]
+                    at, limit = (q - first) * PANEL_ROWS, simd.spread(limits, q)
+                    mask = simd.not_above(simd.load(scores, at), limit)
+                    mask |= simd.not_above(simd.load(scores, at + WORDS), limit) << WORDS
                     while mask:
-                        place = panel * PANEL_ROWS + simd.lowest_bit(mask)
+                        lane = simd.lowest_bit(mask)
                         mask &= mask - 1
-                        if place < len(labels):
-                            value = _sum(x, labels[place], queries, q, SQUARES, 2.0, floors)
-                            _offer(sums, rows, q, value, labels[place])
-                            limits[q] = to_score * sums[q, 0] - floors[q]
+                        if scores[at + lane] > limits[q]:
+                            continue
+                        row = labels[panel * PANEL_ROWS + lane]
+                        if exact:
+                            value = _sum(x, row, queries, q, SQUARES, 2.0, no_factors)
+                            _offer(sums, rows, q, value, row)
+                            limits[q] = score_limit(sums[q, 0], scale, squares[q], slacks[q])
+                        else:
+                            _offer(sums, rows, q, float(scores[at + lane]), row)
+                            limits[q] = min(sums[q, 0], HIGHEST_SCORE)
+
+
+@kernel()
+def score_limit(worst: Any, scale: float, square: Any, slack: Any) -> Any:
+    """The highest score of a row within the `worst` sum, for a query of this squared length."""
+    reach = np.sqrt(worst) * scale * (1 + 1e-9) + slack
+    return np.minimum((reach * reach - square) / 2 + 1, HIGHEST_SCORE)
+
+
+@kernel()
+def measure(x: Array, candidates: Array, queries: Array, sums: Array, rows: Array) -> None:
+    """Offer each query its own candidates, by the Euclidean distance."""
+    no_factors = np.empty(0)
+    for q in range(len(queries)):
+        for row in candidates[q]:
+            _offer(sums, rows, q, _sum(x, row, queries, q, SQUARES, 2.0, no_factors), row)
 
 
 @kernel(inline=True)
 def _both(query: Any, low: Any, high: Any, a: Any, b: Any) -> tuple[Any, Any]:
-    return simd.multiply_add(query, low, a), simd.multiply_add(query, high, b)
+    return simd.add_pair_products(query, low, a), simd.add_pair_products(query, high, b)

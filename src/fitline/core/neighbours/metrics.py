@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fitline.core.arrays import Array, row_norms
+from fitline.core.arrays import Array, row_norms, slices
+from fitline.core.threads import map_spans
 from fitline.errors import DataError, OptionError, require_choice, require_number
 
 SQUARES, ABSOLUTES, LARGEST, POWERS, MIXED = range(5)
@@ -53,6 +54,11 @@ class Metric:
             )
         return Metric({2: SQUARES, 1: ABSOLUTES, np.inf: LARGEST}.get(power, POWERS), float(power))
 
+    @property
+    def terms(self) -> tuple[int, float, Array]:
+        """What the kernels need to know of the sum."""
+        return self.kind, self.power, self.factors
+
     def mapped(self, x: Array) -> Array:
         if self.unit_rows:  # a row of zeros gets a direction of its own, 1 away from all others
             lengths = row_norms(x)[:, None]
@@ -60,7 +66,7 @@ class Metric:
         elif self.whitening is not None:  # unlike BLAS, einsum rounds equal rows equally
             x = np.einsum("ij,jk->ik", x - self.whitening[0], self.whitening[1])
         limit = 10 ** (290 / max(self.power, 1))
-        if self.kind in (SQUARES, POWERS) and max(x.max(), -x.min()) > limit:
+        if self.kind in (SQUARES, POWERS) and _exceeds(x, limit):
             raise DataError(
                 "Some values are so large that their distances overflow. Change their unit."
             )
@@ -74,6 +80,14 @@ class Metric:
         if self.kind == SQUARES:
             return np.sqrt(sums)
         return sums ** (1 / self.power) if self.kind == POWERS else sums
+
+
+def _exceeds(x: Array, limit: float) -> bool:
+    def largest(span: slice) -> float:
+        pieces = (x[span][piece] for piece in slices(span.stop - span.start, 50_000 // x.shape[1]))
+        return max(max(piece.max(), -piece.min()) for piece in pieces)
+
+    return max(map_spans(largest, len(x), 500_000 // x.shape[1])) > limit
 
 
 def _whitener(x: Array, precision: Array | None) -> Array:

@@ -1,104 +1,125 @@
-"""Euclidean search in many dimensions: a float32 screen that provably drops no neighbour.
+"""Euclidean search in many dimensions: a screen in 16-bit integers that drops no neighbour.
 
-For centred rows in m dimensions, the float32 score |x|^2 / 2 - q.x is off by at most
-(m + 4) 2^-24 (|x|^2 / 2 + |q||x|), which is below margin (|x|^2 + |q|^2). The margin is taken off
-the two squared lengths beforehand. Leading principal axes only shorten distances, so the screen
-may use a few of those in place of all the columns.
+The screen sees a row centred, scaled, pulled into a ball and rounded, and perhaps only along its
+leading principal axes. The ball and the axes can only shorten a distance, and rounding m
+coordinates of two rows lengthens it by at most sqrt(m). The products of the integers are exact.
 """
 
 import numpy as np
 
 from fitline.core import simd
-from fitline.core.arrays import Array, power_of_two_above, slices, spread_sample
-from fitline.core.jit import read_only
-from fitline.core.neighbours.kernels import PANEL_ROWS, TILE_QUERIES, search_tiles
-from fitline.core.threads import ordered_map
+from fitline.core.arrays import Array, row_norms, slices, spread_sample
+from fitline.core.jit import kernel, read_only
+from fitline.core.neighbours.axes import leading_axes
+from fitline.core.neighbours.kernels import (
+    HIGHEST_SCORE,
+    PANEL_ROWS,
+    TILE_QUERIES,
+    measure,
+    score_limit,
+    search_tiles,
+    searched,
+)
+from fitline.core.threads import ordered_map, single_threaded_blas
 
-_ROTATION_ERROR = 1e-11  # of a float64 projection, relative to the squared length of the whole row
-_EXACT_COST = 60.0  # of measuring a column of a row exactly, against screening one
+_RADIUS = 32_000.0  # of the ball: a coordinate fits in 16 bits, and a score in 32
+_ROTATION_ERROR = 1e-10  # of a float64 projection, relative to the length of the whole row
+_SPARE = 2  # candidates beyond the k nearest, to show that no other row comes close
 
 
 class Tiles:
     def __init__(self, x: Array) -> None:
         self.x, n = x, len(x)
-        sample = x[spread_sample(n, 255)]
-        self.centre = np.median(sample, axis=0)
-        self.scale = 1 / float(power_of_two_above(np.abs(sample - self.centre).max() + 1e-140))
-        self.axes = _leading_axes(x, self.centre)
-        width = x.shape[1] if self.axes is None else self.axes.shape[1]
-        self.margin = (width + 16) * 2.0**-23
+        self.centre = np.median(x[spread_sample(n, int(np.clip(n // 100, 7, 255)))], axis=0)
+        self.scale = _RADIUS / _reach(x[spread_sample(n, max(32, n // 50))] - self.centre)
+        with single_threaded_blas():  # its idle threads would spin while ours pack and search
+            self.axes = leading_axes(x, self.centre)
+        self.width = x.shape[1] if self.axes is None else self.axes.shape[1]
+        self.scores_suffice = self.axes is None
         # Rows in a sorted order would each beat the last, and each be measured.
         self.labels = np.random.default_rng(0).permutation(n)
-        count = -(-n // PANEL_ROWS)
-        self.panels = simd.aligned_zeros(count * width * PANEL_ROWS, np.float32).reshape(
-            count, width, PANEL_ROWS
-        )
-        self.halves = np.full(count * PANEL_ROWS, np.inf, np.float32)
+        self.panels = self._blank(n, PANEL_ROWS)
+        self.halves = np.full(len(self.panels) * PANEL_ROWS, HIGHEST_SCORE + 1, np.int32)
 
         def pack(span: slice) -> None:
             own = slice(span.start * PANEL_ROWS, min(span.stop * PANEL_ROWS, n))
-            points, self.halves[own] = self._screened(x[self.labels[own]])
-            self.panels[span] = _in_groups(points, PANEL_ROWS)
+            self.halves[own] = self._pack(x, self.labels[own], 1, self.panels[span]) // 2
 
-        list(ordered_map(pack, slices(count, 100_000 // (PANEL_ROWS * x.shape[1]))))
+        list(ordered_map(pack, slices(len(self.panels), 400_000 // (PANEL_ROWS * x.shape[1]))))
 
-    def _screened(self, rows: Array) -> tuple[Array, Array]:
-        """The rows as the screen sees them, and a lower bound on half their squared length."""
-        with np.errstate(all="ignore"):
-            points = rows - self.centre
-            points *= self.scale
-            whole = squares = np.einsum("ij,ij->i", points, points)
-            if self.axes is not None:
-                points = points @ self.axes
-                squares = np.einsum("ij,ij->i", points, points)
-            halves = squares * (0.5 - self.margin) - _ROTATION_ERROR * whole
-        remote = ~(whole < 1e30)  # too far for float32, so it passes every screen
-        points[remote], halves[remote] = 0.0, -np.inf
-        return points, halves
+    def _blank(self, count: int, size: int) -> Array:
+        """Room for so many rows, as group x pair of dimensions x member."""
+        shape = -(-count // size), -(-self.width // 2), size
+        return simd.aligned_zeros(shape[0] * shape[1] * size, np.int32).reshape(shape)
 
-    def search(self, queries: Array, sums: Array, rows: Array) -> None:
-        points, floors = self._screened(queries)
-        floors -= 1e-36  # for products that underflow
-        arrays = (
-            self.x,
-            self.labels,
-            self.panels,
-            self.halves,
-            queries,
-            _in_groups(-points, TILE_QUERIES),
-            floors,
+    def _pack(self, x: Array, chosen: Array, sign: int, groups: Array) -> Array:
+        centre = self.centre
+        if self.axes is not None:
+            x = (x[chosen] - centre) @ self.axes
+            chosen, centre = np.arange(len(x)), np.zeros(self.width)
+        return _in_groups(*map(read_only, (x, chosen, centre)), self.scale, sign, groups)
+
+    def order(self, queries: Array) -> Array:
+        return np.arange(len(queries))
+
+    def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
+        """Measure the few rows of least score; where that proves nothing, all that pass."""
+        if not self.scores_suffice:
+            return self._screen(queries, k, True)[:2]
+        scores, candidates, bounds = self._screen(queries, min(k + _SPARE, len(self.x)), False)
+        sums, rows = searched(measure, (self.x, candidates, queries), len(queries), k)
+        unsure = np.flatnonzero(
+            scores[:, -1] <= score_limit.py_func(sums[:, -1], self.scale, *bounds)
         )
-        search_tiles(*map(read_only, arrays), self.scale**2 * (0.5 + self.margin), sums, rows)
+        if len(unsure):
+            sums[unsure], rows[unsure], _ = self._screen(queries[unsure], k, True)
+        if len(unsure) > 5 + len(queries) / 4:  # rows tie too often for scores to part them
+            self.scores_suffice = False
+        return sums, rows
+
+    def _screen(self, queries: Array, k: int, exact: bool) -> tuple[Array, Array, Array]:
+        """Values and rows, and for each query its squared length and the slack of its distances."""
+        count, negated = len(queries), self._blank(len(queries), TILE_QUERIES)
+        bounds = np.full((2, count), self.width**0.5 + 0.01)
+        bounds[0] = self._pack(queries, np.arange(count), -1, negated)
+        if self.axes is not None:
+            bounds[1] += _ROTATION_ERROR * self.scale * row_norms(queries - self.centre)
+        arrays = self.x, self.labels, self.panels, self.halves, queries, negated, *bounds
+        return *searched(search_tiles, (*arrays, self.scale, exact), count, k), bounds
 
 
-def _in_groups(points: Array, size: int) -> Array:
-    """Float32, as group x dimension x member."""
-    padded = np.zeros((-(-len(points) // size) * size, points.shape[1]), np.float32)
-    padded[: len(points)] = points
-    return padded.reshape(-1, size, points.shape[1]).swapaxes(1, 2)
+def _reach(sample: Array) -> float:
+    """A radius that holds nearly all rows, unless that would crush the usual ones to a point."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
+    lengths = lengths[lengths > 1e-140]
+    return float(min(1.5 * lengths.max(), 50 * np.median(lengths))) if len(lengths) else 1.0
 
 
-def _leading_axes(x: Array, centre: Array) -> Array | None:
-    """The principal axes that make the search cheapest on a sample; None for no gain."""
-    n, p = x.shape
-    if not 48 <= p <= 2000 or n < 10_000:
-        return None
-    sample = x[spread_sample(n, 2000)] - centre
-    sample /= np.abs(sample).max() or 1.0
-    scatter = sample.T @ sample
-    if np.square(scatter).sum() * p < (2 + p / len(sample)) * scatter.trace() ** 2:
-        return None  # a flat spectrum
-    axes = np.linalg.eigh(scatter)[1][:, ::-1]
-    probes, others = np.split(sample @ axes, [64])
-    widths = np.unique(np.geomspace(4, p, 14).astype(int))
-    partial = [
-        np.square(probes[:, :m]).sum(axis=1)[:, None]
-        + np.square(others[:, :m]).sum(axis=1)
-        - 2 * probes[:, :m] @ others[:, :m].T
-        for m in widths
-    ]
-    # The nearest of the sample is about as far as the worst neighbour is early in a real search.
-    nearest = partial[-1].min(axis=1, keepdims=True)
-    costs = widths + _EXACT_COST * p * np.array([(sums < nearest).mean() for sums in partial])
-    best = widths[costs.argmin()]
-    return np.ascontiguousarray(axes[:, :best]) if costs.min() < 0.85 * p else None
+@kernel(reorder=True)
+def _in_groups(
+    x: Array, chosen: Array, centre: Array, scale: float, sign: int, groups: Array
+) -> Array:
+    """Write the chosen rows as the screen sees them, and give their squared lengths."""
+    (_, pairs, size), width = groups.shape, len(centre)
+    squares, members = np.empty(len(chosen), np.int64), np.zeros((size, 2 * pairs), np.int16)
+    paired, gaps = members.view(np.int32), np.empty(width)
+    for group in range(len(groups)):
+        count = min(size, len(chosen) - group * size)
+        for member in range(count):
+            place, length, square = group * size + member, 0.0, 0.0
+            row, later = chosen[place], chosen[min(place + 4, len(chosen) - 1)]
+            for j in range(0, min(width, 64) + 7, 8):
+                simd.prefetch(x, later * width + j)
+            for j in range(width):
+                gaps[j] = x[row, j] - centre[j]
+                length += gaps[j] * gaps[j]
+            factor = sign * min(scale, _RADIUS / np.sqrt(length))
+            for j in range(width):
+                value = np.rint(gaps[j] * factor)
+                members[member, j] = value
+                square += value * value
+            squares[place] = square
+        for pair in range(pairs):
+            for member in range(count):
+                groups[group, pair, member] = paired[member, pair]
+    return squares

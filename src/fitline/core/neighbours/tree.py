@@ -6,7 +6,7 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.jit import kernel, read_only
-from fitline.core.neighbours.kernels import search_tree
+from fitline.core.neighbours.kernels import search_tree, searched
 from fitline.core.neighbours.metrics import Metric
 from fitline.core.threads import ordered_map, thread_count
 
@@ -32,17 +32,15 @@ class Tree:
 
     def order(self, queries: Array) -> Array:
         """An order of the queries in which neighbours in the list visit the same leaves."""
+        if len(queries) <= 2000:
+            return np.arange(len(queries))
         return np.argsort(
             _leaves(self.axes[: 1 << 14], self.cuts, read_only(queries)), kind="stable"
         )
 
-    def search(self, queries: Array, sums: Array, rows: Array) -> None:
-        tree = map(
-            read_only, (self.x, self.labels, self.ends, self.axes, self.cuts, self.boxes, queries)
-        )
-        search_tree(
-            *tree, self.metric.kind, self.metric.power, read_only(self.metric.factors), sums, rows
-        )
+    def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
+        tree = self.x, self.labels, self.ends, self.axes, self.cuts, self.boxes
+        return searched(search_tree, (*tree, queries, *self.metric.terms), len(queries), k)
 
 
 @kernel()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -44,12 +44,13 @@ class Electorate:
     classes: int = 0
     weighting: Weighting = "uniform"
 
-    def answers(self, queries: Array, k: int) -> Array:
-        """The share of each class, or the mean of each target."""
-        points = self.index.metric.mapped(queries)
+    def answers(self, queries: Array | None, k: int) -> Array:
+        """The share of each class, or the mean of each target; with no queries, leaving one out."""
+        points = self.index.x if queries is None else self.index.metric.mapped(queries)
+        selves = np.arange(len(points)) if queries is None else None
         result = np.empty((len(points), self.classes or self.outcomes.shape[1]))
         for places, answer in self.index.neighbourhoods(
-            points, k, lambda d, rows: self._answer(d, rows, k)
+            points, k, partial(self._answer, k=k), selves
         ):
             result[places] = answer
         return result
@@ -99,9 +100,8 @@ class Electorate:
         x = self.index.x
         # A sample that follows from the rows' values, and not from their order.
         marks = np.einsum("ij,j->i", x, np.sqrt(np.arange(2.0, x.shape[1] + 2)))
-        scored = np.lexsort((self.outcomes.reshape(len(x), -1)[:, 0], marks))[
-            :: -(-len(x) // _SCORED_ROWS)
-        ]
+        by_mark = np.lexsort((self.outcomes.reshape(len(x), -1)[:, 0], marks))
+        scored = by_mark[:: -(-len(x) // _SCORED_ROWS)]
         totals = np.zeros(len(tried))
         for places, answers in self.index.neighbourhoods(
             x[scored], tried[-1], lambda d, rows: [self._answer(d, rows, k) for k in tried], scored

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.core.arrays import Array, slices
+from fitline.core.limits import LARGEST_VALUE
 from fitline.formula.matrix import rows_per_block
 from fitline.model.classification.learners import NeighbourRule
 from fitline.model.classification.trained import Trained
@@ -30,14 +31,14 @@ class Labeller:
         shares = np.full((block.size, len(classes)), np.nan)
         nearby = np.full(block.size, "", dtype=object)
         usable = np.flatnonzero(notes.usable)
-        for index in (
-            usable[span]
-            for span in slices(
-                len(usable),
-                min(rows_per_block(encoding.design), 4_000_000 // len(encoding.design.columns)),
-            )
-        ):
-            rows = encoding.rows(block.take(index))
+        step = min(rows_per_block(encoding.design), 4_000_000 // len(encoding.design.columns))
+        for span in slices(len(usable), step):
+            rows = encoding.rows(block.take(usable[span]))
+            within = rows.within(LARGEST_VALUE)
+            notes.add(usable[span][~within], "a value is too large to square", fatal=True)
+            index, rows = usable[span][within], rows if within.all() else rows[within]
+            if not len(index):
+                continue
             codes[index], shares[index] = rule.decide(rows)
             if self.neighbors and isinstance(rule, NeighbourRule):
                 nearby[index] = list(

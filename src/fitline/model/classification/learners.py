@@ -6,22 +6,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.discriminant import class_scores, class_shares, decided
 from fitline.core.least_squares import Goal
+from fitline.core.neighbours.index import Index
+from fitline.core.neighbours.metrics import Metric
+from fitline.core.neighbours.votes import Electorate
 from fitline.core.rows import Rows
 from fitline.core.scaling import Moments, column_moments
 from fitline.model.classification.examples import Examples
 from fitline.passes.progress import progress
 from fitline.passes.summaries import Summariser
 from fitline.tables.block import Block
-
-if TYPE_CHECKING:
-    from fitline.core.neighbours.votes import Electorate
 
 _PERCEPTRON_STEPS = 2_000_000  # rows x epochs, between the limits of 10 and 1,000 epochs
 _TIE = 1e-9  # scaling rounds, so distances that were equal may now differ a little
@@ -57,10 +57,6 @@ class NeighbourRule:
 
     @cached_property
     def electorate(self) -> Electorate:
-        from fitline.core.neighbours.index import Index  # loads Numba
-        from fitline.core.neighbours.metrics import Metric
-        from fitline.core.neighbours.votes import Electorate
-
         metric = Metric.named("manhattan" if self.metric == "gower" else self.metric, self.points)
         return Electorate(Index(self.points, metric, tie=_TIE), self.codes, self.classes)
 

@@ -1,10 +1,11 @@
-"""Sweeps of coordinate descent for the elastic net."""
+"""Sweeps of coordinate descent for the elastic net. They run as they are, or `compiled`."""
+
+from functools import cache
+from typing import Any
 
 from fitline.core.arrays import Array
-from fitline.core.jit import kernel
 
 
-@kernel(inline=True)
 def _minimiser(
     old: float, downhill: float, curvature: float, l1: float, l2: float, positive: bool
 ) -> float:
@@ -14,7 +15,6 @@ def _minimiser(
     return (pull + l1) / (curvature + l2) if pull < -l1 and not positive else 0.0
 
 
-@kernel(reorder=True)
 def sweep_gram(
     gram: Array, downhill: Array, coef: Array, l1: float, l2: float, positive: bool, sweeps: int
 ) -> None:
@@ -29,7 +29,6 @@ def sweep_gram(
                         downhill[i] -= step * gram[j, i]
 
 
-@kernel(reorder=True)
 def sweep_columns(
     starts: Array,
     rows: Array,
@@ -61,3 +60,12 @@ def sweep_columns(
             for entry in range(starts[j], starts[j + 1]):
                 residual[rows[entry]] -= step * values[entry]
     return largest**0.5
+
+
+@cache
+def compiled(sweep: Any) -> Any:
+    from fitline.core.jit import kernel, share_with_kernels
+
+    share_with_kernels(_minimiser)
+    # With its sums in order, `sweep_gram` gives the same bits whether it is compiled or not.
+    return kernel(reorder=sweep is not sweep_gram)(sweep)

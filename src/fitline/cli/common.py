@@ -1,0 +1,47 @@
+"""What the commands share. Results go to standard output, and notes to standard error."""
+
+import json
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+
+from fitline.errors import OptionError, quoted
+from fitline.tables.display import printable
+from fitline.tables.paths import expand
+from fitline.tables.reading import Reading
+from fitline.tables.writing import (
+    refuse_overwrite,
+)
+
+
+def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def reading_of(arguments: Namespace) -> Reading:
+    return Reading(**given(arguments, (field.name for field in fields(Reading))))
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def guard_outputs(arguments: Namespace, *inputs: str) -> None:
+    """Refuse a bad output before the work, and not after it."""
+    if hasattr(arguments, "formula") and "~" not in arguments.formula:
+        raise OptionError(
+            'The last argument must be a formula in quotes, such as "y ~ x", not '
+            f"{quoted(arguments.formula)}."
+        )
+    outputs = list(given(arguments, ("save", "report", "output")).values())
+    if len({os.path.realpath(output) for output in outputs}) < len(outputs):
+        raise OptionError("--save and --report name the same file.")
+    for output in outputs:
+        refuse_overwrite(output, [*expand(arguments.files), *inputs])
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))

@@ -1,0 +1,105 @@
+"""Columns as CSV or Parquet. Arrow does the work on whole columns, which Python's `csv` cannot."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+
+from fitline.core.threads import ordered_map
+from fitline.tables import arrow
+from fitline.tables.block import Labels
+from fitline.tables.display import printable
+
+Part = Mapping[str, Any]
+Cleaner = Callable[[pa.Array], pa.Array]
+_FORMULA_START = r"^([\s\pZ\pC]*[-=+@]|[\t\r])"
+_SIGNED_NUMBER = r"^\s*[-+]([\d.,]+([eE][-+]?\d+)?%?)?\s*$"
+
+
+def spreadsheet_safe(texts: pa.Array) -> pa.Array:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    runs = compute.and_not(_match(texts, _FORMULA_START), _match(texts, _SIGNED_NUMBER))
+    return _changed(texts, runs, lambda own: _joined("", "'", own))
+
+
+def terminal_safe(texts: pa.Array) -> pa.Array:
+    return arrow.of_texts([printable(text) for text in texts.to_pylist()])
+
+
+def csv_pieces(parts: Iterable[Part], clean: Cleaner = spreadsheet_safe) -> Iterator[bytes]:
+    """The file in UTF-8, a piece at a time."""
+
+    def lines(numbered: tuple[int, Part]) -> bytes:
+        place, part = numbered
+        header = [Labels.of([name]) for name in part]
+        return (b"" if place else _lines(header, clean)) + _lines(part.values(), clean)
+
+    return ordered_map(lines, enumerate(parts))
+
+
+def _lines(columns: Iterable[Any], clean: Cleaner) -> bytes:
+    *cells, last = map(partial(_cells, clean=clean), columns)
+    return bytes(arrow.bytes_of(_joined(",", *cells, _joined("", last, "\n"))))
+
+
+def _cells(column: Any, clean: Cleaner) -> pa.Array:
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        column = arrow.of_values(column, ~np.isnan(column))
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        column = arrow.whole(column)
+        if arrow.is_text(column):
+            return _quoted(column.cast(pa.string()), clean)
+        if pa.types.is_integer(column.type):
+            return column.cast(pa.string())
+        if pa.types.is_floating(column.type):  # 3.0 stays 3.0, so that readers see one type
+            texts = column.cast(pa.string())
+            return _changed(texts, _match(texts, r"^-?\d+$"), lambda own: _joined("", own, ".0"))
+    if not isinstance(column, Labels):
+        values = column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
+        column = Labels.of(["" if value is None else str(value) for value in values])
+    levels = _quoted(arrow.of_texts(column.levels), clean)
+    return levels.take(arrow.of_values(column.codes, column.codes >= 0))
+
+
+def _quoted(texts: pa.Array, clean: Cleaner) -> pa.Array:
+    def in_quotes(own: pa.Array) -> pa.Array:
+        return _joined("", '"', compute.replace_substring(own, '"', '""'), '"')
+
+    if arrow.all_numbers(texts):  # much quicker than the searches
+        return texts
+    texts = clean(compute.coalesce(texts, arrow.of_texts([""])[0]))
+    return _changed(texts, _match(texts, '[,"\r\n]'), in_quotes)
+
+
+def _match(texts: pa.Array, pattern: str) -> pa.Array:
+    return compute.match_substring_regex(texts, pattern)
+
+
+def _changed(texts: pa.Array, where: pa.Array, change: Cleaner) -> pa.Array:
+    return compute.if_else(where, change(texts), texts) if where.true_count else texts
+
+
+def _joined(separator: str, *texts: pa.Array | str) -> pa.Array:
+    operands = (arrow.of_texts([t])[0] if isinstance(t, str) else t for t in (*texts, separator))
+    return compute.binary_join_element_wise(*operands, null_handling="replace")
+
+
+def write_parquet(parts: Iterable[Part], stream: IO[bytes]) -> None:
+    from pyarrow import parquet
+
+    def as_arrow(column: Any) -> Any:
+        column = column.texts() if isinstance(column, Labels) else column
+        if not isinstance(column, np.ndarray):
+            return column
+        array = pa.array(column, from_pandas=True)
+        return array.cast(pa.string()) if pa.types.is_null(array.type) else array
+
+    tables = (pa.table({name: as_arrow(column) for name, column in part.items()}) for part in parts)
+    first = next(tables)
+    with parquet.ParquetWriter(stream, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table.cast(first.schema))

@@ -1,0 +1,126 @@
+"""Each parameter of an estimator, alone and in pairs, changes the result, warns or is refused."""
+
+import inspect
+import warnings
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import pytest
+from sklearn.base import is_classifier
+
+import fitline
+from fitline.errors import OptionError, UnusedParameterWarning
+
+DIRECT = {"fit_intercept": False, "positive": True, "forgetting": 0.97}
+LASSO = {"alpha": 0.02, "fit_intercept": False, "positive": True}
+PATH = {"eps": 0.1, "alphas": (0.01, 0.3), "cv": 3, "fit_intercept": False, "positive": True}
+NEAR = {
+    "n_neighbors": 9,
+    "weights": "distance",
+    "metric": "cosine",
+    "p": 3,
+    "metric_params": {"p": 1},
+}
+CHANGES = {
+    "LinearRegression": DIRECT,
+    "Ridge": DIRECT | {"alpha": 30.0},
+    "RidgeCV": {
+        "alphas": (3.0, 50.0),
+        "fit_intercept": False,
+        "scoring": "neg_mean_absolute_error",
+        "cv": 3,
+        "store_cv_results": True,
+        "alpha_per_target": True,
+    },
+    "Lasso": LASSO,
+    "ElasticNet": LASSO | {"l1_ratio": 0.1},
+    "LassoCV": PATH,
+    "ElasticNetCV": PATH | {"l1_ratio": 0.1},
+    "PolynomialRegression": {"degree": 2, "max_degree": 1, "fit_intercept": False},
+    "GradientDescentRegressor": {
+        "method": "sgd",
+        "learning_rate": 1e-3,
+        "scale": False,
+        "max_iter": 3,
+        "batch_size": 7,
+        "tol": 0.01,
+        "penalty": "l1",
+        "alpha": 0.1,
+        "l1_ratio": 0.9,
+        "loss": "huber",
+        "epsilon": 0.5,
+        "fit_intercept": False,
+    },
+    "LeastSquaresClassifier": {"rule": "argmax", "alpha": 30.0},
+    "Perceptron": {
+        "max_iter": 40,
+        "scale": False,
+        "eta0": 0.5,
+        "fit_intercept": False,
+        "shuffle": False,
+        "random_state": 1,
+        "class_weight": {0: 3.0},
+        "tol": 0.1,
+        "n_iter_no_change": 2,
+    },
+    "KNeighborsClassifier": NEAR,
+    "KNeighborsRegressor": NEAR,
+}
+# These are limits that easy data never reach, or choices that must not change an answer.
+NEUTRAL = {
+    "copy_X",
+    "n_jobs",
+    "random_state",
+    "warm_start",
+    "tol",
+    "max_iter",
+    "shuffle",
+    "algorithm",
+    "leaf_size",
+}
+# Of two rules for stopping the first to apply decides, and rows in order need no seed.
+OVERRULED = [{"max_iter", "tol"}, {"shuffle", "random_state"}]
+
+
+@cache
+def outcome(name, chosen):
+    """What a user could see of the fit, or the word for what happened in its place."""
+    r = np.random.default_rng(0)
+    X = r.normal(size=(90, 3)) * [1, 2, 0.5] + 0.5
+    y = 3 + X @ [2, -2, 1] + X[:, 0] ** 2 + r.standard_t(3, 90)
+    model = getattr(fitline, name)(**{key: CHANGES[name][key] for key in chosen})
+    if is_classifier(model):
+        y = np.digitize(y, [2, 6])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            model.fit(X, np.c_[y, X[:, 1] ** 3] if name == "RidgeCV" else y)
+        except OptionError as error:
+            return f"refused: {error}"
+    unused = [str(w.message) for w in caught if w.category is UnusedParameterWarning]
+    if unused:
+        return f"unused: {unused}"
+    seen = [getattr(model, key) for key in sorted(vars(model)) if key.endswith("_")]
+    return repr([*seen, getattr(model, "predict_proba", model.predict)(X + 0.1).tolist()])
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_no_parameter_is_ignored(name):
+    assert set(inspect.signature(getattr(fitline, name)).parameters) <= {*CHANGES[name], *NEUTRAL}
+    for chosen in (*combinations(CHANGES[name], 1), *combinations(CHANGES[name], 2)):
+        seen = outcome(name, chosen)
+        if seen.startswith(("refused", "unused")):
+            assert any(key in seen for key in chosen)
+        elif set(chosen) not in OVERRULED:
+            for key in chosen:
+                assert seen != outcome(name, tuple(k for k in chosen if k != key)), (key, chosen)
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_a_word_is_no_flag(name):
+    estimator = getattr(fitline, name)
+    for key, default in estimator().get_params().items():
+        if isinstance(default, bool):
+            with pytest.raises(OptionError, match=f"{key} must be True or False"):
+                estimator(**{key: "no"}).fit(np.eye(6), [0, 1] * 3)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import tempfile
 from collections.abc import Callable
 from typing import Any
@@ -16,12 +17,16 @@ from sklearn.preprocessing import StandardScaler
 import fitline
 from benchmarks import data
 from benchmarks.harness import FITLINE, Peer, Race, case, near, process, scratch, script
+from benchmarks.regression import command_line
 
 
 def formula_option(n: int, name: str) -> Race:
     frame, formula = data.table(n)
     frame["w"], frame["c"] = 1 + np.arange(n) % 3, np.arange(n) % 50
-    ols = lambda **options: smf.ols(formula, frame).fit(**options)  # noqa: E731
+
+    def ols(**options: Any) -> Any:
+        return smf.ols(formula, frame).fit(**options)
+
     options, peer = {
         "weights": ({"weights": "w"}, lambda: smf.wls(formula, frame, weights=frame.w).fit()),
         "HC3": ({"se": "HC3"}, lambda: ols(cov_type="HC3")),
@@ -66,6 +71,19 @@ def formula_predict(n: int, interval: str | None) -> Race:
     return Race(lambda: ours.predict(new, interval)["low"], [peer])
 
 
+def group_predictions(count: int, size: int) -> Race:
+    import polars_ols  # noqa: F401
+
+    frame, _ = data.table(count * size, 3)
+    frame["g"] = np.random.default_rng(0).permutation(np.arange(count * size) % count)
+    table = pl.from_pandas(frame)
+    fitted = pl.col("y").least_squares.ols(*map(pl.col, ("x0", "x1", "x2")), add_intercept=True)
+    return Race(
+        lambda: fitline.fit("y ~ x0 + x1 + x2", table, by="g").predict(table)["fit"],
+        [Peer("polars-ols", lambda: table.select(fitted.over("g"))["y"])],
+    )
+
+
 def predict_command(n: int) -> Race:
     frame, _ = data.table(n)
     pl.from_pandas(frame).write_csv(path := scratch("new.csv"), float_precision=5)
@@ -74,7 +92,7 @@ def predict_command(n: int) -> Race:
     model.save(saved := scratch("model.json"))
     X, output = frame[names].to_numpy(), scratch("predicted.csv")
     with open(pickled := scratch("model.pickle"), "wb") as stream:
-        __import__("pickle").dump(linear_model.LinearRegression(tol=1e-12).fit(X, frame.y), stream)
+        pickle.dump(linear_model.LinearRegression(tol=1e-12).fit(X, frame.y), stream)
     code = (
         f"import pickle, polars as pl; t = pl.read_csv({path!r})\n"
         f"m = pickle.load(open({pickled!r}, 'rb'))\n"
@@ -139,6 +157,11 @@ def classify_command(n: int, method: str, cached: bool = True) -> Race:
     return Race(ours if cached else uncached(ours), [peer])
 
 
+def cold_fit_command(n: int) -> Race:
+    race = command_line(n)
+    return Race(uncached(race.ours), race.peers)
+
+
 def first_call(name: str, n: int, p: int, cached: bool = True) -> Race:
     home = "sklearn.neighbors" if "Neighbors" in name else "sklearn.linear_model"
     options = {"Lasso": "0.01", "Perceptron": "max_iter=5"}.get(name, "")
@@ -155,28 +178,22 @@ def first_call(name: str, n: int, p: int, cached: bool = True) -> Race:
     return Race(run("fitline") if cached else uncached(run("fitline")), [peer])
 
 
-for _n in (500, 200_000):
-    for _name in ("weights", "HC3", "cluster", "Newey-West", "Huber", "AR(1)"):
-        case(f"formula, {_name}, {_n:,} rows", formula_option, _n, _name)
-    for _name in ("ridge", "lasso"):
-        case(f"formula, {_name}, {_n:,} rows", formula_penalty, _n, _name)
-for _n in (1, 200_000):
-    case(f"formula, predict, {_n:,} rows", formula_predict, _n, None)
-    case(f"formula, predict with intervals, {_n:,} rows", formula_predict, _n, "prediction")
+for _name in ("weights", "HC3", "cluster", "Newey-West", "Huber", "AR(1)", "ridge", "lasso"):
+    for _n in (500, 200_000):
+        _build = formula_penalty if _name in ("ridge", "lasso") else formula_option
+        case(f"formula, {_name}, {_n:,} rows", _build, _n, _name)
+case("formula, predict, 1 row", formula_predict, 1, None)
+case("formula, predict, 200,000 rows", formula_predict, 200_000, None)
+case("formula, predict with intervals, 200,000 rows", formula_predict, 200_000, "prediction")
+case("formula, fit and predict 10,000 groups of 100 rows", group_predictions, 10_000, 100)
 for _n in (200, 1_000_000):
     case(f"command: predict, {_n:,} rows", predict_command, _n)
-for _n in (300, 50_000):
-    for _name in ("auto", *_PEER_CLASSIFIERS):
+for _name in ("auto", *_PEER_CLASSIFIERS):
+    for _n in (300, 50_000):
         case(f"command: classify, {_name}, {_n:,} rows", classify_command, _n, _name)
 case("command: classify, auto, 300 rows, nothing cached", classify_command, 300, "auto", False)
-for _name in (
-    "LinearRegression",
-    "RidgeCV",
-    "Lasso",
-    "LassoCV",
-    "Perceptron",
-    "KNeighborsRegressor",
-):
+case("command: fit with checks, 200 rows, nothing cached", cold_fit_command, 200)
+for _name in ("LinearRegression", "Lasso", "Perceptron", "KNeighborsRegressor"):
     case(f"first call: {_name}, 300 x 10", first_call, _name, 300, 10)
     case(f"first call: {_name}, 300 x 10, nothing cached", first_call, _name, 300, 10, False)
     case(f"first call: {_name}, 1M x 10", first_call, _name, 1_000_000, 10)

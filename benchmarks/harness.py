@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,9 +56,20 @@ def _round(run: Callable[[], Any]) -> tuple[list[float], Any]:
     return times, answer
 
 
-def rows(name: str) -> Iterator[tuple[str, bool]]:
-    """Rows of a Markdown table, each with whether the answers agreed. Times are best medians."""
-    race = CASES[name]()
+class Outcome(NamedTuple):
+    """Times are in seconds, each the best of the medians of the rounds."""
+
+    peer: Peer
+    ours: float
+    theirs: float
+    agreed: bool
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
+
+
+def run_race(race: Race) -> list[Outcome]:
     runs = [race.ours, *(peer.run for peer in race.peers)]
     race.ours()
     best, answers = [np.inf] * len(runs), [None] * len(runs)
@@ -67,10 +78,20 @@ def rows(name: str) -> Iterator[tuple[str, bool]]:
             if turn == 0 or best[place] < _PATIENCE or (turn == 1 and best[place] < 4 * _PATIENCE):
                 times, answers[place] = _round(run)
                 best[place] = min(best[place], float(np.median(times)))
-    for peer, seconds, answer in zip(race.peers, best[1:], answers[1:], strict=True):
-        agreed, ratio = peer.agrees(answers[0], answer), seconds / best[0]
-        remarks = ["missed" * (ratio < peer.target), "ANSWERS DIFFER" * (not agreed), race.remark()]
-        cells = name, _ms(best[0]), peer.name, _ms(seconds), f"{ratio:.2f}", f"{peer.target:g}"
+    return [
+        Outcome(peer, best[0], seconds, peer.agrees(answers[0], answer))
+        for peer, seconds, answer in zip(race.peers, best[1:], answers[1:], strict=True)
+    ]
+
+
+def rows(name: str) -> Iterator[tuple[str, bool]]:
+    """Rows of a Markdown table, each with whether the answers agreed."""
+    race = CASES[name]()
+    for outcome in run_race(race):
+        peer, ours, theirs, agreed = outcome
+        missed = outcome.ratio < peer.target
+        remarks = ["missed" * missed, "ANSWERS DIFFER" * (not agreed), race.remark()]
+        cells = name, _ms(ours), peer.name, _ms(theirs), f"{outcome.ratio:.2f}", f"{peer.target:g}"
         yield f"| {' | '.join(cells)} | {'; '.join(filter(None, remarks))} |", agreed
 
 

@@ -1,5 +1,7 @@
-"""Every estimator beside the one it replaces, on each shape and layout of X: fit, then predict."""
+"""Every estimator beside the one that it replaces, on each shape and layout of X."""
 
+import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +15,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import fitline
 from benchmarks import data
-from benchmarks.harness import Peer, Race, case
+from benchmarks.harness import Peer, Race, run_race
 
 Maker = Callable[[], Any]
 
@@ -40,6 +42,10 @@ RIVALS: dict[str, tuple[Maker, Maker]] = {
         lambda: linear_model.SGDRegressor(penalty=None, random_state=0),
     ),
     "LeastSquaresClassifier": (fitline.LeastSquaresClassifier, linear_model.RidgeClassifier),
+    "LeastSquaresClassifier(alpha=1)": (
+        lambda: fitline.LeastSquaresClassifier(alpha=1),
+        linear_model.RidgeClassifier,
+    ),
     "Perceptron": namesakes("Perceptron", max_iter=5, tol=None),
     "KNeighborsClassifier": namesakes("KNeighborsClassifier"),
     "KNeighborsRegressor": namesakes("KNeighborsRegressor"),
@@ -85,12 +91,23 @@ def on_layout(name: str, layout: str) -> Race:
     return Race(runner(ours), [Peer("scikit-learn", runner(theirs), 1, as_good)])
 
 
-def applies(name: str, layout: str) -> bool:
-    unweighted = "Neighbors" in name and layout == "weights"
-    return not unweighted and (name, layout) != ("PolynomialRegression", "wide")
+def cell(name: str, layout: str) -> str:
+    """The peer's time over ours, in bold where that is below 1."""
+    if (name.startswith("KNeighbors") and layout == "weights") or (name, layout) == (
+        "PolynomialRegression",
+        "wide",
+    ):
+        return ""
+    (outcome,) = run_race(on_layout(name, layout))
+    if not outcome.agreed:
+        return "ANSWERS DIFFER"
+    return f"{outcome.ratio:.1f}" if outcome.ratio >= 1 else f"**{outcome.ratio:.2f}**"
 
 
-for _name in RIVALS:
-    for _layout in LAYOUTS:
-        if applies(_name, _layout):
-            case(f"layout: {_name}, {_layout}", on_layout, _name, _layout)
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print(f"| Estimator | {' | '.join(LAYOUTS)} |\n|---|{'--:|' * len(LAYOUTS)}")
+    for chosen in sys.argv[1:] or RIVALS:
+        print(
+            f"| {chosen} | {' | '.join(cell(chosen, layout) for layout in LAYOUTS)} |", flush=True
+        )

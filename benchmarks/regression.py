@@ -56,17 +56,6 @@ def predict(n: int, p: int) -> Race:
     return Race(lambda: ours.predict(X[:n]), [Peer("scikit-learn", lambda: theirs.predict(X[:n]))])
 
 
-def first_call(n: int, p: int) -> Race:
-    def run(module: str) -> Any:
-        setup = (
-            f"import numpy as np; X = np.random.default_rng(0).random(({n}, {p})); y = X[:, 0] ** 2"
-        )
-        code = f"{setup}; from {module} import LinearRegression as L; print(L().fit(X, y).coef_[0])"
-        return lambda: float(script(code))
-
-    return Race(run("fitline"), [Peer("scikit-learn", run("sklearn.linear_model"))])
-
-
 def degree_search(n: int) -> Race:
     r = np.random.default_rng(0)
     x = r.uniform(1990, 2026, n)
@@ -114,7 +103,6 @@ case("LinearRegression, 300 x 3,000", least_squares, 300, 3000)
 case("LinearRegression, 20M x 10", least_squares, 20_000_000, 10)
 for _layout in ("Fortran order", "float32", "pandas", "weights", "ill-conditioned"):
     case(f"LinearRegression, 500k x 30, {_layout}", least_squares, 500_000, 30, layout=_layout)
-case("LinearRegression, 1M x 10, new process", first_call, 1_000_000, 10)
 case("predict, 1 x 10", predict, 1, 10)
 case("predict, 1M x 50", predict, 1_000_000, 50)
 case("BIC over degrees 1 to 20, 200k rows", degree_search, 200_000)

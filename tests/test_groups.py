@@ -72,3 +72,26 @@ def test_by_on_the_command_line(run, penguins, tmp_path):
         == list(result["stats"])
         == ["Adelie", "Chinstrap", "Gentoo"]
     )
+
+
+@pytest.mark.parametrize("formula", ["y ~ log(x) + z + g", "y ~ x * w + z", "y ~ 0 + x", "y ~ g"])
+def test_groups_predicted_together_equal_each_on_its_own(formula, tmp_path):
+    table, new = grouped(), simulated(300, seed=1).assign(shop=lambda t: t.t % 14)
+    new.loc[:3, "x"], new.loc[4:6, "g"], new.loc[7, "shop"] = [-1, np.nan, 9, 0.5], "new", np.nan
+    groups = fitline.fit(formula, table, by="shop")
+    predicted = groups.predict(new)
+    apart = groups.predict(new, "confidence")
+    groups.save(tmp_path / "m.json")
+    for together in (predicted, fitline.load(tmp_path / "m.json").predict(new)):
+        close(together["fit"], apart["fit"], 1e-11)
+        assert list(together["note"]) == list(apart["note"])
+
+
+def test_a_table_changed_after_the_fit_gives_no_wrong_model():
+    columns = {name: column.to_numpy(copy=True) for name, column in simulated().items()}
+    groups, new = fitline.fit("y ~ x", columns, by="g"), {"x": [2.0], "g": ["a"]}
+    expected = groups.predict(new)["fit"]
+    columns["x"] *= 2
+    close(groups.predict(new)["fit"], expected)
+    with pytest.raises(DataError, match="has changed"):
+        groups["a"]

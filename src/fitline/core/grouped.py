@@ -1,5 +1,6 @@
 """Least squares for many small groups at once, in float64, for the groups where that is enough."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,15 @@ def first_rows(columns: Array, codes: Array, groups: int) -> Array:
     places = np.full(groups, -1)
     places[codes] = np.arange(len(codes))
     return np.where(places[:, None] >= 0, columns.T[places], np.nan)
+
+
+def group_ranges(columns: Sequence[Array], codes: Array, groups: int) -> Array:
+    """2 x columns x groups: each column's least value in each group, and minus its greatest."""
+    ends = np.full((2, len(columns), groups), np.inf)
+    for least, greatest, column in zip(*ends, columns, strict=True):
+        np.minimum.at(least, codes, column)
+        np.minimum.at(greatest, codes, -column)
+    return ends
 
 
 def group_sums(
@@ -50,6 +60,7 @@ class GroupSolutions(NamedTuple):
     log_weight: Array
     rss: Array
     explained: Array
+    at_shift: Array = np.empty(0)  # the fitted value there, which no offset blurs
 
 
 def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
@@ -80,8 +91,9 @@ def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
         sure &= (count > p + 1) & (inflation >= 1 - 1e-9).all(axis=1)
         sure &= (np.abs(np.log10(lengths)) < 100).all(axis=1)
         sure &= (lengths > 1e-12 * np.abs(means) * weight[:, None] ** 0.5).all(axis=1)
+        at_shift = means[:, p] - (offsets[:, :p] * coef).sum(axis=1)
     coef = np.column_stack((intercept, coef))
-    return GroupSolutions(sure, coef, se, count, log_weight, rss, explained)
+    return GroupSolutions(sure, coef, se, count, log_weight, rss, explained, at_shift)
 
 
 def _swept(correlations: Array) -> tuple[Array, Array, Array]:

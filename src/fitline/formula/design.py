@@ -26,6 +26,7 @@ from fitline.formula.expressions import Name, text_of
 from fitline.formula.levels import base_level, sorted_levels
 from fitline.formula.specification import Category, Numeric, Specification, Term, term_text
 from fitline.formula.survey import Survey
+from fitline.tables.block import Field
 
 _SEARCH_COLUMNS = 300  # a search for degrees stops before its polynomials have this many columns
 
@@ -109,6 +110,9 @@ class Design:
         ):
             degree += 1
         return degree
+
+    def range_of(self, column: Field) -> tuple[float, float]:
+        return self.ranges[text_of(Name(column.name))]
 
     def top_degree(self, factor: Numeric) -> int:
         return factor.degree or self.limits[factor.text]

@@ -157,6 +157,10 @@ class Specification:
         return list(dict.fromkeys((*numbers, *(category.column for category in self.categories))))
 
     @cached_property
+    def number_fields(self) -> list[Field]:
+        return [field for field in self.predictor_fields if field.kind != "category"]
+
+    @cached_property
     def response_fields(self) -> list[Field]:
         names = names_in(self.response)
         return [

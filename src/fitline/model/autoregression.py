@@ -90,7 +90,7 @@ def _clock(regression: Regression) -> dict[str, float | str]:
     def span(column: Field, block: Block) -> tuple[float, float, float]:
         return block[column][0], block[column][-1], np.diff(block[column]).min(initial=np.inf)
 
-    for column in [order] if order else [f for f in spec.predictor_fields if f.kind != "category"]:
+    for column in [order] if order else spec.number_fields:
         starts, ends, gaps = np.array(regression.dataset.collect(partial(span, column))).T
         step = (ends[-1] - starts[0]) / (regression.count - 1)
         smallest = min(gaps.min(), (starts[1:] - ends[:-1]).min(initial=np.inf))

@@ -6,7 +6,6 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.formula.design import Design
-from fitline.formula.expressions import Name, text_of
 from fitline.tables.block import Block, Field
 from fitline.tables.hashing import row_hashes
 
@@ -18,7 +17,7 @@ def fold_keys(design: Design, block: Block, fields: Iterable[Field]) -> Array:
         if field.kind == "category":
             columns.append(block[field])
         else:
-            low, high = design.ranges[text_of(Name(field.name))]
+            low, high = design.range_of(field)
             columns.append(
                 np.floor((block[field] - low) / (high - low or 1.0) * 1_000_003 + 0.3183)
             )

@@ -3,35 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.grouped import GroupSolutions
 from fitline.errors import DataError, OptionError, listed, quoted, suggestion
 from fitline.formula.levels import sorted_levels
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
 from fitline.model import records
 from fitline.model.base import FittedModel
+from fitline.model.batch import Batch, fit_together
 from fitline.model.carried import Carried
 from fitline.model.describing import rows_line
-from fitline.model.grouping import fit_apart, fit_together
+from fitline.model.group_prediction import GroupPredictor, Stack
+from fitline.model.grouping import fit_apart
 from fitline.model.intake import Intake
 from fitline.model.linear import Model
 from fitline.model.options import Options
+from fitline.model.prediction import require_interval
+from fitline.model.state import Fit
 from fitline.render.chart import Bars, Chart
 from fitline.render.description import Description
 from fitline.stats.fit_stats import FitStats, least_squares_columns
 from fitline.stats.inference import coefficient_columns
-from fitline.tables.block import Block, Field
+from fitline.tables.block import Field
 from fitline.tables.numbers import label
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
-from fitline.tables.source import Source
 
 _STATS = [field.name for field in fields(FitStats)]
 _PLOTTED_GROUPS, _PLOTTED_TERMS = 30, 9
@@ -41,6 +43,7 @@ class Groups(FittedModel):
     """One model for each group. `groups["name"]` is a `Model`, and `names` lists the groups."""
 
     KIND = "groups"
+    _stack: Stack | None = None
 
     def __init__(
         self,
@@ -55,7 +58,7 @@ class Groups(FittedModel):
         super().__init__(spec, tally, carried, intake)
         self.options, self.names, self._notes = options, list(names), list(notes)
         self._models: dict[str, Model | str] = {}  # a model, or the reason that there is none
-        self._batch: tuple[list[str], Array, GroupSolutions] | None = None
+        self._batch: Batch | None = None
 
     @staticmethod
     def fit(intake: Intake, options: Options) -> Groups:
@@ -74,13 +77,8 @@ class Groups(FittedModel):
         )
         doubtful = np.arange(len(names))
         if together := fit_together(intake, options, names):
-            terms, solutions = together
-            groups._batch = (
-                terms,
-                np.flatnonzero(solutions.sure),
-                GroupSolutions(*(a[solutions.sure] for a in solutions)),
-            )
-            doubtful = np.flatnonzero(~solutions.sure)
+            groups._batch, groups._stack = together
+            doubtful = np.setdiff1d(doubtful, groups._batch.places)
         groups._complete(names[place] for place in doubtful)
         if sum(isinstance(model, str) for model in groups._models.values()) == len(names):
             raise DataError(
@@ -91,8 +89,28 @@ class Groups(FittedModel):
     def _complete(self, names: Iterable[str]) -> None:
         """Groups that were solved in the batch get a whole model only when one is needed."""
         if wanted := [name for name in names if name not in self._models]:
-            for name, outcome in fit_apart(self.intake("fit"), self.options, wanted):
+            outcomes = dict(fit_apart(self.intake("fit"), self.options, wanted))
+            self._require_same_rows(outcomes)
+            for name, outcome in outcomes.items():
                 self._models[name] = outcome if isinstance(outcome, str) else Model(*outcome)
+
+    def _require_same_rows(self, outcomes: Mapping[str, tuple[Fit, Intake] | str]) -> None:
+        """A table in memory is not copied, so it may have been changed since the batch."""
+        if self._batch is None or not self.intake("fit").source.may_change:
+            return
+        _, places, solved = self._batch
+        for row, place in enumerate(places.tolist()):
+            outcome = outcomes.get(self.names[place])
+            if isinstance(outcome, tuple):
+                fit, size = outcome[0], np.abs(solved.coef[row]) + solved.se[row]
+                if not (
+                    len(fit.estimates) == len(size)
+                    and (np.abs(fit.estimates - solved.coef[row]) <= 1e-7 * size).all()
+                    and abs(fit.stats.rss / solved.rss[row] - 1) <= 1e-7
+                ):
+                    raise DataError(
+                        "The table has changed since these groups were fitted. Fit again."
+                    )
 
     def __getitem__(self, name: Any) -> Model:
         name = label(name)
@@ -147,12 +165,8 @@ class Groups(FittedModel):
                 solved.se.ravel(),
                 (solved.rows - len(terms)).repeat(len(terms)),
             )
-            parts.append(
-                (
-                    places.repeat(len(terms)),
-                    {"term": np.tile(np.array(terms, object), len(places)), **columns},
-                )
-            )
+            names = np.tile(np.array(terms, object), len(places))
+            parts.append((places.repeat(len(terms)), {"term": names, **columns}))
         return self._by_group(parts)
 
     @cached_property
@@ -160,42 +174,26 @@ class Groups(FittedModel):
         """Each group's fit statistics, and a note if it has no model or an aliased term."""
         parts: list[tuple[Array, Mapping[str, Any]]] = []
         for place, model in self._apart():
-            values = (
-                dict.fromkeys(_STATS, np.nan) if isinstance(model, str) else asdict(model.stats)
-            )
-            note = (
-                model
-                if isinstance(model, str)
-                else " ".join(n for n in model.notes if n not in self._notes)
-            )
-            parts.append(
-                (
-                    np.array([place]),
-                    {name: [value] for name, value in (values | {"note": note}).items()},
-                )
-            )
+            if isinstance(model, str):
+                row = {**dict.fromkeys(_STATS, np.nan), "note": model}
+            else:
+                own = (note for note in model.notes if note not in self._notes)
+                row = {**asdict(model.stats), "note": " ".join(own)}
+            parts.append((np.array([place]), {name: [value] for name, value in row.items()}))
         if self._batch is not None:
             terms, places, solved = self._batch
             columns = least_squares_columns(
                 solved.rows, len(terms), True, solved.rss, solved.explained, solved.log_weight
             )
-            parts.append(
-                (
-                    places,
-                    {
-                        **{n: np.broadcast_to(columns[n], len(places)) for n in _STATS},
-                        "note": np.full(len(places), "", object),
-                    },
-                )
-            )
+            columns = {name: np.broadcast_to(columns[name], len(places)) for name in _STATS}
+            parts.append((places, {**columns, "note": np.full(len(places), "", object)}))
         return self._by_group(parts)
 
     @property
     def notes(self) -> list[str]:
         failed = [name for name, model in self._models.items() if isinstance(model, str)]
-        return self._notes + [f"No model for {listed(failed)}; the note column says why."] * bool(
-            failed
-        )
+        more = [f"No model for {listed(failed)}; the note column says why."] if failed else []
+        return self._notes + more
 
     def predict(
         self,
@@ -209,19 +207,20 @@ class Groups(FittedModel):
         return self._predict(data, self.predictor(interval, level), reading)
 
     def predictor(self, interval: str | None = None, level: float = 0.95) -> GroupPredictor:
+        require_interval(interval, level)
         if self.options.errors:
             raise OptionError(
                 "AR(1) forecasts follow one series. Use groups[name].predict for each."
             )
-        self._complete(self.names)
-        predictors = {
-            name: m.predictor(interval, level)
-            for name, m in self._models.items()
-            if isinstance(m, Model)
-        }
-        return GroupPredictor(
-            Field(str(self.options.by), "category"), predictors, interval is not None
-        )
+        if interval is not None:
+            self._complete(self.names)
+        models = {name: model for name, model in self._models.items() if isinstance(model, Model)}
+        stack = None
+        if interval is None:
+            stack = self._stack or Stack.of({name: model.state for name, model in models.items()})
+        predictors = {name: model.predictor(interval, level) for name, model in models.items()}
+        by = Field(str(self.options.by), "category")
+        return GroupPredictor(by, stack, predictors, interval is not None)
 
     def describe(self) -> Description:
         stats = Table({name: self.stats[name] for name in ("group", "n", "r2", "sigma", "note")})
@@ -243,9 +242,9 @@ class Groups(FittedModel):
         for term in list(dict.fromkeys(table["term"]))[:_PLOTTED_TERMS]:
             rows = table.take(np.flatnonzero(table["term"] == term)[:_PLOTTED_GROUPS])
             bars = Bars(np.arange(len(rows)), rows["ci_low"], rows["ci_high"], rows["estimate"])
-            reading = "Bars are 95% intervals." + f" The first {len(rows)} groups are shown." * (
-                len(self) > _PLOTTED_GROUPS
-            )
+            reading = "Bars are 95% intervals."
+            if len(self) > _PLOTTED_GROUPS:
+                reading += f" The first {len(rows)} groups are shown."
             charts.append(
                 Chart(
                     "coefficients",
@@ -293,34 +292,3 @@ class Groups(FittedModel):
         for name, model in zip(record["names"], record["models"], strict=True):
             groups._models[name] = model if isinstance(model, str) else Model.from_record(model)
         return groups
-
-
-@dataclass(frozen=True)
-class GroupPredictor:
-    by: Field
-    predictors: Mapping[str, Any]
-    with_interval: bool
-
-    def fields(self, source: Source) -> list[Field]:
-        return list(dict.fromkeys((*next(iter(self.predictors.values())).fields(source), self.by)))
-
-    def __call__(self, block: Block) -> dict[str, Array]:
-        result = {
-            name: np.full(block.size, np.nan)
-            for name in ("fit", "low", "high")[: 3 if self.with_interval else 1]
-        }
-        result["note"] = np.full(block.size, f"missing {self.by.name}", dtype=object)
-        labels = block[self.by]
-        order = np.argsort(labels.codes, kind="stable")
-        for index in np.split(order, np.flatnonzero(np.diff(labels.codes[order])) + 1):
-            if not len(index) or labels.codes[index[0]] < 0:
-                continue
-            name = labels.levels[labels.codes[index[0]]]
-            answer = (
-                self.predictors[name](block.take(index))
-                if name in self.predictors
-                else {"note": f"no model for group {quoted(name)}"}
-            )
-            for column, values in answer.items():
-                result[column][index] = values
-        return result

@@ -29,6 +29,7 @@ def fit_huber(fit: Fit, regression: Regression) -> Fit:
     start, n = regression.solution, regression.count
     goal = Goal(fit.design.spec.intercept, start.columns)
     least_scale = max((rounding_rss(fit.summary) / n) ** 0.5, 1e-150)
+    exact = fit.summary.exact and (start.delicate or bool(start.root.lo.any()))
     for _ in range(_MOST_ITERATIONS):
         scale = max(
             median_magnitude(regression, lambda part: part.weighted_residuals) / NORMAL_MEDIAN,
@@ -41,7 +42,7 @@ def fit_huber(fit: Fit, regression: Regression) -> Fit:
             )
 
         # Fitting the residuals, not the response, makes each step correct the last one's rounding.
-        summary = regression.derived(reweighted).gram(start.shift, fit.summary.exact)
+        summary = regression.derived(reweighted).gram(start.shift, exact)
         attempt = solve(summary, goal)
         step, size = attempt.solution.coef, len(start.coef)
         moved = replace(regression.solution, coef=regression.solution.coef + step)

@@ -8,7 +8,6 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.search import bisect
 from fitline.errors import DataError, OptionError, listed
-from fitline.formula.expressions import Name, text_of
 from fitline.model.prediction import Predictor
 from fitline.model.state import Fit
 from fitline.tables.block import Block
@@ -27,7 +26,7 @@ def invert(fit: Fit, y: Any, interval: str, level: float, weight: float) -> Tabl
     except (TypeError, ValueError):
         raise DataError("invert takes a number or a list of numbers.") from None
     column, weights = spec.predictor_fields[0], spec.role_field("weights")
-    low, high = fit.design.ranges[text_of(Name(column.name))]
+    low, high = fit.design.range_of(column)
     predictor = Predictor(fit, interval, level, forecast=False)
 
     def bands(x: Array) -> dict[str, Array]:

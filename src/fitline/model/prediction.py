@@ -18,6 +18,13 @@ from fitline.tables.block import Block, Field
 from fitline.tables.source import Source
 
 
+def require_interval(interval: str | None, level: float) -> None:
+    require_choice("interval", interval, (None, "confidence", "prediction"))
+    require_number("level", level, 0, 0.999999, strict=True)
+    if interval is None and level != 0.95:
+        raise OptionError("level needs an interval: 'confidence' or 'prediction'.")
+
+
 @dataclass(frozen=True)
 class Predictor:
     """With `forecast`, a model of AR(1) errors carries its last residual forward."""
@@ -28,10 +35,7 @@ class Predictor:
     forecast: bool = True
 
     def __post_init__(self) -> None:
-        require_choice("interval", self.interval, (None, "confidence", "prediction"))
-        require_number("level", self.level, 0, 0.999999, strict=True)
-        if self.interval is None and self.level != 0.95:
-            raise OptionError("level needs an interval: 'confidence' or 'prediction'.")
+        require_interval(self.interval, self.level)
         if self.interval and not self.fit.has_errors:
             raise OptionError(
                 "A penalised fit has no intervals. Leave out interval, or the penalty."
@@ -74,9 +78,7 @@ class Predictor:
                     )
         if decay.any():
             fit += decay * self.fit.number("last_residual")
-        overflowed = notes.usable & ~np.isfinite(fit)
-        notes.add(overflowed, "the prediction is too large for a float")
-        fit[overflowed] = np.nan
+        notes.blank_overflows(fit)
         if not self.interval:
             return {"fit": fit, "note": notes.texts}
         if not self.fit.df > 0:

@@ -7,7 +7,6 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.errors import quoted
 from fitline.formula.design import Design
-from fitline.formula.expressions import Name, text_of
 from fitline.tables.block import Block, Field, Labels, is_missing
 
 
@@ -15,7 +14,7 @@ class Notes:
     """A note for each row, and whether the row can still be answered."""
 
     def __init__(self, size: int) -> None:
-        self.texts = np.full(size, "", dtype=object)
+        self.texts = np.array([""], object).repeat(size)  # np.full would make each text anew
         self.usable = np.ones(size, bool)
 
     def add(self, rows: Array, text: str | Array, *, fatal: bool = False) -> None:
@@ -25,12 +24,30 @@ class Notes:
         if fatal:
             self.usable[rows] = False
 
+    def blank_overflows(self, fit: Array) -> None:
+        overflowed = self.usable & ~np.isfinite(fit)
+        self.add(overflowed, "the prediction is too large for a float")
+        fit[overflowed] = np.nan
+
 
 def _unseen_note(column: str, level: str) -> str:
     return f"unseen level {quoted(level)} of {column}"
 
 
 def screen(design: Design, block: Block) -> Notes:
+    notes = unanswerable(design, block)
+    for column in design.spec.number_fields:
+        low, high = design.range_of(column)
+        outside = notes.usable & ((block[column] < low) | (block[column] > high))
+        notes.add(outside, extrapolation_note(column, low, high))
+    return notes
+
+
+def extrapolation_note(column: Field, low: float, high: float) -> str:
+    return f"extrapolation: {column.name} is outside {low:.10g} to {high:.10g}"
+
+
+def unanswerable(design: Design, block: Block) -> Notes:
     spec, notes = design.spec, Notes(block.size)
     for column in {field.name: field for field in spec.predictor_fields}.values():
         notes.add(is_missing(block[column]), f"missing {column.name}", fatal=True)
@@ -46,8 +63,4 @@ def screen(design: Design, block: Block) -> Notes:
             f"{text} has no finite value",
             fatal=True,
         )
-    for column in (field for field in spec.predictor_fields if field.kind != "category"):
-        low, high = design.ranges[text_of(Name(column.name))]
-        outside = notes.usable & ((block[column] < low) | (block[column] > high))
-        notes.add(outside, f"extrapolation: {column.name} is outside {low:.10g} to {high:.10g}")
     return notes

@@ -61,7 +61,13 @@ def labels_of(column: Any) -> Labels:
             array.cast(pa.string()) if pa.types.is_null(array.type) else array
         ).dictionary_encode()
     indices = array.indices if array.indices.type == pa.int32() else array.indices.cast(pa.int32())
-    return Labels(_values(indices, np.int32, -1), [label(v) for v in array.dictionary.to_pylist()])
+    levels = array.dictionary
+    # Whole numbers name themselves, and there may be thousands in each block.
+    if pa.types.is_integer(levels.type) and not levels.null_count:
+        names = list(map(str, levels.to_pylist()))
+    else:
+        names = list(map(label, levels.to_pylist()))
+    return Labels(_values(indices, np.int32, -1), names)
 
 
 def of_values(values: Array, present: Array) -> pa.Array:

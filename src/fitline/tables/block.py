@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count, repeat
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -32,7 +33,7 @@ class Labels:
 
     @staticmethod
     def of(cells: Sequence[str]) -> Labels:
-        places = {level: place for place, level in enumerate(dict.fromkeys(cells))}
+        places = places_of(dict.fromkeys(cells))
         return Labels(
             np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)), list(places)
         )
@@ -41,7 +42,12 @@ class Labels:
         return len(self.codes)
 
     def __getitem__(self, index: slice | Array) -> Labels:
-        return Labels(self.codes[index], self.levels)
+        codes = self.codes[index]
+        if len(self.levels) < 64 + 4 * len(codes):
+            return Labels(codes, self.levels)
+        # A few rows must not carry thousands of levels through every later step.
+        present, codes = np.unique(np.append(-1, codes), return_inverse=True)
+        return Labels(codes[1:].astype(np.int32) - 1, [self.levels[code] for code in present[1:]])
 
     def renamed(self, rename: Callable[[str], str | None]) -> Labels:
         """Give each level a new name. Levels may merge, and None makes one missing."""
@@ -53,19 +59,23 @@ class Labels:
 
     def codes_in(self, levels: Sequence[str]) -> Array:
         """Each row's position among other levels; -1 if it is missing or not among them."""
-        places = {level: place for place, level in enumerate(levels)}
-        return np.array([*(places.get(level, -1) for level in self.levels), -1], np.int32)[
-            self.codes
-        ]
+        return self.codes_by(places_of(levels))
+
+    def codes_by(self, places: Mapping[str, int]) -> Array:
+        return np.array([*map(places.get, self.levels, repeat(-1)), -1], np.int32)[self.codes]
 
     def counts(self) -> dict[str, int]:
         tally = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
         return {
-            level: count for level, count in zip(self.levels, tally.tolist(), strict=True) if count
+            level: rows for level, rows in zip(self.levels, tally.tolist(), strict=True) if rows
         }
 
     def texts(self) -> Array:
         return np.array([*self.levels, None], dtype=object)[self.codes]
+
+
+def places_of(levels: Iterable[str]) -> dict[str, int]:
+    return dict(zip(levels, count()))
 
 
 def is_missing(column: Array | Labels) -> Array:

@@ -14,7 +14,7 @@ from fitline.tables.cells import SAMPLE_LINES
 from fitline.tables.numbers import label
 from fitline.tables.reading import Reading
 from fitline.tables.source import Task
-from fitline.tables.typed import TypedSource, block_rows
+from fitline.tables.typed import TypedSource
 
 
 class InMemory(TypedSource):
@@ -64,7 +64,8 @@ class InMemory(TypedSource):
         if len(lengths) > 1:
             sizes = ", ".join(f"{quoted(name)} has {length:,}" for length, name in lengths.items())
             raise DataError(f"The columns differ in length: {sizes}.")
-        for span in slices(next(iter(lengths), 0), block_rows(fields)):
+        count = next(iter(lengths), 0)
+        for span in slices(count, self.block_rows(fields) if count > 1024 else count):
             index = None if self._index is None else self._index[span]
             places = Places("row", range(span.start, span.stop), self._origin, index)
             yield partial(

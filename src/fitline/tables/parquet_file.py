@@ -12,7 +12,7 @@ from fitline.tables.block import Field, Places
 from fitline.tables.cells import SAMPLE_LINES
 from fitline.tables.reading import Reading
 from fitline.tables.source import Source, Task
-from fitline.tables.typed import TypedSource, block_rows
+from fitline.tables.typed import TypedSource
 
 
 class ParquetFile(TypedSource):
@@ -54,7 +54,7 @@ class ParquetFile(TypedSource):
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
         names, start = list({field.name for field in fields} or self.names[:1]), self._first_row
-        for batch in self._batches(names, block_rows(fields)):
+        for batch in self._batches(names, self.block_rows(fields)):
             if batch.num_rows:
                 places = Places("row", range(start, start + batch.num_rows), self.title)
                 yield partial(self.block_of, {name: batch[name] for name in names}, fields, places)

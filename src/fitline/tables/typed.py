@@ -10,6 +10,7 @@ import pyarrow as pa
 from fitline.errors import DataError, quoted
 from fitline.tables import arrow
 from fitline.tables.block import Block, Field, Kind, Places
+from fitline.tables.cells import SAMPLE_LINES
 from fitline.tables.dates import DAY
 from fitline.tables.meaning import Meanings
 from fitline.tables.reading import Reading
@@ -47,6 +48,18 @@ class TypedSource(Source):
             )
         return kind
 
+    def block_rows(self, fields: Sequence[Field]) -> int:
+        """Each block names its levels anew, so with very many levels the blocks are larger."""
+        crowded = any(self._has_many_values(f.name) for f in fields if f.kind == "category")
+        return max(
+            1024, min(BLOCK_ROWS * (4 if crowded else 1), _BLOCK_CELLS // (len(fields) or 1))
+        )
+
+    def _has_many_values(self, name: str) -> bool:
+        sample = self.sample(name)[:SAMPLE_LINES]
+        distinct = np.unique(sample) if isinstance(sample, np.ndarray) else sample.unique()
+        return len(distinct) > SAMPLE_LINES / 2
+
     def block_of(
         self, columns: Mapping[str, Any], fields: Sequence[Field], places: Places
     ) -> Block:
@@ -64,7 +77,10 @@ class TypedSource(Source):
         if not numeric:
             values = pa.array(column) if isinstance(column, np.ndarray) else column
             missing = self.meanings.reading.missing_levels
-            return arrow.labels_of(values).renamed(lambda name: None if name in missing else name)
+            labels = arrow.labels_of(values)
+            if missing.isdisjoint(labels.levels):
+                return labels
+            return labels.renamed(lambda name: None if name in missing else name)
         temporal = not isinstance(column, np.ndarray) and pa.types.is_temporal(column.type)
         values = column if isinstance(column, np.ndarray) else arrow.numbers_of(column)
         if temporal != (field.kind != "number") and not np.isnan(values).all():
@@ -75,7 +91,3 @@ class TypedSource(Source):
         values = values.astype(np.float64, copy=False)
         values = self.meanings.reading.blanked(values)
         return values / DAY if field.kind == "days" else values
-
-
-def block_rows(fields: Sequence[Field]) -> int:
-    return max(1024, min(BLOCK_ROWS, _BLOCK_CELLS // max(len(fields), 1)))

@@ -9,7 +9,7 @@ from fitline.checks.finding import CannotRun
 from fitline.checks.influence import in_sample
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array, scatter
-from fitline.formula.expressions import Name, text_of
+from fitline.formula.expressions import text_of
 from fitline.model.charts.sample import notable_rows, sample_note
 from fitline.model.fitting import regression_of
 from fitline.model.intake import Intake
@@ -61,7 +61,7 @@ def _effect_chart(fit: Fit, block: Block, field: Field, residuals: Array, *, alo
         low, middle, high = (means.get(name, means["fit"]) for name in ("low", "fit", "high"))
         points = Points((codes + jitter)[codes >= 0], heights[codes >= 0])
         return chart([points, Bars(places, low, high, middle)], reading, x_ticks=levels)
-    grid = np.linspace(*fit.design.ranges[text_of(Name(field.name))], 200)
+    grid = np.linspace(*fit.design.range_of(field), 200)
     bands = [curve(grid, kind) for kind in ("prediction", "confidence")[not alone :]]
     shades = [Band(grid, band["low"], band["high"]) for band in bands if "low" in band]
     points, line = Points(block[field], heights), Line(grid, bands[-1]["fit"], accent=True)

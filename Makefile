@@ -15,6 +15,7 @@ test: .venv/test.installed
 
 bench: .venv/bench.installed
 	$(BIN)/python -m benchmarks $(ONLY)
+	$(if $(ONLY),,$(BIN)/python -m benchmarks.layouts)
 
 pictures: .venv/test.installed
 	KEEP_PICTURES=1 $(BIN)/pytest -q tests/test_docs.py -k tutorial

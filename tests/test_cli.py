@@ -97,3 +97,33 @@ def test_predict_copies_awkward_cells_from_any_file(ending, copies, run, tmp_pat
     assert out.splitlines()[1:] == out.splitlines()[1:5] * copies
     assert run("predict", tmp_path / "m.json", path, "-o", tmp_path / "out.parquet")[0] == 0
     close(pd.read_parquet(tmp_path / "out.parquet").fit, 2 * table.x)
+
+
+def test_predict_loses_no_cell_of_files_that_differ(run, tmp_path):
+    fitline.fit("y ~ x", {"x": [1, 2, 4], "y": [2, 4, 8]}).save(saved := tmp_path / "m.json")
+    first = {"x": [1], "code": [5], "size": [1], "late": [None], "id": [12345678901.0]}
+    pd.DataFrame(first).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"X": [2], "size": [1.5], "late": [True]}).to_parquet(tmp_path / "b.parquet")
+    (tmp_path / "c.csv").write_text("x,code,,,code\n3,007,p,q;=1+1,-$12\n")
+    arguments = "predict", saved, *(tmp_path / name for name in ("a.parquet", "b.parquet", "c.csv"))
+    assert run(*arguments, "-o", "-")[1].splitlines() == [
+        "x,code,size,late,id,,_2,code_2,fit,note",
+        "1,5,1.0,,12345678901.0,,,,2.0,",
+        "2,,1.5,True,,,,,4.0,",
+        "3,007,,,,p,q;'=1+1,-$12,6.0,",
+    ]
+    run(*arguments, "-o", tmp_path / "out.parquet")
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    assert written.code[2] == "007" and written["size"][1] == 1.5 and written.late[1]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_large_file_ends_and_pads_as_a_small_one_does(newline, run, tmp_path):
+    fitline.fit("y ~ x", {"x": [1, 2, 4], "y": [2, 4, 8]}).save(saved := tmp_path / "m.json")
+    for rows in (2, 20_000):
+        (path := tmp_path / "new.csv").write_text(
+            "x,t\n" + "1, a\n" * rows + "\n\n", newline=newline
+        )
+        assert run("predict", saved, path)[1] == "x,t,fit,note\n" + "1,a,2.0,\n" * rows
+        tally = fitline.fit("x ~ 1", path).rows
+        assert (tally.total, tally.blank_lines) == (rows, 2)

@@ -236,3 +236,25 @@ def test_an_elastic_net_with_more_active_columns_than_rows(unit, positive):
     pull = X.T @ (y - model.predict(X)) / 30 - 0.196 * unit * coef
     close(pull[coef != 0], l1 * np.sign(coef[coef != 0]), 1e-6)
     assert (pull if positive else np.abs(pull))[coef == 0].max() <= l1 * (1 + 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::fitline.errors.RankWarning")
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "RidgeCV", "Lasso"])
+@pytest.mark.parametrize("n", [2, 12])
+def test_an_offset_changes_nothing_on_wide_data(n, name):
+    r = np.random.default_rng(0)
+    X, y = r.normal(size=(n, 60)), r.normal(size=n)
+    X[:, 0] = 20 * r.permutation(n)
+    moved = X + 1.7e15 * (np.arange(60) == 0)
+    close(*(getattr(fitline, name)().fit(x, y).coef_ for x in (moved, X)), 1e-8, 1e-12)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_wide_ridge_beside_one_huge_column(intercept):
+    r = np.random.default_rng(0)
+    X, y = r.normal(size=(12, 60)), r.normal(size=12)
+    X[:, 5] = 1e12 * r.uniform(1, 2, 12)
+    columns = np.vstack((X, np.eye(60))).T
+    ones = [np.r_[np.ones(12), np.zeros(60)]] * intercept
+    expected = exact_least_squares([*ones, *columns], np.r_[y, np.zeros(60)])[0][-60:]
+    close(fitline.Ridge(fit_intercept=intercept).fit(X, y).coef_, expected, 1e-9)

@@ -156,6 +156,7 @@ def _predict_options(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         metavar="OUT",
+        type=lambda path: None if path == "-" else path,
         help="a .csv or .parquet file (default: CSV on standard output)",
     )
     parser.add_argument(

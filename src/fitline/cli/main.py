@@ -47,4 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `fitline predict ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:  # as when standard output is on a full disk
+        print(f"fitline: error: {error.strerror}.", file=sys.stderr)
+        return 1
     return 0

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import fitline
 from fitline.cli.common import given, guard_outputs, note, print_json, reading_of
-from fitline.errors import OptionError, counted, listed
+from fitline.errors import OptionError, counted
 from fitline.model.answering import answers_as_table, beside_input
 from fitline.tables.exporting import (
     Part,
@@ -38,8 +38,6 @@ def predict(arguments: Namespace) -> None:
         print_json({"predictions": plain(answers_as_table(source, predictor))})
     else:
         _write(beside_input(source, predictor), output, parquet=ending == ".parquet")
-        if twins := [name for name, count in Counter(source.names).items() if name and count > 1]:
-            note(f"Columns that share a name were not copied: {listed(twins)}.")
     for text in source.notes:
         note(text)
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from fitline.core.arrays import Array, Sparse, is_constant
+from fitline.core.arrays import EPSILON, Array, Sparse, is_constant
 from fitline.core.sparse_shift import minus_columns, offsets, sparse_moments
 from fitline.core.threads import map_spans
 
@@ -39,12 +39,18 @@ class CentredRows:
             map_spans(partial(self._centre_dense, x), p, 200_000 // n)
 
     def _centre_dense(self, x: Array, span: slice) -> None:
-        mean = self.x_mean[span] = self.share @ x[:, span] * self.intercept
+        mean = self.share @ x[:, span] * self.intercept
         own = np.subtract(x[:, span], mean, out=self.matrix[:, span])
         own *= self.root[:, None]
-        variances = np.einsum("ij,ij->j", own, own, out=self.variances[span])
-        constant = is_constant(mean, variances)
+        variances = np.einsum("ij,ij->j", own, own)
+        far = np.flatnonzero(mean**2 > 1e4 * variances)  # the rounding of such a mean would show
+        left = self.root @ own[:, far]
+        own[:, far] -= np.outer(self.root, left)
+        mean[far] += left
+        variances[far] = np.square(own[:, far]).sum(axis=0)
+        constant = variances <= (2 * EPSILON * mean) ** 2
         variances[constant] = own[:, constant] = 0.0
+        self.x_mean[span], self.variances[span] = mean, variances
 
     def _centre_sparse(self, x: Sparse) -> None:
         self.x_mean, self.variances = sparse_moments(x, self.share, self.intercept)

@@ -6,6 +6,8 @@ from scipy import linalg
 from fitline.core.arrays import Array
 from fitline.core.centred import CentredRows
 
+_SVD_CELLS = 1e8
+
 
 def _spectrum(data: CentredRows) -> tuple[Array, Array, Array | None]:
     """Eigenvalues and eigenvectors U of XX', without the direction that centring removed."""
@@ -15,7 +17,7 @@ def _spectrum(data: CentredRows) -> tuple[Array, Array, Array | None]:
     return values[first:], vectors[:, first:], None
 
 
-def _spectrum_by_svd(data: CentredRows) -> tuple[Array, Array, Array | None]:
+def _spectrum_by_svd(data: CentredRows) -> tuple[Array, Array, Array]:
     """The same from X itself, largest columns first, and with X'U."""
     dense = data.matrix
     if data.is_sparse:
@@ -37,7 +39,7 @@ class WidePath:
         values, self.vectors, self.right = _spectrum(data)
         # Products of rows lose the small columns beside a huge one.
         lopsided = values.max() > 1e7 * (max(values.min(), 0.0) + strengths.min() / data.weight)
-        if lopsided and np.prod(data.matrix.shape) <= 1e8:
+        if lopsided and np.prod(data.matrix.shape) <= _SVD_CELLS:
             values, self.vectors, self.right = _spectrum_by_svd(data)
         self.inverses = 1 / (np.maximum(values[:, None], 0.0) + strengths / data.weight)
         centred, self.y_means = data.centred_targets(targets)
@@ -63,19 +65,21 @@ class WidePath:
             )
 
 
-def dual_solution(data: CentredRows, target: Array, strength: float) -> Array | None:
-    """Ridge through the rows x rows matrix; None if that is too large or too inexact."""
-    damping = strength / data.weight
-    if len(target) > (2000 if data.is_sparse else 10_000) or data.variances.sum() > 1e11 * damping:
+def dual_solution(data: CentredRows, targets: Array, strength: float) -> Array | None:
+    """Ridge through the rows x rows matrix; None if that is too large."""
+    n, damping = len(targets), strength / data.weight
+    if n > (2000 if data.is_sparse else 10_000) or not (damping and data.variances.sum() < 1e240):
         return None
-    factor = linalg.cho_factor(
-        data.row_products() + damping * np.eye(len(target)), check_finite=False
-    )
-    dual, coef = np.zeros(target.shape), np.zeros((len(data.variances), *target.shape[1:]))
+    if data.variances.sum() > 1e11 * damping:  # products of rows would lose the small columns
+        if n > 2000 or np.prod(data.matrix.shape) > _SVD_CELLS:
+            return None
+        values, vectors, right = _spectrum_by_svd(data)
+        return right @ (vectors.T @ targets / (values[:, None] + damping))
+    factor = linalg.cho_factor(data.row_products() + damping * np.eye(n), check_finite=False)
+    dual, coef = np.zeros(targets.shape), np.zeros((len(data.variances), targets.shape[1]))
     for _ in range(1 if data.variances.sum() < 1e4 * damping else 4):  # refinement, where needed
-        step = linalg.cho_solve(
-            factor, target - data.times(coef) - damping * dual, check_finite=False
-        )
+        left = targets - data.times(coef) - damping * dual
+        step = linalg.cho_solve(factor, left, check_finite=False)
         dual, coef = dual + step, coef + data.transpose_times(step)
     return coef
 

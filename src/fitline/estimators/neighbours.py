@@ -108,6 +108,8 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
     def _start(self, X: Any) -> Array:
         require_choice("algorithm", self.algorithm, ("auto", "kd_tree", "ball_tree", "brute"))
         require_number("leaf_size", self.leaf_size, 1, whole=True)
+        if self.algorithm == "brute":
+            warn_if_set(self, "leaf_size", "with algorithm='brute'")
         if not callable(self.weights):
             require_choice("weights", self.weights, ("uniform", "distance", None))
         if self.n_neighbors != "auto":

@@ -43,7 +43,7 @@ def answers(
 
 def beside_input(source: Source, predictor: BlockPredictor) -> Iterator[dict[str, Any]]:
     """The columns of the data as they were, and then the predictions."""
-    originals = [Field(name, "verbatim") for name in source.names if source.names.count(name) == 1]
+    originals = [Field(name, "verbatim") for name in source.copies]
     needed = predictor.fields(source)
 
     def predict(block: Block) -> dict[str, Array]:
@@ -53,7 +53,7 @@ def beside_input(source: Source, predictor: BlockPredictor) -> Iterator[dict[str
         columns = {}
         for field in originals:
             name = field.name
-            while name in predicted or (name != field.name and name in source.names):
+            while name in predicted or (name != field.name and name in source.copies):
                 name += "_input"
             columns[name] = block[field]
         yield columns | predicted

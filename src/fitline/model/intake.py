@@ -131,8 +131,6 @@ class Intake:
         notes = list(self.source.notes)
         if self.survey.tally.blank_lines:
             notes.append(f"Skipped {counted(self.survey.tally.blank_lines, 'empty line')}.")
-        if self.reading.skip_lines:
-            notes.append(f"Skipped as asked: line {', '.join(map(str, self.reading.skip_lines))}.")
         for name, kind in self.spec.kinds.items():
             if kind in _UNITS and Field(name, kind) in self.spec.fields:
                 notes.append(

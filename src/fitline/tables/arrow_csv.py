@@ -36,15 +36,20 @@ def parse_chunk(
     table = _read(file, chunk, skip, {field.name: pa.string() for field in copied}, ".")
     if table is None or table.num_rows != len(places.numbers):
         return None
-    if b'"' in chunk and any(map(_hides_quote, table.columns)):
+    columns = _unpadded(table.columns, chunk)
+    if columns is None:
         return None
-    return parsed._replace(columns=parsed.columns | dict(zip(copied, table.columns, strict=True)))
+    return parsed._replace(columns=parsed.columns | dict(zip(copied, columns, strict=True)))
 
 
-def _hides_quote(texts: Any) -> bool:
+def _unpadded(columns: list[Any], chunk: bytes) -> list[Any] | None:
+    """Without spaces after the separator; None where Arrow cannot tell those from quoted ones."""
     from pyarrow import compute
 
-    return bool(whole(compute.match_substring_regex(texts, r'^\s*"')).true_count)
+    if b'"' not in chunk:
+        return [compute.ascii_ltrim(texts, " ") for texts in columns] if b" " in chunk else columns
+    padded = (whole(compute.match_substring_regex(texts, r'^(\s*"| )')) for texts in columns)
+    return None if any(mask.true_count for mask in padded) else columns
 
 
 def _converted(

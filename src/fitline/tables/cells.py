@@ -1,15 +1,16 @@
 """A table that arrives as lines of text cells: what text files and workbooks share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from fitline.errors import DataError, counted
-from fitline.tables.block import Block, Field, Kind, Labels, Places
+from fitline.tables.block import Block, Field, Kind, Labels, Places, places_of
 from fitline.tables.layout import Header, Line, fit_to_header, is_blank, refuse_totals
 from fitline.tables.meaning import Meanings
 from fitline.tables.reading import Reading, ReadingEveryRow
-from fitline.tables.source import Source
+from fitline.tables.source import Source, unique_names
 
 SAMPLE_LINES = 1000
 
@@ -30,7 +31,7 @@ class CellSource(Source):
             raise DataError(f"{title} is empty.")
         self.title, self.header, self.names, self.reading = title, header, header.names, reading
         self.skipped = frozenset(reading.skip_lines)
-        self.places = {name: place for place, name in enumerate(self.names)}
+        self.places = places_of(unique_names(self.names))
         sample = [
             cells
             for number, cells in head
@@ -49,6 +50,12 @@ class CellSource(Source):
         )
         titles = f"Skipped {counted(header.titles, 'line')} above the header of {title}."
         self.notes = [titles] if header.titles else []
+        if reading.skip_lines:
+            self.notes.append(f"Skipped as asked: line {', '.join(map(str, reading.skip_lines))}.")
+
+    @property
+    def copies(self) -> Mapping[str, Any]:
+        return dict.fromkeys(self.places)
 
     def kind(self, name: str) -> Kind:
         return self.meanings.sample(name).kind

@@ -16,13 +16,17 @@ from fitline.tables.display import printable
 Part = Mapping[str, Any]
 Cleaner = Callable[[pa.Array], pa.Array]
 _FORMULA_START = r"^([\s\pZ\pC]*[-=+@]|[\t\r])"
-_SIGNED_NUMBER = r"^\s*[-+]([\d.,]+([eE][-+]?\d+)?%?)?\s*$"
+_SIGNED_NUMBER = r"^\s*[-+](\p{Sc}?[\d., ]+([eE][-+]?\d+)?[%\p{Sc}]?)?\s*$"
+# Some spreadsheets split at these signs, whatever the file's own separator is.
+_INNER_FORMULA = r'([;\t][ "]*)([=@]|[-+][^;\t]*[(|!])'
 
 
 def spreadsheet_safe(texts: pa.Array) -> pa.Array:
     """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
     runs = compute.and_not(_match(texts, _FORMULA_START), _match(texts, _SIGNED_NUMBER))
-    return _changed(texts, runs, lambda own: _joined("", "'", own))
+    texts = _changed(texts, runs, lambda own: _joined("", "'", own))
+    marked = partial(compute.replace_substring_regex, pattern=_INNER_FORMULA, replacement=r"\1'\2")
+    return _changed(texts, _match(texts, _INNER_FORMULA), marked)
 
 
 def terminal_safe(texts: pa.Array) -> pa.Array:
@@ -54,14 +58,21 @@ def _cells(column: Any, clean: Cleaner) -> pa.Array:
             return _quoted(column.cast(pa.string()), clean)
         if pa.types.is_integer(column.type):
             return column.cast(pa.string())
-        if pa.types.is_floating(column.type):  # 3.0 stays 3.0, so that readers see one type
-            texts = column.cast(pa.string())
-            return _changed(texts, _match(texts, r"^-?\d+$"), lambda own: _joined("", own, ".0"))
-    if not isinstance(column, Labels):
-        values = column.tolist() if isinstance(column, np.ndarray) else column.to_pylist()
-        column = Labels.of(["" if value is None else str(value) for value in values])
+        if pa.types.is_floating(column.type):
+            return _as_python_writes(column.cast(pa.string()))
+    column = column if isinstance(column, Labels) else arrow.as_labels(column)
     levels = _quoted(arrow.of_texts(column.levels), clean)
     return levels.take(arrow.of_values(column.codes, column.codes >= 0))
+
+
+def _as_python_writes(numbers: pa.Array) -> pa.Array:
+    """3.0 stays 3.0, so that readers see one type, and a long ID gets no exponent."""
+
+    def respelled(own: pa.Array) -> pa.Array:
+        return arrow.of_texts([repr(float(text)) for text in own.tolist()])
+
+    numbers = _changed(numbers, _match(numbers, r"^-?\d+$"), lambda own: _joined("", own, ".0"))
+    return _changed(numbers, _match(numbers, r"e|^-?0\.0000"), respelled)
 
 
 def _quoted(texts: pa.Array, clean: Cleaner) -> pa.Array:
@@ -79,7 +90,9 @@ def _match(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def _changed(texts: pa.Array, where: pa.Array, change: Cleaner) -> pa.Array:
-    return compute.if_else(where, change(texts), texts) if where.true_count else texts
+    if not where.true_count:
+        return texts
+    return compute.replace_with_mask(texts, where, change(texts.filter(where)))
 
 
 def _joined(separator: str, *texts: pa.Array | str) -> pa.Array:

@@ -4,14 +4,17 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from fitline.errors import DataError, OptionError, quoted
 from fitline.tables.block import Block, Field, Kind
 from fitline.tables.reading import Reading
-from fitline.tables.source import Source, Task, tasks_by_name
+from fitline.tables.source import Source, Task, spellings, tasks_by_name
 
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 
@@ -47,7 +50,7 @@ class Files(Source):
 
     def __init__(self, paths: Sequence[str], reading: Reading, wanted: Collection[str]) -> None:
         self.paths, self.reading, self.wanted = paths, reading, wanted
-        self._copies: dict[str, Any] = {}
+        self._pipes: dict[str, Any] = {}
         self._first = self._open(paths[0])
         self.is_text = self._first.is_text
         self.names = self._first.names
@@ -57,18 +60,18 @@ class Files(Source):
     def _open(self, path: str) -> Source:
         if path != "-" and Path(path).is_file():
             return open_file(path, path, self.reading, self.wanted)
-        if path not in self._copies:  # a pipe can be read only once
-            self._copies[path] = tempfile.TemporaryDirectory(prefix="fitline-")
+        if path not in self._pipes:  # a pipe can be read only once
+            self._pipes[path] = tempfile.TemporaryDirectory(prefix="fitline-")
             with (
                 open(
                     sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-"
                 ) as pipe,
-                open(os.path.join(self._copies[path].name, "input"), "wb") as copy,
+                open(os.path.join(self._pipes[path].name, "input"), "wb") as copy,
             ):
                 shutil.copyfileobj(pipe, copy)
         title = "standard input" if path == "-" else path
         return open_file(
-            os.path.join(self._copies[path].name, "input"), title, self.reading, self.wanted
+            os.path.join(self._pipes[path].name, "input"), title, self.reading, self.wanted
         )
 
     def kind(self, name: str) -> Kind:
@@ -88,7 +91,32 @@ class Files(Source):
                         f"Column {quoted(name)} has other unit signs in {source.title} than "
                         f"in {self.title}. Use one unit."
                     )
-            yield from tasks_by_name(source, fields)
+            tasks = tasks_by_name(source, fields)
+            copied = [field for field in fields if field.kind == "verbatim"]
+            several = copied and len(self.paths) > 1
+            yield from (partial(self._alike, task, copied) for task in tasks) if several else tasks
+
+    @cached_property
+    def copies(self) -> Mapping[str, Any]:
+        """The columns of all the files, each with a type that holds the values of them all."""
+        from fitline.tables.arrow import common_type
+
+        types: dict[str, set[Any]] = {}
+        for source in chain([self._first], map(self._open, self.paths[1:])):
+            own = source.copies
+            for name, known in spellings(own, types).items():
+                types.setdefault(name if known is None else known, set()).add(own[name])
+        return {name: common_type(kinds) for name, kinds in types.items()}
+
+    def _alike(self, task: Task, copied: Sequence[Field]) -> Block:
+        from fitline.tables.arrow import converted
+
+        block, columns = task(), {}
+        for field in copied:
+            columns[field] = converted(
+                block.columns.get(field), block.size, self.copies[field.name], field.name
+            )
+        return replace(block, columns=block.columns | columns)
 
 
 class RemoteFiles(Files):

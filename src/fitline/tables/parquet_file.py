@@ -1,6 +1,6 @@
 """A Parquet file as a source."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import IO, Any
 
@@ -39,6 +39,10 @@ class ParquetFile(TypedSource):
 
     def sample(self, name: str) -> Any:
         return self._head[name]
+
+    @property
+    def copies(self) -> Mapping[str, Any]:
+        return {name: self._head[self.resolve(name)].type for name in self.names}
 
     def stretches(self) -> list[Any]:
         from pyarrow import parquet

@@ -1,5 +1,6 @@
 """The options that settle how an ambiguous file is read."""
 
+import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.errors import OptionError, require_choice, require_number
+from fitline.errors import OptionError, quoted, require_choice, require_number
 from fitline.tables.numbers import number_label, read_number
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV")
@@ -60,6 +61,10 @@ class Reading:
         require_choice("level_case", self.level_case, (None, "keep", "merge"))
         if isinstance(self.missing, str) or not isinstance(self.skip_lines, list | tuple | range):
             raise OptionError("missing and skip_lines take lists, such as ['NA'] and [2].")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except (LookupError, TypeError):
+            raise OptionError(f"There is no encoding {quoted(self.encoding)}.") from None
         for line in self.skip_lines:
             require_number("each of skip_lines", line, 1, whole=True)
 

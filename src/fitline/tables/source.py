@@ -1,9 +1,10 @@
 """What every source of rows provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import count
 from typing import Any
 
 from fitline.errors import DataError, listed, quoted, suggestion
@@ -48,6 +49,11 @@ class Source(ABC):
     def narrowed(self, stretch: Any) -> "Source":
         return self
 
+    @property
+    def copies(self) -> Mapping[str, Any]:
+        """A unique name for each column to be read "verbatim", with its Arrow type or None."""
+        return {}
+
     def unit(self, name: str) -> str:
         """The percent or currency sign that a column's numbers are written with."""
         return ""
@@ -89,10 +95,32 @@ class Source(ABC):
 
 def tasks_by_name(source: Source, fields: Sequence[Field]) -> Iterator[Task]:
     """Tasks whose blocks are keyed by `fields`, however the source spells their names."""
-    own = {field: Field(source.resolve(field.name), field.kind) for field in fields}
-    return (
-        partial(_rekeyed, task, own) for task in source.tasks(list(dict.fromkeys(own.values())))
-    )
+    own = {f: Field(source.resolve(f.name), f.kind) for f in fields if f.kind != "verbatim"}
+    if copied := [field for field in fields if field.kind == "verbatim"]:
+        spelled = spellings(source.copies, [field.name for field in copied])
+        own |= {
+            Field(name, "verbatim"): Field(to, "verbatim")
+            for to, name in spelled.items()
+            if name is not None
+        }
+    tasks = source.tasks(list(dict.fromkeys(own.values())))
+    return (partial(_rekeyed, task, own) for task in tasks)
+
+
+def spellings(names: Collection[str], known: Collection[str]) -> dict[str, str | None]:
+    """Each of the names as it is spelled among the `known`, or None if it is new."""
+    spare = {loosely(name): name for name in known if name not in names}
+    return {name: name if name in known else spare.pop(loosely(name), None) for name in names}
+
+
+def unique_names(names: Iterable[str]) -> list[str]:
+    """A name that is taken gets a number: a, a_2."""
+    given, result = list(names), dict[str, None]()
+    for name in given:
+        numbered = (f"{name}_{number}" for number in count(2))
+        free = (new for new in numbered if new not in given and new not in result)
+        result[next(free) if name in result else name] = None
+    return list(result)
 
 
 def _rekeyed(task: Task, own: Mapping[Field, Field]) -> Block:

@@ -183,15 +183,20 @@ class TextFile(CellSource):
             return None
         from fitline.tables.arrow_csv import parse_chunk
 
+        body = chunk.rstrip(b"\r\n") if last else chunk  # Arrow would make rows of empty lines
+        blank = max(chunk.count(b"\n", len(body)) - 1, 0)
+        rows = range(rows.start, rows.stop - blank)
         places = Places("line", rows, self.title)
-        parsed = parse_chunk(self, chunk, rows.start - lines.start, fields, places)
-        if parsed is None or (parsed.has_empty_row and _BLANK_LINE.search(chunk.rstrip(b"\r\n"))):
+        parsed = parse_chunk(self, body, rows.start - lines.start, fields, places)
+        if parsed is None or (
+            parsed.has_empty_row and _BLANK_LINE.search(body.removesuffix(b"\n"))
+        ):
             return None
         if last and not self.reading.keep_totals:
-            tail = chunk.rsplit(b"\n", 20)[1:]
-            ending = self._lines(b"\n".join(tail), lines.stop - len(tail) + (not tail[-1]))
+            tail = body.rsplit(b"\n", 20)[1:]
+            ending = self._lines(b"\n".join(tail), rows.stop - len(tail))
             refuse_totals(self.data_lines(ending)[0], self.title, whole=False)
-        return Block(len(rows), parsed.columns, places)
+        return Block(len(rows), parsed.columns, places, blank)
 
 
 def _count_lines(chunk: bytes) -> int:

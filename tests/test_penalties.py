@@ -258,3 +258,13 @@ def test_wide_ridge_beside_one_huge_column(intercept):
     ones = [np.r_[np.ones(12), np.zeros(60)]] * intercept
     expected = exact_least_squares([*ones, *columns], np.r_[y, np.zeros(60)])[0][-60:]
     close(fitline.Ridge(fit_intercept=intercept).fit(X, y).coef_, expected, 1e-9)
+
+
+@pytest.mark.parametrize("gap", [1e-2, 2e-3, 1e-5])
+def test_ridge_on_nearly_dependent_columns_keeps_every_digit(gap):
+    r = np.random.default_rng(0)
+    X = r.normal(size=(80, 1)) + gap * r.normal(size=(80, 4)) + 50
+    y, root = X @ [1, -1, 1e-3, 0.5], 2.0**-10
+    columns = np.vstack((np.c_[np.ones(80), X], root * np.eye(5)[1:])).T
+    expected = exact_least_squares(columns, np.r_[y, np.zeros(4)])[0]
+    close(fitline.Ridge(root**2).fit(X, y).coef_, expected[1:], 1e-14)

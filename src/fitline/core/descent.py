@@ -109,10 +109,12 @@ def descend(
     A loss that ends above `ceiling` and is still rising has diverged.
     """
     losses: list[float] = []
+    penalised = np.any(penalty.l1) or np.any(penalty.l2)
     with np.errstate(all="ignore"):
         for theta, value, gradient in epochs:
-            losses.append(2 * (value + penalty.value(theta)))
-            optimality = float((penalty.violations(theta, -gradient) / sizes).max())
+            losses.append(2 * (value + penalty.value(theta)) if penalised else 2 * value)
+            violations = penalty.violations(theta, -gradient) if penalised else np.abs(gradient)
+            optimality = float((violations / sizes).max())
             finished = optimality <= tolerance or len(losses) >= most_epochs
             rising = losses[-1] > ceiling and (len(losses) == 1 or losses[-1] > losses[-2])
             if not losses[-1] <= 1e6 * ceiling + 1e-300 or (

@@ -15,6 +15,7 @@ from fitline.core.twofold import Twofold, two_sum
 PROMISED_ERROR = 1e-10
 # Largest variance inflation at which a float64 factor keeps 13 digits, and at which it is of use.
 _WELL_CONDITIONED, _HOPELESS = 1e3, 1e11
+_REFINABLE = 1e6  # ridge reports only coefficients, and one step of refinement squares their error
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def try_solve(summary: Summary, goal: Goal, *, insist: bool = False) -> Attempt 
     gram = summary.gram[square] if summary.exact or insist else Twofold.of(summary.gram.hi[square])
     quick = inverse_root(gram.hi)
     inflation = np.inf if quick is None else _inflation(quick, gram.hi)
-    careful = not inflation <= (_WELL_CONDITIONED if summary.exact else _HOPELESS)
+    enough = _REFINABLE if goal.ridge else _WELL_CONDITIONED
+    careful = not inflation <= (enough if summary.exact else _HOPELESS)
     if quick is not None and not careful:
         root = Twofold.of(quick)
     elif summary.exact or insist:

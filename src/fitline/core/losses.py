@@ -87,7 +87,7 @@ class RowLoss:
                     residuals[s],
                 )
 
-            sums = np.sum(map_spans(on_span, len(y), 100_000 // len(coef)), axis=0)
+            sums = np.sum(map_spans(on_span, len(y), 400_000 // len(coef)), axis=0)
         else:
             centre = scaling.centre - scaling.offsets
             residuals[:] = self.x @ coef + (theta[0] - centre @ coef) - y

@@ -19,9 +19,7 @@ from fitline.tables.exporting import (
     write_parquet,
 )
 from fitline.tables.result import plain
-from fitline.tables.writing import (
-    atomic,
-)
+from fitline.tables.writing import atomic
 
 
 def predict(arguments: Namespace) -> None:

@@ -12,9 +12,7 @@ from fitline.errors import OptionError, quoted
 from fitline.tables.display import printable
 from fitline.tables.paths import expand
 from fitline.tables.reading import Reading
-from fitline.tables.writing import (
-    refuse_overwrite,
-)
+from fitline.tables.writing import refuse_overwrite
 
 
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:

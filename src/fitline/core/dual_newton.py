@@ -5,11 +5,14 @@ At the minimum the coefficients are shrink(X'r) / l2 for the residuals r, and r 
 that changes none ends on the answer (semismooth Newton, as in Li, Sun and Toh, 2018).
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import lapack
 
 from fitline.core.arrays import Array
 from fitline.core.penalty import Penalty
+from fitline.core.search import bisect
 
 _MOST_STEPS = 60
 
@@ -20,6 +23,10 @@ def descend_dual(x: Array, y: Array, coef: Array, penalty: Penalty) -> bool:
 
     def coefficients(pull: Array) -> Array:
         return shrink(pull, 1.0) / penalty.l2
+
+    def slope(residuals: Array, step: Array, pull: Array, turn: Array, length: float) -> float:
+        ahead = coefficients(pull + length * turn)
+        return (residuals + length * step - y) @ step + ahead @ turn
 
     residuals = y - x @ coef
     for _ in range(_MOST_STEPS):
@@ -32,14 +39,6 @@ def descend_dual(x: Array, y: Array, coef: Array, penalty: Penalty) -> bool:
         if np.array_equal(np.sign(current), np.sign(last := coefficients(pull + turn))):
             coef[:] = last
             return True
-        low, high, length = 0.0, 1.0, 1.0
-        for _ in range(12):  # bisect for the point where the slope along the step is zero
-            slope = (residuals + length * step - y) @ step + coefficients(
-                pull + length * turn
-            ) @ turn
-            if slope <= 0 and length == 1:
-                break
-            low, high = (length, high) if slope <= 0 else (low, length)
-            length = (low + high) / 2
-        residuals += length * step
+        along = partial(slope, residuals, step, pull, turn)
+        residuals = residuals + step * (1.0 if along(1.0) <= 0 else bisect(along, 0, 1, rounds=11))
     return False

@@ -20,10 +20,10 @@ def minimise(values_at: Callable[[Array], Array], low: float, high: float, round
     return float(grid[best] + (high - low) / 4 * (left - right) / (left - 2 * middle + right))
 
 
-def bisect(function: Callable[[float], float], low: float, high: float) -> float:
+def bisect(function: Callable[[float], float], low: float, high: float, rounds: int = 80) -> float:
     """A point between `low` and `high` at which the function changes sign."""
     starts_positive = function(low) > 0
-    for _ in range(80):
+    for _ in range(rounds):
         middle = (low + high) / 2
         if middle in (low, high):
             break

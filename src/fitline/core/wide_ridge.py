@@ -5,6 +5,7 @@ from scipy import linalg
 
 from fitline.core.arrays import Array
 from fitline.core.centred import CentredRows
+from fitline.core.limits import LARGEST_VALUE
 
 _SVD_CELLS = 1e8
 
@@ -68,16 +69,17 @@ class WidePath:
 def dual_solution(data: CentredRows, targets: Array, strength: float) -> Array | None:
     """Ridge through the rows x rows matrix; None if that is too large."""
     n, damping = len(targets), strength / data.weight
-    if n > (2000 if data.is_sparse else 10_000) or not (damping and data.variances.sum() < 1e240):
+    total = data.variances.sum()
+    if n > (2000 if data.is_sparse else 10_000) or not (damping and total < LARGEST_VALUE**2):
         return None
-    if data.variances.sum() > 1e11 * damping:  # products of rows would lose the small columns
+    if total > 1e11 * damping:  # products of rows would lose the small columns
         if n > 2000 or np.prod(data.matrix.shape) > _SVD_CELLS:
             return None
         values, vectors, right = _spectrum_by_svd(data)
         return right @ (vectors.T @ targets / (values[:, None] + damping))
     factor = linalg.cho_factor(data.row_products() + damping * np.eye(n), check_finite=False)
     dual, coef = np.zeros(targets.shape), np.zeros((len(data.variances), targets.shape[1]))
-    for _ in range(1 if data.variances.sum() < 1e4 * damping else 4):  # refinement, where needed
+    for _ in range(1 if total < 1e4 * damping else 4):  # refinement, where needed
         left = targets - data.times(coef) - damping * dual
         step = linalg.cho_solve(factor, left, check_finite=False)
         dual, coef = dual + step, coef + data.transpose_times(step)

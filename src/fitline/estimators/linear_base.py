@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from fitline.core.arrays import Array, Sparse, slices
-from fitline.core.limits import MAX_COLUMNS, require_width
+from fitline.core.limits import LARGEST_VALUE, MAX_COLUMNS, require_width
 from fitline.core.scaling import Moments, column_moments
 from fitline.core.threads import map_spans
 from fitline.errors import ConvergenceWarning, DataError
@@ -56,13 +56,10 @@ def measured(
     (x_mean, x_variance), (y_mean, y_variance) = (
         column_moments(v, weights, estimator.fit_intercept) for v in (X, y[:, None])
     )
-    if not (
-        np.abs(np.append(x_mean, y_mean)).max() < 1e120
-        and np.append(x_variance, y_variance).max() < 1e240
-    ):
+    means, variances = np.abs(np.append(x_mean, y_mean)), np.append(x_variance, y_variance)
+    if not (means.max() < LARGEST_VALUE and variances.max() < LARGEST_VALUE**2):
         inputs.require_finite(estimator, X, y)
         raise DataError("Some values are too large to square. Change their unit.")
-    means = np.abs(np.append(x_mean, y_mean))
     if ((means > 0) & (means < 1e-140)).any():
         raise DataError("Some values are too small to square. Change their unit.")
     return X, Moments(

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from fitline.tables.block import places_of
+
 Levels = dict[Any, list[Any]]
 
 
@@ -16,7 +18,7 @@ def with_codes(frame: Any, levels: Levels) -> Any:
     for name in frame.select_dtypes(["datetime", "datetimetz"]):
         frame[name] = _mapped(frame[name], lambda moment: moment.timestamp())
     for name in levels.keys() & set(frame.columns):
-        codes = {level: code for code, level in enumerate(levels[name])}
+        codes = places_of(levels[name])
         frame[name] = _mapped(frame[name], lambda level, codes=codes: codes.get(level, -1))
     return frame
 

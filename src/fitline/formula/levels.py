@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from fitline.errors import DataError, listed, quoted, suggestion
 from fitline.formula.expressions import Name, text_of
+from fitline.tables.block import places_of
 from fitline.tables.reading import how_to_set
 
 
@@ -13,7 +14,7 @@ def sorted_levels(levels: Sequence[str], declared: Sequence[str] | None = None) 
         ordered = sorted(sorted(levels), key=float)
     except ValueError:
         ordered = sorted(levels)
-    places = {level: place for place, level in enumerate(declared or ())}
+    places = places_of(declared or ())
     return sorted(ordered, key=lambda level: places.get(level, len(places)))
 
 

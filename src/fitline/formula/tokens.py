@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
 from fitline.errors import FormulaError, quoted
-from fitline.formula.expressions import (
-    IDENTIFIER,
-)
+from fitline.formula.expressions import IDENTIFIER
 from fitline.tables.display import printable
 
 _TOKEN = re.compile(

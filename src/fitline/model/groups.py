@@ -96,21 +96,20 @@ class Groups(FittedModel):
 
     def _require_same_rows(self, outcomes: Mapping[str, tuple[Fit, Intake] | str]) -> None:
         """A table in memory is not copied, so it may have been changed since the batch."""
-        if self._batch is None or not self.intake("fit").source.may_change:
+        if self._batch is None or self._stack is None or not self.intake("fit").source.may_change:
             return
-        _, places, solved = self._batch
-        for row, place in enumerate(places.tolist()):
-            outcome = outcomes.get(self.names[place])
-            if isinstance(outcome, tuple):
-                fit, size = outcome[0], np.abs(solved.coef[row]) + solved.se[row]
-                if not (
-                    len(fit.estimates) == len(size)
-                    and (np.abs(fit.estimates - solved.coef[row]) <= 1e-7 * size).all()
-                    and abs(fit.stats.rss / solved.rss[row] - 1) <= 1e-7
-                ):
-                    raise DataError(
-                        "The table has changed since these groups were fitted. Fit again."
-                    )
+        solved = self._batch.solutions
+        for name, outcome in outcomes.items():
+            row = self._stack.places.get(name)
+            if row is None or isinstance(outcome, str):
+                continue
+            fit, size = outcome[0], np.abs(solved.coef[row]) + solved.se[row]
+            if not (
+                len(fit.estimates) == len(size)
+                and (np.abs(fit.estimates - solved.coef[row]) <= 1e-7 * size).all()
+                and abs(fit.stats.rss / solved.rss[row] - 1) <= 1e-7
+            ):
+                raise DataError("The table has changed since these groups were fitted. Fit again.")
 
     def __getitem__(self, name: Any) -> Model:
         name = label(name)

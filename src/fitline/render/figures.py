@@ -7,9 +7,7 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from fitline.render.chart import (
-    Chart,
-)
+from fitline.render.chart import Chart
 from fitline.render.drawing import draw
 
 _PANEL = 4.4, 3.3  # inches

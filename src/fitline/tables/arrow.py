@@ -3,14 +3,13 @@
 Buffers are handled directly, because Arrow's own conversions import pandas, which is slow.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fitline.core.arrays import Array
-from fitline.errors import DataError, quoted
 from fitline.tables.block import Kind, Labels
 from fitline.tables.dates import DAY
 from fitline.tables.numbers import label
@@ -92,34 +91,6 @@ def as_labels(column: Any) -> Labels:
     except OverflowError:  # a year that Python's dates cannot hold
         values = column.cast(pa.string()).tolist()
     return Labels.of(["" if value is None else str(value) for value in values])
-
-
-def common_type(kinds: Iterable[Any]) -> Any:
-    """The one type, or else float64 for numbers and text for the rest. None stands for text."""
-    types = {pa.string() if kind is None else kind for kind in kinds} - {pa.null()}
-    if len(types) == 1:
-        return types.pop()
-    if types and all(map(pa.types.is_signed_integer, types)):
-        return pa.int64()
-    numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
-    return pa.float64() if types and numbers else pa.string()
-
-
-def converted(column: Any, size: int, kind: Any, name: str) -> Any:
-    """A column, or None for one that a file lacks, in a type from `common_type`."""
-    if isinstance(column, Labels) or (column is not None and column.type == kind):
-        return column
-    if column is None or pa.types.is_null(column.type):
-        return pa.nulls(size, kind)
-    if kind == pa.string():
-        return as_labels(column)
-    try:
-        return column.cast(kind)
-    except pa.ArrowInvalid:
-        raise DataError(
-            f"Column {quoted(name)} has fractions in one file, and in another whole numbers too "
-            "long to keep beside them. Predict the files one at a time."
-        ) from None
 
 
 def bytes_of(texts: pa.Array) -> pa.Buffer:

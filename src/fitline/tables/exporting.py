@@ -38,8 +38,8 @@ def csv_pieces(parts: Iterable[Part], clean: Cleaner = spreadsheet_safe) -> Iter
 
     def lines(numbered: tuple[int, Part]) -> bytes:
         place, part = numbered
-        header = [Labels.of([name]) for name in part]
-        return (b"" if place else _lines(header, clean)) + _lines(part.values(), clean)
+        rows = _lines(part.values(), clean)
+        return rows if place else _lines((Labels.of([name]) for name in part), clean) + rows
 
     return ordered_map(lines, enumerate(parts))
 

@@ -99,7 +99,7 @@ class Files(Source):
     @cached_property
     def copies(self) -> Mapping[str, Any]:
         """The columns of all the files, each with a type that holds the values of them all."""
-        from fitline.tables.arrow import common_type
+        from fitline.tables.common_types import common_type
 
         types: dict[str, set[Any]] = {}
         for source in chain([self._first], map(self._open, self.paths[1:])):
@@ -109,7 +109,7 @@ class Files(Source):
         return {name: common_type(kinds) for name, kinds in types.items()}
 
     def _alike(self, task: Task, copied: Sequence[Field]) -> Block:
-        from fitline.tables.arrow import converted
+        from fitline.tables.common_types import converted
 
         block, columns = task(), {}
         for field in copied:

@@ -29,7 +29,7 @@ class Labeller:
         notes, classes = screen(encoding.design, block), encoding.classes
         codes = np.full(block.size, -1)
         shares = np.full((block.size, len(classes)), np.nan)
-        nearby = np.full(block.size, "", dtype=object)
+        nearby = np.full(block.size if self.neighbors else 0, "", dtype=object)
         usable = np.flatnonzero(notes.usable)
         step = min(rows_per_block(encoding.design), 4_000_000 // len(encoding.design.columns))
         for span in slices(len(usable), step):

@@ -1,6 +1,7 @@
 """The errors and warnings that fitline raises on purpose."""
 
 import difflib
+import shlex
 from collections.abc import Iterable
 from numbers import Integral, Real
 
@@ -49,6 +50,25 @@ def quoted(text: object, limit: int = 60) -> str:
     """User text for a message: cut short, with control characters made visible."""
     text = str(text)
     return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def shell_word(text: object) -> str:
+    """User text as one word of a command, in which a shell runs and expands nothing."""
+    text = str(text)
+    if text.isprintable():
+        return shlex.quote(text)
+    # Control characters cannot be printed as they are, and only $'...' reads their escapes.
+    escapes = (sign if sign.isprintable() and sign not in "'\\!" else _octal(sign) for sign in text)
+    return f"$'{''.join(escapes)}'"
+
+
+def _octal(sign: str) -> str:
+    return "".join(f"\\{byte:03o}" for byte in sign.encode(errors="surrogateescape"))
+
+
+def shell_option(flag: str, value: object) -> str:
+    """A value that starts with a dash would be taken for another option."""
+    return f"{flag}{'=' if str(value).startswith('-') else ' '}{shell_word(value)}"
 
 
 def listed(items: Iterable[object], limit: int = 8) -> str:

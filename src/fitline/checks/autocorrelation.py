@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fitline.checks.finding import ALARM, Finding, verdict
+from fitline.checks.finding import ALARM, CannotRun, Finding, verdict
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
+from fitline.errors import quoted
 from fitline.passes.regression import Part, Regression
 from fitline.stats.distributions import chi2_upper, normal_lower, quadratic_form_below_zero
 from fitline.stats.lagged import Lagged
@@ -17,11 +18,16 @@ _MOMENT_COLUMNS = 200
 
 def check(subject: Subject) -> Finding:
     subject.require_residuals(3)
+    order = subject.regression.design.spec.roles.get("order")
+    if subject.ordered is None:
+        raise CannotRun(
+            f"{quoted(order)} has repeated values, as in a panel, so the rows are not one series. "
+            "If rows come in groups, use cluster."
+        )
     statistics = _statistics(subject.ordered)
     correlation, p = statistics["lag1_correlation"], statistics["durbin_watson_p"]
     either_way = min(2 * min(p, 1 - p), 1.0)
     present = either_way < ALARM and abs(correlation) >= _CORRELATION_THAT_MATTERS
-    order = subject.ordered.design.spec.roles.get("order")
     where = f"In order of {order}" if order else "In file order"
     evidence = (
         f"correlation {correlation:.2f}; Durbin-Watson {statistics['durbin_watson']:.2f}, "

@@ -14,11 +14,12 @@ from fitline.passes.regression import Regression
 class Subject:
     """`handled` names the findings that the model allows for, each with how.
 
+    `ordered` is None where times repeat, so that no row has one before it.
     `differenced` rows, those of AR(1) errors, no longer line up with the data's predictors.
     """
 
     regression: Regression
-    ordered: Regression
+    ordered: Regression | None
     change: BasisChange
     perfect: bool
     differenced: bool

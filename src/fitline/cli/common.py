@@ -12,7 +12,7 @@ from fitline.errors import OptionError, quoted
 from fitline.tables.display import printable
 from fitline.tables.paths import expand
 from fitline.tables.reading import Reading
-from fitline.tables.writing import refuse_overwrite
+from fitline.tables.writing import OutputKind, refuse_overwrite
 
 
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -27,19 +27,19 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def guard_outputs(arguments: Namespace, *inputs: str) -> None:
+def guard_outputs(arguments: Namespace, **kinds: OutputKind) -> None:
     """Refuse a bad output before the work, and not after it."""
     if hasattr(arguments, "formula") and "~" not in arguments.formula:
         raise OptionError(
             'The last argument must be a formula in quotes, such as "y ~ x", not '
             f"{quoted(arguments.formula)}."
         )
-    outputs = list(given(arguments, ("save", "report", "output")).values())
-    if len({os.path.realpath(output) for output in outputs}) < len(outputs):
+    outputs = given(arguments, kinds)
+    if len({os.path.realpath(output) for output in outputs.values()}) < len(outputs):
         raise OptionError("--save and --report name the same file.")
-    for output in outputs:
-        refuse_overwrite(output, [*expand(arguments.files), *inputs])
+    for option, output in outputs.items():
+        refuse_overwrite(output, kinds[option], expand(arguments.files))
 
 
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, allow_nan=False))
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=2, allow_nan=False)

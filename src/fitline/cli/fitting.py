@@ -1,25 +1,42 @@
 """`fitline fit`, `classify` and `update`: the commands that make a model."""
 
-import shlex
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from functools import partial
 from typing import Any
 
 import fitline
-from fitline.cli.common import given, guard_outputs, note, print_json, reading_of
-from fitline.errors import OptionError, quoted
+from fitline.cli.common import given, guard_outputs, json_text, note, reading_of
+from fitline.cli.process import discard_output, ignore_stops
+from fitline.errors import OptionError, quoted, shell_option, shell_word
+from fitline.model.archive import write_archive
 from fitline.model.options import Options, with_changes
 from fitline.render.findings import findings_text
 from fitline.tables.reading import Reading
+from fitline.tables.writing import MODEL, REPORT, locked
 
 
-def _save(model: Any, path: str | None) -> None:
-    if path:
-        model.save(path)
+def _finish(model: Any, path: str | None, results: str) -> None:
+    """Save and print. Once the model is saved the run has succeeded, whatever happens after.
+
+    A script that saw a failure would run an update again, and count its rows twice.
+    """
+    if not path:
+        print(results)
+        return
+    draft = model.to_record()  # the slow part can still be interrupted
+    ignore_stops()
+    write_archive(path, model.KIND, draft)
+    with suppress(OSError):
         note(f"Saved the model to {path}.")
+    try:
+        print(results, flush=True)
+    except OSError as error:
+        discard_output()
+        with suppress(OSError):
+            note(f"The results could not be printed: {error.strerror}.")
 
 
 @contextmanager
@@ -40,32 +57,36 @@ def _data(arguments: Namespace) -> Iterator[Any]:
 
 
 def fit(arguments: Namespace) -> None:
-    guard_outputs(arguments)
+    guard_outputs(arguments, save=MODEL, report=REPORT)
     options = given(arguments, (field.name for field in fields(Options)))
     if arguments.by and arguments.remedies:
         raise OptionError("--by runs no checks, so it does not go with --remedies.")
     spell = partial(_as_command, arguments, options)
     with _data(arguments) as data:
         model = fitline.fit(arguments.formula, data, reading=reading_of(arguments), **options)
-        _save(model, arguments.save)
         checking = not arguments.no_check and not arguments.by
         findings = model.check(remedies=arguments.remedies or None) if checking else None
         _report(model, arguments.report, findings, spell)
-    if arguments.json:
-        print_json(model.to_dict() | ({} if findings is None else {"findings": findings.to_dict()}))
-        return
-    print(model)
-    if findings is not None:
-        print("\n" + findings_text(findings, spell, "--remedies"))
-    elif not arguments.no_check:
-        note("The checks are not run with --by. In Python, use groups[name].check().")
+        if arguments.json:
+            checks = {} if findings is None else {"findings": findings.to_dict()}
+            results = json_text(model.to_dict() | checks)
+        elif findings is None:
+            results = str(model)
+        else:
+            results = f"{model}\n\n{findings_text(findings, spell, '--remedies')}"
+        if arguments.by and not arguments.no_check and not arguments.json:
+            note("The checks are not run with --by. In Python, use groups[name].check().")
+        _finish(model, arguments.save, results)
 
 
 def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mapping[str, Any]) -> str:
     """The command that was run, with a remedy applied and without its outputs."""
     changed = with_changes(options, remedy)
     formula = changed.pop("formula", arguments.formula)
-    words = ["fitline", "fit", *arguments.files, formula]
+    files = [
+        f"./{path}" if path.startswith("-") and path != "-" else path for path in arguments.files
+    ]
+    words = ["fitline", "fit", *map(shell_word, (*files, formula))]
     for name, value in (
         changed | given(arguments, ["scheduler", *(field.name for field in fields(Reading))])
     ).items():
@@ -73,9 +94,10 @@ def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mappin
         if value is True:
             words.append(flag)
         elif value is not False and value != getattr(Options, name, None):
-            for item in map(str, value if isinstance(value, list) else [value]):
-                words += [f"{flag}={item}"] if item.startswith("-") else [flag, item]
-    return shlex.join(words)
+            words += [
+                shell_option(flag, item) for item in (value if isinstance(value, list) else [value])
+            ]
+    return " ".join(words)
 
 
 def _report(model: Any, path: str | None, findings: Any = None, spell: Any = None) -> None:
@@ -85,29 +107,26 @@ def _report(model: Any, path: str | None, findings: Any = None, spell: Any = Non
 
 
 def classify(arguments: Namespace) -> None:
-    guard_outputs(arguments)
+    guard_outputs(arguments, save=MODEL, report=REPORT)
     options = given(arguments, ("method", "k", "metric"))
     with _data(arguments) as data:
         model = fitline.classify(arguments.formula, data, reading=reading_of(arguments), **options)
-        _save(model, arguments.save)
         _report(model, arguments.report)
-    _show(model, arguments.json)
+        _finish(model, arguments.save, _results(model, arguments.json))
 
 
 def update(arguments: Namespace) -> None:
-    guard_outputs(arguments)
-    model = fitline.load(arguments.model)
-    if not isinstance(model, fitline.Model):
-        raise OptionError("Only a single regression can be updated. Fit all the rows anew.")
-    model = model.update(
-        arguments.files, forgetting=arguments.forgetting, reading=reading_of(arguments)
-    )
-    _save(model, arguments.save or arguments.model)
-    _show(model, arguments.json)
+    guard_outputs(arguments, save=MODEL)
+    target = arguments.save or arguments.model
+    with locked(target):  # another update waits, and then reads what this one saved
+        model = fitline.load(arguments.model)
+        if not isinstance(model, fitline.Model):
+            raise OptionError("Only a single regression can be updated. Fit all the rows anew.")
+        model = model.update(
+            arguments.files, forgetting=arguments.forgetting, reading=reading_of(arguments)
+        )
+        _finish(model, target, _results(model, arguments.json))
 
 
-def _show(model: Any, as_json: bool) -> None:
-    if as_json:
-        print_json(model.to_dict())
-    else:
-        print(model)
+def _results(model: Any, as_json: bool) -> str:
+    return json_text(model.to_dict()) if as_json else str(model)

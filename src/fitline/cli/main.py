@@ -3,12 +3,12 @@
 import gc
 import io
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from fitline.cli.arguments import build_parser
+from fitline.cli.process import discard_output, stop_like_an_interrupt
 from fitline.errors import FitlineError
 
 
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         # The fits share out their own work; idle BLAS threads would only slow the start.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+        stop_like_an_interrupt()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("fitline: interrupted.", file=sys.stderr)
         return 130
     except BrokenPipeError:  # as in `fitline predict ... | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
         return 141
     except OSError as error:  # as when standard output is on a full disk
         print(f"fitline: error: {error.strerror}.", file=sys.stderr)

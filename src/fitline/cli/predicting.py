@@ -1,14 +1,16 @@
 """`fitline predict`."""
 
+import csv
 import inspect
 import os
 import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import fitline
-from fitline.cli.common import given, guard_outputs, note, print_json, reading_of
+from fitline.cli.common import given, guard_outputs, json_text, note, reading_of
 from fitline.errors import OptionError, counted
 from fitline.model.answering import answers_as_table, beside_input
 from fitline.tables.exporting import (
@@ -19,11 +21,36 @@ from fitline.tables.exporting import (
     write_parquet,
 )
 from fitline.tables.result import plain
-from fitline.tables.writing import atomic
+from fitline.tables.writing import OutputKind, atomic, starts_with
+
+
+def _holds_predictions(path: Path) -> bool:
+    """Whether the last columns are those that `predict` adds."""
+    try:
+        if starts_with(b"PAR1")(path):
+            from pyarrow import parquet
+
+            names = parquet.read_schema(path).names
+        else:
+            with path.open(encoding="utf-8", newline="") as stream:
+                names = next(csv.reader(stream))
+    except (ValueError, csv.Error):
+        return False
+    names = [name for name in names if not name.startswith("share_")]
+    return any(names[-len(ending) :] == ending for ending in _ENDINGS)
+
+
+_ENDINGS = (
+    ["fit", "note"],
+    ["fit", "low", "high", "note"],
+    ["label", "note"],
+    ["label", "neighbors", "note"],
+)
+_PREDICTIONS = OutputKind("a file of predictions", _holds_predictions)
 
 
 def predict(arguments: Namespace) -> None:
-    guard_outputs(arguments, arguments.model)
+    guard_outputs(arguments, output=_PREDICTIONS)
     output, model, reading = arguments.output, fitline.load(arguments.model), reading_of(arguments)
     ending = os.path.splitext(output or "")[1].lower()
     if output and (arguments.json or ending not in ("", ".csv", ".parquet")):
@@ -33,7 +60,7 @@ def predict(arguments: Namespace) -> None:
         raise OptionError(f"--{name} does not apply to this kind of model.")
     predictor, source = model.predictor(**options), model.new_rows(arguments.files, reading)
     if arguments.json:
-        print_json({"predictions": plain(answers_as_table(source, predictor))})
+        print(json_text({"predictions": plain(answers_as_table(source, predictor))}))
     else:
         _write(beside_input(source, predictor), output, parquet=ending == ".parquet")
     for text in source.notes:
@@ -47,7 +74,7 @@ def _write(parts: Iterable[Part], output: str | None, *, parquet: bool) -> None:
         clean = terminal_safe if sys.stdout.isatty() else spreadsheet_safe
         sys.stdout.writelines(piece.decode() for piece in csv_pieces(parts, clean))
     else:
-        with atomic(output) as stream:
+        with atomic(output, _PREDICTIONS) as stream:
             if parquet:
                 write_parquet(parts, stream)
             else:

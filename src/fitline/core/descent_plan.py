@@ -18,6 +18,7 @@ from fitline.core.losses import HUBER_BEND, Loss, RowLoss, SummaryLoss
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
 from fitline.core.scaling import Moments, Scaling
+from fitline.errors import DataError
 
 Start = tuple[float, Array] | None  # an intercept and coefficients
 _SCALE_ROUNDS = 60
@@ -95,7 +96,20 @@ def descend_rows(loss: RowLoss, moments: Moments, plan: Plan, start: Start = Non
         theta, losses = stage.theta, losses + stage.losses
         if settled or len(losses) >= plan.most_epochs:
             break
+    if bend <= 10 * floor or not settled:
+        _refuse_ties(loss)
     return replace(stage, losses=losses, converged=stage.converged and settled)
+
+
+def _refuse_ties(loss: RowLoss) -> None:
+    """A level line through a majority of equal targets has a median residual of zero."""
+    _, which = np.unique(loss.y, return_inverse=True)
+    shares = np.bincount(which, loss.weights) / loss.weights.sum()
+    if 0.5 < shares.max() < 1 - 1e-12:
+        raise DataError(
+            f"{shares.max():.0%} of y is one value, so Huber's scale falls to zero and all the "
+            "other rows count as outliers. Give epsilon, or use loss='squared'."
+        )
 
 
 def pass_once(loss: RowLoss, moments: Moments, plan: Plan, start: Start) -> Descent:

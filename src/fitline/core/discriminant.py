@@ -3,7 +3,8 @@
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.least_squares import Attempt
+from fitline.core.least_squares import Attempt, Goal
+from fitline.core.minimum_norm import shortest_of_summary
 from fitline.core.summary import Summary
 
 RULES = ("discriminant", "argmax", "round")
@@ -15,12 +16,27 @@ def one_hot(codes: Array, classes: int) -> Array:
     return (codes[:, None] == np.arange(classes)) * 1.0
 
 
-def class_scores(summary: Summary, attempt: Attempt, rule: str) -> Array:
-    """Coefficients of [1, x] for each class. The class of highest score is the answer."""
+def is_underdetermined(summary: Summary, attempt: Attempt, goal: Goal) -> bool:
+    """Whether columns are left over only because there are too few rows."""
+    width = summary.width if goal.columns is None else len(goal.columns)
+    return summary.count <= width and attempt.solution.rank <= width and not goal.ridge
+
+
+def class_scores(summary: Summary, attempt: Attempt, goal: Goal, rule: str) -> Array:
+    """Coefficients of [1, x] for each class. The class of highest score is the answer.
+
+    Of the many exact fits to wide data it takes the shortest on standardised columns, which uses
+    them all, whatever their order and units.
+    """
     solution, effects = attempt.solution, attempt.effects()[1:]
+    if is_underdetermined(summary, attempt, goal):
+        columns = np.arange(summary.width) if goal.columns is None else goal.columns
+        fitted = shortest_of_summary(summary, attempt, columns, standardised=True)
+    else:
+        fitted = solution.unshifted(solution.coef).hi
     priors = summary.moments(centred=True)[0][summary.width :]
     explained = effects.T @ effects / summary.weight
-    return scores_of_fit(solution.unshifted(solution.coef).hi, priors, explained, rule)
+    return scores_of_fit(fitted, priors, explained, rule)
 
 
 def scores_of_fit(fitted: Array, priors: Array, covariance: Array, rule: str) -> Array:

@@ -57,7 +57,10 @@ def _exact_block(rows: Rows, frame: Frame) -> Twofold:
 
 def exact_dense_gram(rows: Rows, frame: Frame) -> Twofold:
     if rows.sparse is not None:
-        rows = Rows([*rows.dense, rows.sparse.toarray()], rows.targets, rows.weights)
+        filled = rows.sparse.toarray()
+        if rows.sparse_low is not None:
+            filled = Twofold(filled, rows.sparse_low.toarray())
+        rows = Rows([*rows.dense, filled], rows.targets, rows.weights)
     block = _exact_block(rows, frame)
     return twofold.gram(block if rows.weights is None else block * Twofold.of(rows.weights).sqrt())
 
@@ -67,10 +70,11 @@ def exact_sparse_gram(rows: Rows, frame: Frame) -> Twofold:
     assert rows.sparse is not None
     full = sparse.csr_array(np.ones(block.shape))
     thin = sparse.csr_array(rows.sparse.T)
+    low = np.zeros(thin.nnz) if rows.sparse_low is None else rows.sparse_low.T.tocsr().data
     pattern = sparse.vstack((full[:split], thin, full[split:]), format="csr")
     values = Twofold(
         np.concatenate((block.hi[:split].ravel(), thin.data, block.hi[split:].ravel())),
-        np.concatenate((block.lo[:split].ravel(), np.zeros(thin.nnz), block.lo[split:].ravel())),
+        np.concatenate((block.lo[:split].ravel(), low, block.lo[split:].ravel())),
     )
     if rows.weights is not None:
         values = values * Twofold.of(rows.weights).sqrt()[pattern.indices]

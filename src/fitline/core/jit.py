@@ -1,15 +1,27 @@
 """How kernels are compiled. Importing Numba is slow, so only kernel modules import this one."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from fitline.core.arrays import Array
+
+
+@contextmanager
+def _compiling() -> Iterator[None]:
+    """Overrule NUMBA_DISABLE_JIT for our own kernels: vector registers exist only when compiled."""
+    with global_compiler_lock:
+        disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = disabled
 
 
 def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Any], Any]:
@@ -20,12 +32,15 @@ def kernel(*, reorder: bool = False, inline: bool = False) -> Callable[[Any], An
     """
 
     def compile_lazily(function: Any) -> Any:
-        compiled = numba.njit(
-            nogil=True,
-            fastmath={"reassoc", "contract", "nsz"} if reorder else False,
-            error_model="numpy",
-            inline="always" if inline else "never",
-        )(function)
+        with _compiling():
+            compiled = numba.njit(
+                nogil=True,
+                fastmath={"reassoc", "contract", "nsz"} if reorder else False,
+                error_model="numpy",
+                inline="always" if inline else "never",
+            )(function)
+        compiled.compile = _compiling()(compiled.compile)
+
         with suppress(RuntimeError):  # no folder is writable: compile anew in each process
             compiled.enable_caching()
         return compiled

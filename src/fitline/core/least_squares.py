@@ -25,7 +25,7 @@ class Attempt:
     `error` is that of the worst coefficient, against the larger of itself and its standard error.
     `error_if_repeated` is what another float64 pass would leave, with this solution as its pilot.
     `effects` are the coordinates of the targets along each kept column, given those before it
-    (the constant's is not meaningful).
+    (the constant's is not meaningful). `root_error` is that of the covariances.
     """
 
     solution: Solution
@@ -33,6 +33,7 @@ class Attempt:
     error_if_repeated: float
     rss_error: float
     effects: Callable[[], Array]
+    root_error: float = 0.0
 
     def within(self, tolerance: float, statistics: bool = True) -> bool:
         return max(self.error, self.rss_error * statistics) <= tolerance
@@ -44,7 +45,8 @@ class Goal:
 
     `report` maps coefficients of [1, x] to those the user sees, whose errors are the ones that
     count. Without `statistics`, only the coefficients must be right, and not the RSS. `ridge`
-    times the squared length of the coefficients is added to what is minimised.
+    times the squared length of the coefficients is added to what is minimised. `delicate` asks
+    for a solution that is twofold throughout, from exact sums.
     """
 
     intercept: bool
@@ -53,6 +55,7 @@ class Goal:
     statistics: bool = True
     tolerance: float = PROMISED_ERROR
     ridge: float = 0.0
+    delicate: bool = False
 
 
 def solve(summary: Summary, goal: Goal) -> Attempt:
@@ -77,7 +80,7 @@ def try_solve(summary: Summary, goal: Goal, *, insist: bool = False) -> Attempt 
     quick = inverse_root(gram.hi)
     inflation = np.inf if quick is None else _inflation(quick, gram.hi)
     enough = _REFINABLE if goal.ridge else _WELL_CONDITIONED
-    careful = not inflation <= (enough if summary.exact else _HOPELESS)
+    careful = goal.delicate or not inflation <= (enough if summary.exact else _HOPELESS)
     if quick is not None and not careful:
         root = Twofold.of(quick)
     elif summary.exact or insist:
@@ -149,7 +152,7 @@ def _attempt(
     if careful:
         whole_root.lo[kept] = root.lo
     signal = np.sqrt(gram.hi.diagonal() @ np.square(coef.hi[kept] * (kept > 0)[:, None]))
-    delicate = inflation > 1e8 or bool((rss < 1e-12 * signal**2).any())
+    delicate = goal.delicate or inflation > 1e8 or bool((rss < 1e-12 * signal**2).any())
     solution = Solution(frame.shift[:p], coef, whole_root, kept, rss, delicate)
 
     def effects() -> Array:
@@ -158,14 +161,13 @@ def _attempt(
 
     # Exact sums of well-conditioned columns leave an error far below the last digit, and on a small
     # table estimating it would be a quarter of the work.
-    if (
-        summary.exact
-        and not careful
-        and not delicate
-        and (summary.noise**2 <= 1e-26 * summary.gram.hi.diagonal()).all()
-    ):
-        return Attempt(solution, 0.0, 0.0, 0.0, effects)
-    return Attempt(solution, *_errors(summary, goal, solution, step.hi, signal, inflation), effects)
+    if summary.exact and not careful and not delicate:
+        lengths = np.sqrt(summary.gram.hi.diagonal())
+        if (summary.noise <= 1e-13 * lengths).all() and (summary.blur <= 1e-22 * lengths).all():
+            return Attempt(solution, 0.0, 0.0, 0.0, effects)
+    errors = _errors(summary, goal, solution, step.hi, signal, inflation)
+    root_error = np.square(summary.noise[kept, None] * root.hi).sum(axis=0).max(initial=0.0)
+    return Attempt(solution, *errors, effects, float(root_error))
 
 
 def _errors(

@@ -3,10 +3,12 @@
 import numpy as np
 from scipy import linalg
 
-from fitline.core.arrays import EPSILON, Array
+from fitline.core.arrays import EPSILON, Array, is_constant
 from fitline.core.centred import CentredRows
 from fitline.core.cholesky import inverse_root
+from fitline.core.least_squares import Attempt
 from fitline.core.rows import Rows
+from fitline.core.summary import Frame, Summary
 
 
 def minimum_norm(rows: Rows, intercept: bool) -> tuple[Array, Array, int]:
@@ -17,6 +19,35 @@ def minimum_norm(rows: Rows, intercept: bool) -> tuple[Array, Array, int]:
     if coef is None:
         coef, rank = _by_orthogonal_factors(data.matrix, y, data.x_mean)
     return coef, y_mean - data.x_mean @ coef, rank
+
+
+def shortest_of_summary(
+    summary: Summary, attempt: Attempt, columns: Array, *, standardised: bool = False
+) -> Array:
+    """The same from a summary that has been solved, as coefficients of [1, x].
+
+    In the orthonormal basis of the fit, the `columns` are a few rows with the same solutions.
+    """
+    solution, intercept = attempt.solution, int(0 in attempt.solution.kept)
+    means, _ = summary.moments(centred=bool(intercept))
+    if not intercept:
+        summary = summary.seen_from(Frame(np.zeros(len(means)), summary.frame.pilot))
+    size = 1 + summary.width
+    x = (solution.root.T @ summary.gram[:size, 1 + columns]).hi[intercept:]
+    units = column_units(x, means[columns] * summary.weight**0.5) if standardised else 1.0
+    coef = np.zeros((size, len(solution.rss)))
+    if len(x):
+        shortest = minimum_norm(Rows.of(x * units, attempt.effects()[intercept:]), False)[0]
+        coef[1 + columns] = (shortest.T * units).T
+    coef[0] = means[summary.width :] - means[: summary.width] @ coef[1:]
+    return coef
+
+
+def column_units(centred: Array, offsets: Array) -> Array:
+    """What scales each column to length 1, or to 0 if it is constant."""
+    lengths = np.linalg.norm(centred, axis=0)
+    varies = ~is_constant(offsets, lengths**2)
+    return np.divide(1.0, lengths, out=np.zeros(len(lengths)), where=varies)
 
 
 def _by_row_products(data: CentredRows, y: Array) -> Array | None:

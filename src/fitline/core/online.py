@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from fitline.core.framing import choose_frame
+from fitline.core.least_squares import Goal
+from fitline.core.refinement import ArrayPasses, extend
 from fitline.core.rows import Rows
 from fitline.core.summarise import summarise
 from fitline.core.summary import Summary
@@ -29,7 +32,8 @@ def faded_weights(rows: Rows, factor: float) -> Rows:
 class Stream:
     """Small batches wait until there are enough to be worth summing.
 
-    The rows cannot be read again, so they are always summed exactly.
+    The rows cannot be read again, so they are always summed exactly. Rows that are only `held`
+    are those of a fit on wide data, kept in case more should follow.
     """
 
     intercept: bool
@@ -37,6 +41,10 @@ class Stream:
     summary: Summary | None = None
     waiting: tuple[Rows, ...] = ()
     waiting_rows: int = 0
+    held: bool = False
+
+    def holding(self, rows: Rows) -> Stream:
+        return replace(self.extended(rows), held=True)
 
     def extended(self, rows: Rows, *, hurry: bool = False) -> Stream:
         count = self.waiting_rows + len(rows)
@@ -74,21 +82,29 @@ class Stream:
 
     def settled(self) -> Stream:
         """The stream with nothing waiting."""
-        if not self.waiting:
-            return self
+        return self._summed if self.waiting else self
+
+    @cached_property
+    def _summed(self) -> Stream:
         rows = self.waiting_as_rows()
+        if self.summary is None:
+            frame = choose_frame(rows, self.intercept, exact=True)
+            return Stream(self.intercept, self.forgetting, summarise(rows, frame, exact=True))
+        old = self.summary
+        if self.forgetting < 1:
+            old = old.faded(self.forgetting ** len(rows))
         # A change of frame would cost more than summing a few rows.
-        few = self.summary is not None and len(rows) < 16 and self.forgetting == 1
-        frame = (
-            self.summary.frame
-            if self.summary and few
-            else choose_frame(rows, self.intercept, exact=True)
-        )
-        total = summarise(rows, frame, exact=True)
-        if self.summary is not None:
-            total = (
-                self.summary
-                if self.forgetting == 1
-                else self.summary.faded(self.forgetting ** len(rows))
-            ) + total
+        few = len(rows) < 16 and self.forgetting == 1
+        frame = old.frame if few else choose_frame(rows, self.intercept, exact=True)
+        new = summarise(rows, frame, exact=True)
+        total = old.extended(new)
+        if _swamped(old, total):
+            goal = Goal(self.intercept, statistics=False)
+            total, _ = extend(old, new, ArrayPasses(rows), goal)
         return Stream(self.intercept, self.forgetting, total)
+
+
+def _swamped(old: Summary, total: Summary) -> bool:
+    """Whether new rows have made a target so long that its rounding could hide the old ones."""
+    before, after = (summary.gram.hi.diagonal()[1 + summary.width :] for summary in (old, total))
+    return bool(old.count > old.width and (after > 1e12 * before).any())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Rows:
 
     The columns are those of the `dense` pieces (each rows x some), then those of `sparse` (CSR).
     `computed` marks the columns, such as products, that were rounded on the way here.
+    `sparse_low` has the pattern of `sparse`, and holds the low parts of its twofold values.
     """
 
     dense: Sequence[Piece]
@@ -29,6 +30,7 @@ class Rows:
     weights: Array | None = None
     sparse: Sparse | None = None
     computed: Array | None = None
+    sparse_low: Sparse | None = None
 
     @staticmethod
     def of(matrix: Array | Sparse, targets: Array, weights: Array | None = None) -> Rows:
@@ -62,6 +64,7 @@ class Rows:
             None if self.weights is None else self.weights[index],
             None if self.sparse is None else self.sparse[index],
             self.computed,
+            None if self.sparse_low is None else self.sparse_low[index],
         )
 
     def on_some(self, work: Callable[[Rows], Result]) -> Result:
@@ -70,6 +73,10 @@ class Rows:
 
     def total(self, work: Callable[[Rows], Result]) -> Result:
         return work(self)
+
+    def totals(self, work: Callable[[Rows], Result], subsets: Sequence[Any]) -> list[Result]:
+        """`total` for each subset, all from one reading of the rows."""
+        return [work(self[index]) for index in subsets]
 
     def with_targets(self, targets: Array, weights: Array | None) -> Rows:
         return replace(
@@ -132,6 +139,8 @@ class Rows:
         product = self.shifted_exactly(padded)[:split].T @ right[:split]
         if self.sparse is not None:
             product = product + _sparse_times(self.sparse, right[split:])
+        if self.sparse_low is not None:
+            product = product + self.sparse_low @ right.hi[split:]
         return product
 
     def transpose_times(self, shift: Array, right: Array) -> Array:

@@ -6,14 +6,18 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
 from fitline.core.arrays import Array
 
-REGISTER_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
+# Numba keys its cache by the features that it compiles for, which need not be this processor's.
+# The width is baked into each kernel, so it must follow from those alone.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES.split(",") else 32
 DOUBLES = REGISTER_BYTES // 8
 WORDS = REGISTER_BYTES // 4
 

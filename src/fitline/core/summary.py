@@ -29,6 +29,9 @@ class Frame:
     def width(self) -> int:
         return len(self.pilot)
 
+    def without_pilot(self) -> Frame:
+        return Frame(self.shift, np.zeros_like(self.pilot))
+
     def same_as(self, other: Frame) -> bool:
         return self is other or (
             np.array_equal(self.shift, other.shift) and np.array_equal(self.pilot, other.pilot)
@@ -76,6 +79,14 @@ class Summary:
             self.log_weight + other.log_weight,
             self.exact and other.exact,
         )
+
+    def extended(self, new: Summary) -> Summary:
+        """With exact sums of new rows, to be solved in twofold precision whatever the old were.
+
+        Float64 sums were kept only if their columns were well conditioned. Their error is small
+        in every direction, and more rows cannot make it matter more; `noise` still records it.
+        """
+        return replace(self + new, exact=True)
 
     def faded(self, factor: float) -> Summary:
         """The summary with every row counting `factor` times as much."""

@@ -25,7 +25,15 @@ def thread_count() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "")
     if asked.isdecimal() and int(asked) > 0:
         return int(asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _usable_cores()
+
+
+@cache
+def _usable_cores() -> int:
+    """Within the process's affinity, and its container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
 @cache
@@ -49,10 +57,10 @@ class _BlasLimit:
         self.limit: Any = None
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, threads: int = 1) -> Iterator[None]:
         with self.lock:
             if self.holders == 0:
-                self.limit = _blas().limit(limits=1)
+                self.limit = _blas().limit(limits=threads)
             self.holders += 1
         try:
             yield
@@ -76,12 +84,19 @@ def blas_for(multiplications: float) -> Any:
 
     NumPy and SciPy each bring a BLAS, whose idle threads spin and hold up the other's.
     """
-    return single_threaded_blas() if 1e6 < multiplications < 1e10 else nullcontext()
+    if multiplications <= 1e6:
+        return nullcontext()
+    if multiplications < 1e10:
+        return single_threaded_blas()
+    # BLAS counts the host's cores, of which a container may be allowed only a few.
+    crowded = any(pool["num_threads"] > thread_count() for pool in _blas().info())
+    return _blas_limit.held(thread_count()) if crowded else nullcontext()
 
 
 def _forget_threads() -> None:
     global _blas_limit
     _pool.cache_clear()
+    _usable_cores.cache_clear()
     _blas_limit = _BlasLimit()
 
 
@@ -91,10 +106,12 @@ if hasattr(os, "register_at_fork"):
 
 def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on the pool. It reads only a few items ahead, so memory stays flat."""
-    size, remaining = thread_count(), iter(items)
+    remaining = iter(items)
     first = list(islice(remaining, 2))
-    if size == 1 or len(first) < 2:
-        yield from map(work, chain(first, remaining))
+    size = thread_count() if len(first) == 2 else 1  # small work does not wait for an import
+    if size == 1:
+        with single_threaded_blas() if len(first) == 2 else nullcontext():
+            yield from map(work, chain(first, remaining))
         return
     pending: deque[Future[Result]] = deque()
     with single_threaded_blas():
@@ -111,5 +128,6 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
 
 def map_spans(work: Callable[[slice], Result], count: int, least: int) -> list[Result]:
     """Share `range(count)` among the threads, in spans of at least `least`."""
-    spans = max(1, min(thread_count(), count // max(least, 1)))
+    most = count // max(least, 1)
+    spans = min(thread_count(), most) if most > 1 else 1
     return list(ordered_map(work, slices(count, -(-count // spans))))

@@ -6,6 +6,7 @@ Rump (2012): cut the factors into slices so short that BLAS multiplies them with
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -142,6 +143,11 @@ class Twofold:
 def rounded(value: Twofold | Array) -> Array:
     """The nearest float64 values."""
     return value.hi if isinstance(value, Twofold) else value
+
+
+def stacked(parts: Sequence[Twofold]) -> Twofold:
+    """The rows of several matrices, one below the other."""
+    return Twofold(np.vstack([part.hi for part in parts]), np.vstack([part.lo for part in parts]))
 
 
 def _slice_bits(terms: int) -> int:

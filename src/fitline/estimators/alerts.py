@@ -43,6 +43,14 @@ def warn_of_aliased(estimator: Any, kept: Array) -> None:
     )
 
 
+def warn_of_least_norm(estimator: Any, alternative: str) -> None:
+    warn(
+        f"There are more columns ({estimator.n_features_in_:,}) than rows, so "
+        f"many solutions fit equally well. This is the one of least norm; consider {alternative}.",
+        errors.RankWarning,
+    )
+
+
 def warn_if_set(estimator: Any, name: str, reason: str) -> None:
     """Warn of a parameter that was changed from its default, but that nothing will read.
 

@@ -3,7 +3,7 @@
 from typing import Any, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
@@ -12,6 +12,8 @@ from fitline.core.discriminant import decided
 from fitline.errors import DataError, listed
 from fitline.estimators import inputs
 from fitline.estimators.linear_base import linear_values
+from fitline.estimators.shuffled import Classifier, keeping_order
+from fitline.passes.pairing import computed_together
 from fitline.passes.remote_rows import is_dask
 
 
@@ -41,14 +43,16 @@ def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Arr
     return classes, np.searchsorted(classes, y)
 
 
-class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class LinearClassifier(Classifier, BaseEstimator):  # type: ignore[misc]
     classes_: Array
 
+    @keeping_order
     def decision_function(self, X: Any) -> Array:
         """Scores of shape (rows, classes); for two classes (rows,), above 0 for the second."""
         scores = linear_values(self, X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @keeping_order
     def predict(self, X: Any) -> Array:
         """The class of highest score."""
         codes: Any = decided(linear_values(self, X))
@@ -61,12 +65,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool
     ) -> tuple[Array | Sparse, Array, Array | None]:
-        X = inputs.features(self, X, reset=reset, allow_dask=True)
         if is_dask(X):
-            y, weights = inputs.remote_companions(self, y, sample_weight, X.shape[0])
+            X, y, weights = inputs.remote_data(self, X, y, sample_weight, reset=reset)
             labels = cast(Any, np.unique(y)).compute()
             self.classes_, _ = self._classes(labels, len(labels), None)
             return X, y.map_blocks(self.classes_.searchsorted, dtype=np.intp), weights
+        X, y, sample_weight = computed_together(X, y, sample_weight)
+        X = inputs.features(self, X, reset=reset)
         if (
             not reset
             and classes is not None

@@ -7,25 +7,23 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.lasso import gram_path
-from fitline.core.least_squares import PROMISED_ERROR, Goal, solve
+from fitline.core.least_squares import PROMISED_ERROR, Attempt, Goal, solve
 from fitline.core.limits import MAX_COLUMNS, require_width
-from fitline.core.minimum_norm import minimum_norm
+from fitline.core.minimum_norm import minimum_norm, shortest_of_summary
 from fitline.core.online import faded_weights
 from fitline.core.penalty import Penalty
 from fitline.core.quadratic import Quadratic
 from fitline.core.refinement import fit_rows
 from fitline.core.rows import Rows
-from fitline.core.solution import Solution
 from fitline.core.summary import Summary
 from fitline.core.threads import blas_for
 from fitline.errors import (
     DataError,
     FitlineWarning,
     OptionError,
-    RankWarning,
 )
 from fitline.estimators import inputs
-from fitline.estimators.alerts import warn, warn_of_aliased
+from fitline.estimators.alerts import warn, warn_of_aliased, warn_of_least_norm
 from fitline.estimators.linear_base import LinearRegressor
 from fitline.estimators.online import OnlineMixin
 from fitline.estimators.rollback import all_or_nothing
@@ -67,7 +65,7 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
                     inputs.require_finite(self, X, y)
                     self._fit_wide(rows)
                 if len(rows) <= rows.width <= MAX_COLUMNS:
-                    self._stream = self._stream.extended(given)
+                    self._stream = self._stream.holding(given)
                 else:
                     del self._stream
                 return self
@@ -76,7 +74,7 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
             with inputs.naming_bad_values(self, X, y):
                 summary, attempt = fit_rows(rows, self._goal(strengths.min()))
             self._stream = replace(self._stream, summary=summary)
-            self._adopt(summary, {strengths.min(): attempt.solution})
+            self._adopt(summary, {strengths.min(): attempt})
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -112,21 +110,32 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
         assert self._stream.summary is not None
         self._adopt(self._stream.summary, {})
 
-    def _adopt(self, summary: Summary, known: dict[float, Solution]) -> None:
+    def _adopt(self, summary: Summary, known: dict[float, Attempt]) -> None:
         strengths = self._strengths(len(summary.frame.shift) - summary.width)
-        coef = np.empty((1 + summary.width, len(strengths)))
-        for strength in set(strengths.tolist()):
-            solution = known.get(strength) or self._solution(summary, strength)
-            own = strengths == strength
-            coef[:, own] = solution.unshifted(solution.coef).hi[:, own]
-        self.rank_ = solution.rank - bool(self.fit_intercept)
         if self.positive:
+            solution = self._attempt(summary, strengths.min(), known).solution
+            self.rank_ = solution.rank - bool(self.fit_intercept)
             coef = self._nonnegative(summary, strengths)
-        elif self.rank_ < summary.width and not strengths.all():
-            warn_of_aliased(self, solution.kept)
+            self._set_coefficients(coef[1:], coef[0], not self._target_shape)
+            return
+        coef = np.empty((1 + summary.width, len(strengths)))
+        for strength in sorted(set(strengths.tolist()), reverse=True):
+            attempt = self._attempt(summary, strength, known)
+            solution, own = attempt.solution, strengths == strength
+            self.rank_ = solution.rank - bool(self.fit_intercept)
+            solved = solution.unshifted(solution.coef).hi
+            if self.rank_ < summary.width and not strength:
+                if summary.count < summary.width:
+                    solved = shortest_of_summary(summary, attempt, np.arange(summary.width))
+                    warn_of_least_norm(self, "Ridge or Lasso")
+                else:
+                    warn_of_aliased(self, solution.kept)
+            coef[:, own] = solved[:, own]
         self._set_coefficients(coef[1:], coef[0], not self._target_shape)
 
-    def _solution(self, summary: Summary, strength: float) -> Solution:
+    def _attempt(self, summary: Summary, strength: float, known: dict[float, Attempt]) -> Attempt:
+        if strength in known:
+            return known[strength]
         attempt = solve(summary, self._goal(strength))
         if attempt.error > 100 * PROMISED_ERROR:
             warn(
@@ -134,7 +143,7 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
                 "rows cannot be summed again. One fit on all the rows gives ten digits.",
                 FitlineWarning,
             )
-        return attempt.solution
+        return attempt
 
     def _nonnegative(self, summary: Summary, strengths: Array) -> Array:
 
@@ -156,8 +165,4 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
             require_width(rows.width)
         coef, intercept, self.rank_ = minimum_norm(rows, bool(self.fit_intercept))
         self._set_coefficients(coef, intercept, not self._target_shape)
-        warn(
-            f"There are more columns ({rows.width:,}) than rows, so many solutions fit equally "
-            "well. This is the one of least norm; consider Ridge or Lasso.",
-            RankWarning,
-        )
+        warn_of_least_norm(self, "Ridge or Lasso")

@@ -12,6 +12,7 @@ from fitline.estimators import inputs
 from fitline.estimators.lasso_problem import Problem, alphas_for, check_stopping
 from fitline.estimators.linear_base import LinearRegressor
 from fitline.estimators.rollback import all_or_nothing
+from fitline.passes.pairing import computed_together
 
 
 class ElasticNet(LinearRegressor):
@@ -108,6 +109,7 @@ class ElasticNet(LinearRegressor):
         """The alphas, the coefficients (columns x alphas) and their optimality. No intercept."""
         model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, tol=tol, max_iter=max_iter)
         check_stopping(model)
+        X, y = computed_together(X, y)
         X = inputs.features(model, X, reset=True)
         (problem,) = Problem.each_of(
             model, X, inputs.targets(model, y, X.shape[0], several=False), None

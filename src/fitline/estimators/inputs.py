@@ -20,6 +20,7 @@ from fitline.core.arrays import Array, Sparse
 from fitline.core.limits import OutOfRange
 from fitline.core.rows import Rows
 from fitline.errors import DataError, OptionError, listed, quoted
+from fitline.passes.pairing import paired_arrays
 from fitline.passes.remote_rows import RemoteRows, by_rows, is_dask
 
 _FLOATS = (np.float64, np.float32)
@@ -47,6 +48,17 @@ def _require_flags(estimator: Any) -> None:
             raise OptionError(f"{name} must be True or False, not {quoted(value)}.")
 
 
+def require_unmasked(values: Any, name: str) -> None:
+    """scikit-learn's checks would drop a mask, and use the numbers under it."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        place = np.argwhere(np.atleast_1d(values.mask))[0]
+        where = f"column {place[1]}, " if len(place) > 1 else ""
+        raise DataError(
+            f"{name} has a masked value in {where}row {place[0]}. Drop or fill such rows first; "
+            "fitline.fit drops rows with missing values by itself."
+        )
+
+
 def require_fitted(estimator: Any) -> None:
     if "n_features_in_" not in vars(estimator):
         raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
@@ -61,17 +73,15 @@ def features(
     else:
         require_fitted(estimator)
     if allow_dask and is_dask(X):
-        if hasattr(X, "columns"):  # one made-up row carries the names through the usual checks
-            features(estimator, X._meta_nonempty, reset=reset)
-            return by_rows(X)
-        X = by_rows(X)
-        features(estimator, np.zeros((min(X.shape[0], 1), *X.shape[1:]), X.dtype), reset=reset)
-        return X
+        _check_remote(estimator, X, reset)
+        return by_rows(X)
+
     if _is_plain(X, (2,)) and "feature_names_in_" not in vars(estimator):
         if reset:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
             return X
+    require_unmasked(X, "X")
     _require_same_order(estimator, X, reset)
     dtypes: Any = getattr(X, "dtypes", None)
     dtypes = list(dtypes) if hasattr(dtypes, "__iter__") else [getattr(X, "dtype", None)]
@@ -97,6 +107,15 @@ def features(
     return X
 
 
+def _check_remote(estimator: Any, X: Any, reset: bool) -> None:
+    """One made-up row carries the names and the shape through the usual checks."""
+    if hasattr(X, "columns"):
+        features(estimator, X._meta_nonempty, reset=reset)
+    else:
+        X = X if hasattr(X, "chunks") else by_rows(X)
+        features(estimator, np.zeros((int(X.shape[0] != 0), *X.shape[1:]), X.dtype), reset=reset)
+
+
 def _require_same_order(estimator: Any, X: Any, reset: bool) -> None:
     fitted = list(getattr(estimator, "feature_names_in_", ()))
     given = list(getattr(X, "columns", ()))
@@ -113,6 +132,7 @@ def require_y(estimator: Any, y: Any) -> None:
         raise DataError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
+    require_unmasked(y, "y")
 
 
 def targets(estimator: Any, y: Any, rows: int, *, several: bool = True) -> Array:
@@ -130,6 +150,7 @@ def targets(estimator: Any, y: Any, rows: int, *, several: bool = True) -> Array
 def weights(sample_weight: Any, rows: int, *, may_vanish: bool = False) -> Array | None:
     if sample_weight is None:
         return None
+    require_unmasked(sample_weight, "sample_weight")
     values = np.asarray(sample_weight, dtype=np.float64)
     values = np.full(rows, values) if values.ndim == 0 else values
     if values.shape != (rows,):
@@ -144,13 +165,15 @@ def weights(sample_weight: Any, rows: int, *, may_vanish: bool = False) -> Array
     return values
 
 
-def remote_companions(estimator: Any, y: Any, sample_weight: Any, rows: int) -> tuple[Any, Any]:
-    """y and the weights as Dask arrays. Their values are checked on the workers."""
+def remote_data(estimator: Any, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> list[Any]:
+    """X, y and the weights as Dask arrays. Their values are checked on the workers."""
+    _check_remote(estimator, X, reset)
     require_y(estimator, y)
-    y, weights = by_rows(y), None if sample_weight is None else by_rows(sample_weight)
-    if len(y) != rows or (weights is not None and weights.shape != (rows,)):
-        raise DataError(f"X has {rows:,} rows, and y and the weights must have as many.")
-    return y, weights
+    require_unmasked(sample_weight, "sample_weight")
+    X, y, weights = paired_arrays(X, y, sample_weight)
+    if len(y) != len(X) or (weights is not None and weights.shape != (len(X),)):
+        raise DataError(f"X has {len(X):,} rows, and y and the weights must have as many.")
+    return [X, y, weights]
 
 
 def rows_of(X: Any, y: Any, weights: Any) -> Rows:

@@ -7,6 +7,7 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.centred import CentredRows
 from fitline.core.limits import require_width
+from fitline.core.minimum_norm import minimum_norm
 from fitline.core.rows import Rows
 from fitline.core.wide_ridge import conjugate_gradients, dual_solution
 from fitline.errors import (
@@ -155,6 +156,8 @@ class Ridge(DirectRegressor):
         for strength in set(strengths.tolist()):
             own = targets[:, strengths == strength]
             solved = dual_solution(data, own, strength)
+            if not strength and len(rows) < rows.width:
+                solved = minimum_norm(rows, bool(self.fit_intercept))[0][:, strengths == 0]
             if solved is None:
                 solved = np.column_stack(
                     [self._iterate(data, target, strength) for target in own.T]

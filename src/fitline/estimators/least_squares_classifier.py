@@ -7,9 +7,17 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.centred import CentredRows
-from fitline.core.discriminant import RULES, class_scores, class_shares, one_hot, scores_of_fit
+from fitline.core.discriminant import (
+    RULES,
+    class_scores,
+    class_shares,
+    is_underdetermined,
+    one_hot,
+    scores_of_fit,
+)
 from fitline.core.least_squares import Attempt, Goal, solve
 from fitline.core.limits import require_width
+from fitline.core.minimum_norm import column_units, minimum_norm
 from fitline.core.refinement import fit_rows
 from fitline.core.rows import Rows
 from fitline.core.summary import Summary
@@ -17,11 +25,12 @@ from fitline.core.threads import blas_for
 from fitline.core.wide_ridge import dual_solution
 from fitline.errors import require_choice, require_number
 from fitline.estimators import inputs
-from fitline.estimators.alerts import warn_of_aliased
+from fitline.estimators.alerts import warn_of_aliased, warn_of_least_norm
 from fitline.estimators.classes import LinearClassifier
 from fitline.estimators.linear_base import is_wide, linear_values
 from fitline.estimators.online import OnlineMixin
 from fitline.estimators.rollback import all_or_nothing
+from fitline.estimators.shuffled import keeping_order
 
 
 class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
@@ -34,7 +43,8 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
         probabilities. "argmax" takes the largest fitted value, which can hide a middle class.
         "round" numbers the sorted classes 0, 1, 2, ..., regresses on that and rounds.
     alpha : float, default 0
-        A ridge penalty, for when there are about as many columns as rows.
+        A ridge penalty, for when there are about as many columns as rows. Without it, data with
+        more columns than rows get the fit of least norm on standardised columns, and a warning.
 
     Attributes
     ----------
@@ -69,7 +79,7 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
             goal, stream = self._goal(), self._new_stream(True)
             with inputs.naming_bad_values(self, X, codes):
                 if is_wide(X) and len(rows) < rows.width and self._fit_wide(rows):
-                    self._stream = stream.extended(rows)
+                    self._stream = stream.holding(rows)
                 else:
                     summary, attempt = fit_rows(rows, goal)
                     self._stream = replace(stream, summary=summary)
@@ -80,30 +90,20 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
         """Fit with no columns x columns matrix, and say whether that could be done."""
         with blas_for(len(rows) ** 2 * rows.width):
             inputs.require_finite(self, rows.given)
-            scores = self._by_dual(rows) if self.alpha else self._by_first_columns(rows)
-        if scores is not None:
-            self._set_scores(scores)
-        return scores is not None
-
-    def _by_dual(self, rows: Rows) -> Array | None:
-        data = CentredRows(rows.given, rows.weights, True)
-        targets, priors = data.centred_targets(rows.targets)
-        coef = dual_solution(data, targets, self.alpha)
+            data = CentredRows(rows.given if self.alpha else rows.matrix(), rows.weights, True)
+            targets, priors = data.centred_targets(rows.targets)
+            if self.alpha:
+                coef = dual_solution(data, targets, self.alpha)
+            else:
+                units = column_units(data.matrix, data.x_mean)
+                standardised = Rows.of(rows.matrix() * units, rows.targets, rows.weights)
+                coef = minimum_norm(standardised, True)[0] * units[:, None]
+                warn_of_least_norm(self, "alpha above 0")
         if coef is None:
-            return None
+            return False
         fitted = np.vstack((priors - data.x_mean @ coef, coef))
-        return scores_of_fit(fitted, priors, targets.T @ data.times(coef), self.rule)
-
-    def _by_first_columns(self, rows: Rows) -> Array | None:
-        """Once there are as many independent columns as rows, all the later ones are aliased."""
-        count = len(rows) - 1
-        summary, attempt = fit_rows(
-            Rows.of(rows.given[:, :count], rows.targets, rows.weights), self._goal()
-        )
-        if attempt.solution.rank < summary.count:
-            return None
-        warn_of_aliased(self, attempt.solution.kept)
-        return np.pad(class_scores(summary, attempt, self.rule), ((0, rows.width - count), (0, 0)))
+        self._set_scores(scores_of_fit(fitted, priors, targets.T @ data.times(coef), self.rule))
+        return True
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, exactly. The first call must show or name every class."""
@@ -122,9 +122,13 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
         self._adopt(self._stream.summary, solve(self._stream.summary, self._goal()))
 
     def _adopt(self, summary: Summary, attempt: Attempt) -> None:
-        self._set_scores(class_scores(summary, attempt, self.rule))
-        warn_of_aliased(self, attempt.solution.kept)
+        self._set_scores(class_scores(summary, attempt, self._goal(), self.rule))
+        if is_underdetermined(summary, attempt, self._goal()):
+            warn_of_least_norm(self, "alpha above 0")
+        else:
+            warn_of_aliased(self, attempt.solution.kept)
 
+    @keeping_order
     def predict_proba(self, X: Any) -> Array:
         """The share of each class, of shape (rows, classes)."""
         scores = linear_values(self, X)

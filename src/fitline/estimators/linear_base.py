@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 
 from fitline.core.arrays import Array, Sparse, slices
 from fitline.core.limits import LARGEST_VALUE, MAX_COLUMNS, require_width
@@ -13,6 +13,8 @@ from fitline.core.threads import map_spans
 from fitline.errors import ConvergenceWarning, DataError
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn
+from fitline.estimators.shuffled import Regressor, keeping_order
+from fitline.passes.pairing import computed_together
 from fitline.passes.remote_rows import is_dask
 
 
@@ -75,10 +77,11 @@ def is_wide(X: Any) -> bool:
     return X.shape[1] > min(max(X.shape[0], 50), MAX_COLUMNS if isinstance(X, np.ndarray) else 1500)
 
 
-class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class LinearRegressor(Regressor, BaseEstimator):  # type: ignore[misc]
     _several_targets = True
     _keeps_one_column = False  # as in scikit-learn, where only LinearRegression does
 
+    @keeping_order
     def predict(self, X: Any) -> Array:
         """The fitted values, of shape (rows,) or (rows, targets)."""
         return linear_values(self, X)
@@ -86,10 +89,12 @@ class LinearRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
     ) -> tuple[Array | Sparse, Array, Array | None]:
-        X = inputs.features(self, X, reset=reset, allow_dask=True)
-        rows = X.shape[0]
         if is_dask(X):
-            return X, *inputs.remote_companions(self, y, sample_weight, rows)
+            X, y, weights = inputs.remote_data(self, X, y, sample_weight, reset=reset)
+            return X, y, weights
+        X, y, sample_weight = computed_together(X, y, sample_weight)
+        X = inputs.features(self, X, reset=reset)
+        rows = X.shape[0]
         return (
             X,
             inputs.targets(self, y, rows, several=self._several_targets),

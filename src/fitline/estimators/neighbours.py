@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 
 from fitline.core.arrays import Array, slices
 from fitline.core.neighbours.index import Index
@@ -17,7 +17,9 @@ from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
 from fitline.estimators.classes import encoded
 from fitline.estimators.rollback import all_or_nothing
+from fitline.estimators.shuffled import Classifier, Regressor, keeping_order
 from fitline.estimators.text_columns import levels_of, with_codes
+from fitline.passes.pairing import computed_together
 
 _METRIC_PARAMS = {"mahalanobis": ("V", "VI"), "gower": ("categorical",), "minkowski": ("p",)}
 _DENSE_CELLS = 1 << 28
@@ -176,7 +178,7 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-class KNeighborsClassifier(ClassifierMixin, _Neighbours):  # type: ignore[misc]
+class KNeighborsClassifier(Classifier, _Neighbours):
     """The class that most of the nearest rows have. Distances are those of direct differences.
 
     Rows tied at the k-th distance share the places that are left. A drawn vote goes to the class
@@ -215,22 +217,25 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbours):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """X is rows x columns; y holds the classes."""
         with all_or_nothing(self):
+            X, y = computed_together(X, y)
             x = self._start(X)
             self.classes_, codes = encoded(self, y, len(x))
             self._finish(x, codes, len(self.classes_))
         return self
 
+    @keeping_order
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the vote, of shape (rows, classes)."""
         return self._answers(X)
 
+    @keeping_order
     def predict(self, X: Any) -> Array:
         """The class that wins the vote. With X None, for each fitted row without itself."""
         codes = self._answers(X).argmax(axis=1)
         return self.classes_[codes]
 
 
-class KNeighborsRegressor(RegressorMixin, _Neighbours):  # type: ignore[misc]
+class KNeighborsRegressor(Regressor, _Neighbours):
     """The mean target of the nearest rows. See `KNeighborsClassifier` for the parameters and ties.
 
     Examples
@@ -242,6 +247,7 @@ class KNeighborsRegressor(RegressorMixin, _Neighbours):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """X is rows x columns; y is (rows,) or (rows, targets)."""
         with all_or_nothing(self):
+            X, y = computed_together(X, y)
             x = self._start(X)
             y = inputs.targets(self, y, len(x))
             inputs.require_finite(self, None, y)
@@ -249,6 +255,7 @@ class KNeighborsRegressor(RegressorMixin, _Neighbours):  # type: ignore[misc]
             self._finish(x, y.reshape(len(x), -1).copy(), 0)
         return self
 
+    @keeping_order
     def predict(self, X: Any) -> Array:
         """The neighbours' weighted mean. With X None, for each fitted row without itself."""
         return self._answers(X).reshape(-1, *self._target_shape)

@@ -31,6 +31,15 @@ class OnlineMixin:
                 return vars(self)[name]
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no rows: those that wait are summed, and those only held are left out."""
+        state: dict[str, Any] = dict(super().__getstate__())  # type: ignore[call-overload]
+        if "_stream" in state:
+            stream = state.pop("_stream")
+            if not stream.held:
+                state["_stream"] = stream.settled()
+        return state
+
     def _is_new(self) -> bool:
         return "n_features_in_" not in vars(self)
 
@@ -44,8 +53,8 @@ class OnlineMixin:
             raise OptionError("partial_fit takes batches in memory. Give a Dask array to fit.")
         if "_stream" not in vars(self):
             raise OptionError(
-                "The last fit kept no summary for partial_fit to extend. Use partial_fit "
-                "from the start."
+                "There is no summary for partial_fit to extend: the last fit kept none, or it was "
+                "on wide data and has been pickled since. Use partial_fit from the start."
             )
         ordinary = _ordinary(X if isinstance(X, np.ndarray) else X.data) and _ordinary(y)
         # Values that could be refused are summed at once, while their batch can still be rejected.

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 
 from fitline.core.arrays import Array, slices
 from fitline.core.degree import CRITERIA
@@ -13,15 +13,17 @@ from fitline.errors import RankWarning, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn, warn_if_set
 from fitline.estimators.rollback import all_or_nothing
+from fitline.estimators.shuffled import Regressor, keeping_order
 from fitline.formula.matrix import design_rows
 from fitline.model.designing import learn_design
 from fitline.model.exact import fit_least_squares
 from fitline.model.intake import Intake
 from fitline.model.options import Options
+from fitline.passes.pairing import computed_together
 from fitline.tables.block import Block, Field
 
 
-class PolynomialRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
     """A polynomial in one or several columns, with cross terms.
 
     Parameters
@@ -62,6 +64,7 @@ class PolynomialRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is rows x columns; y is (rows,)."""
         with all_or_nothing(self):
+            X, y, sample_weight = computed_together(X, y, sample_weight)
             X = inputs.features(self, X, reset=True, allow_sparse=False)
             y = inputs.targets(self, y, len(X), several=False)
             weights = inputs.weights(sample_weight, len(X))
@@ -108,6 +111,7 @@ class PolynomialRegression(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             )
             warn(f"Aliased, and given coefficient 0: {names}.", RankWarning)
 
+    @keeping_order
     def predict(self, X: Any) -> Array:
         """The fitted values, of shape (rows,)."""
         X = inputs.features(self, X, reset=False, allow_sparse=False)

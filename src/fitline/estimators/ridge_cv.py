@@ -10,7 +10,7 @@ from fitline.core.centred import CentredRows
 from fitline.core.least_squares import Goal
 from fitline.core.limits import MAX_COLUMNS
 from fitline.core.quadratic import Quadratic
-from fitline.core.refinement import climb, resummarise, summary_of
+from fitline.core.refinement import ArrayPasses, climb, summary_of
 from fitline.core.ridge import TallPath
 from fitline.core.rows import Rows
 from fitline.core.summary import Summary
@@ -112,12 +112,12 @@ class RidgeCV(LinearRegressor):
         self, X: Array | Sparse, y: Array, rows: Rows, solved: Summary | WidePath | None, best: int
     ) -> None:
         """Solve for the chosen alpha to full accuracy, from what the search left if it can."""
-        if isinstance(solved, Summary):
+        if isinstance(solved, Summary) and self.alpha_ > 0:
             goal = Goal(self.fit_intercept, statistics=False, ridge=self.alpha_)
-            solution = climb(solved, partial(resummarise, rows), goal)[1].solution
+            solution = climb(solved, ArrayPasses(rows), goal)[1].solution
             coef = solution.unshifted(solution.coef).hi
             self._set_coefficients(coef[1:], coef[0], y.ndim == 1)
-        elif solved is not None and solved.is_accurate(best):
+        elif isinstance(solved, WidePath) and solved.is_accurate(best):
             coef = np.atleast_2d(self.coef_path_[..., best]).T.copy()
             self._set_coefficients(coef, solved.y_means - solved.data.x_mean @ coef, y.ndim == 1)
         else:

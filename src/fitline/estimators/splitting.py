@@ -39,18 +39,21 @@ def summarised_splits(
     """The summary of all the rows, and those of each split's training and test rows."""
     frame = rows.on_some(lambda some: choose_frame(some, intercept, exact=False))
 
-    def summary(index: Array) -> Summary:
-        consecutive = index[-1] - index[0] == len(index) - 1 and (np.diff(index) == 1).all()
-        return summary_of(
-            rows[slice(index[0], index[-1] + 1) if consecutive else index], intercept, frame
-        )
+    def summary(part: Rows) -> Summary:
+        return summary_of(part, intercept, frame)
 
-    tests = [summary(test) for _, test in splits]
+    trains, tests = ([_as_slice(index) for index in side] for side in zip(*splits, strict=True))
     if _is_partition(splits, len(rows)):  # then each row is summed only once
-        return reduce(add, tests), list(zip(complements(tests), tests, strict=True))
-    return summary_of(rows, intercept, frame), [
-        (summary(train), test) for (train, _), test in zip(splits, tests, strict=True)
-    ]
+        held = rows.totals(summary, tests)
+        return reduce(add, held), list(zip(complements(held), held, strict=True))
+    whole, *parts = rows.totals(summary, [slice(0, len(rows)), *trains, *tests])
+    return whole, list(zip(parts[: len(splits)], parts[len(splits) :], strict=True))
+
+
+def _as_slice(index: Array) -> Array | slice:
+    """Consecutive rows need no copy."""
+    consecutive = index[-1] - index[0] == len(index) - 1 and (np.diff(index) == 1).all()
+    return slice(index[0], index[-1] + 1) if consecutive else index
 
 
 def _is_partition(splits: Sequence[Split], count: int) -> bool:

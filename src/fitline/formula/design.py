@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from math import prod
+from math import log10, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,6 +110,25 @@ class Design:
         ):
             degree += 1
         return degree
+
+    def without_overflow(self) -> Design:
+        """With limits at which the plain powers of a term that is not centred can be squared."""
+
+        def digits(factor: Numeric) -> float:
+            sizes = (max(map(abs, self.ranges[text])) or 1.0 for text in factor.argument_texts)
+            return max(abs(log10(size)) for size in sizes) + 1e-9
+
+        limits = dict(self.limits)
+        for term in self.spec.terms:
+            numerics = [f for f in term if isinstance(f, Numeric) and not f.orthonormal]
+            chosen = [factor for factor in numerics if factor.degree is None]
+            if not chosen or self.is_centred(term):
+                continue
+            room = _MOST_DIGITS - sum(f.degree * digits(f) for f in numerics if f.degree)
+            for factor in chosen:
+                highest = max(int(room / len(chosen) / digits(factor)), 1)
+                limits[factor.text] = min(limits[factor.text], highest)
+        return replace(self, limits=limits)
 
     def range_of(self, column: Field) -> tuple[float, float]:
         return self.ranges[text_of(Name(column.name))]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +11,13 @@ import numpy as np
 
 from fitline.core.polynomial import MAX_DEGREE
 from fitline.core.twofold import Twofold, rounded
+from fitline.tables.names import formula_name
 from fitline.tables.numbers import number_label
 
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     name: getattr(np, name)
     for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
 }
-IDENTIFIER = r"(?:[^\W\d]|\.[^\W\d])[\w.]*"
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
@@ -73,7 +72,7 @@ def text_of(node: Expression, least_binding: int = 0) -> str:
         case Number(value):
             text = number_label(value)
         case Name(name):
-            text = name if re.fullmatch(IDENTIFIER, name) else "`" + name.replace("`", "``") + "`"
+            text = formula_name(name)
         case Call("-", argument):
             text = "-" + text_of(argument, binding)
         case Call(function, argument):

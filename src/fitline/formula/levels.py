@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from fitline.errors import DataError, listed, quoted, suggestion
-from fitline.formula.expressions import Name, text_of
+from fitline.errors import DataError, listed, quoted, shell_word, suggestion
 from fitline.tables.block import places_of
+from fitline.tables.names import formula_name
 from fitline.tables.reading import how_to_set
 
 
@@ -34,10 +34,11 @@ def base_level(levels: Sequence[str], asked: str | None, column: str) -> str:
 def refuse_identifier(column: str, counts: Mapping[str, int]) -> None:
     rows = sum(counts.values())
     if rows >= 5 and len(counts) > 0.8 * rows:
+        without = shell_word(f". - {formula_name(column)}")
         raise DataError(
             f"Column {quoted(column)} looks like an ID: it has {len(counts):,} different values "
             f"in {rows:,} rows, such as {listed(list(counts)[:3])}. As a category it would fit "
-            f"each row by itself. Leave it out; after a dot, write '. - {text_of(Name(column))}'."
+            f"each row by itself. Leave it out; after a dot, write {without}."
         )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from fitline.core import twofold
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, Sparse
 from fitline.core.cholesky import careful_inverse_root
 from fitline.core.polynomial import products
 from fitline.core.rows import Piece, Rows
@@ -51,8 +51,8 @@ def design_rows(
                 ]
             computed += [_is_computed(design, term)] * width
     targets = spec.values(spec.response, block)[:, None] if response else np.empty((block.size, 0))
-    thin = _sparse(entries, block.size, len(computed) - len(dense)) if entries else None
-    return Rows(dense, targets, spec.weights(block), thin, np.array(computed, dtype=bool))
+    thin, low = _sparse(entries, block.size, len(computed) - len(dense))
+    return Rows(dense, targets, spec.weights(block), thin, np.array(computed, dtype=bool), low)
 
 
 def _is_computed(design: Design, term: Term) -> bool:
@@ -90,10 +90,17 @@ def _term_values(
 def numeric_columns(
     design: Design, factor: Numeric, block: Block, centred: bool, exact: bool
 ) -> list[Any]:
+    arguments = [design.spec.values(argument, block, exact) for argument in factor.arguments]
+    return basis_columns(design, factor, arguments, centred, exact)
+
+
+def basis_columns(
+    design: Design, factor: Numeric, arguments: Sequence[Any], centred: bool, exact: bool
+) -> list[Any]:
+    """The working columns of a factor, from the values of its arguments."""
     degree, ladders = design.top_degree(factor), []
     newton = centred or factor.orthonormal
-    for text, argument in zip(factor.argument_texts, factor.arguments, strict=True):
-        x = design.spec.values(argument, block, exact)
+    for text, x in zip(factor.argument_texts, arguments, strict=True):
         x = Twofold.of(x) if exact and (newton or factor.is_poly or degree > 1) else x
         ladders.append(
             design.bases[text].values(x, degree)
@@ -146,12 +153,26 @@ def orthonormaliser(design: Design, factor: Numeric) -> Twofold:
     return root
 
 
-def _sparse(entries: list[tuple[Array, Any]], rows: int, width: int) -> sparse.csr_array:
+def _sparse(
+    entries: list[tuple[Array, Any]], rows: int, width: int
+) -> tuple[Sparse | None, Sparse | None]:
+    """The sparse columns, and the low parts of their values if any are twofold."""
+    if not entries:
+        return None, None
     indices = np.empty((rows, len(entries)), np.int32)
-    values = np.ones((rows, len(entries)))
+    values = np.ones(indices.shape)
+    twofold_values = any(isinstance(value, Twofold) for _, value in entries)
+    lows = np.zeros(indices.shape if twofold_values else 0)
     for place, (columns, value) in enumerate(entries):
         indices[:, place] = columns
         if value is not None:
             values[:, place] = rounded(value)
+        if isinstance(value, Twofold):
+            lows[:, place] = value.lo
     starts = np.arange(0, indices.size + 1, len(entries), dtype=np.int32)
-    return sparse.csr_array((values.ravel(), indices.ravel(), starts), shape=(rows, width))
+
+    def matrix(data: Array, columns: Array) -> Sparse:
+        return sparse.csr_array((data.ravel(), columns.ravel(), starts), shape=(rows, width))
+
+    # SciPy may sort the indices of a matrix in place, so the two cannot share them.
+    return matrix(values, indices), matrix(lows, indices.copy()) if twofold_values else None

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
@@ -106,14 +108,20 @@ class Survey:
                 outlines[text] = sketch(values)
         return Survey(tally, levels, ranges, outlines)._within_limits(spec)
 
-    def joined(self, other: Survey, spec: Specification) -> Survey:
+    @staticmethod
+    def joined(spec: Specification, surveys: Sequence[Survey]) -> Survey:
         return Survey(
-            self.tally + other.tally,
-            _union(self.levels, other.levels, _added),
-            _union(self.ranges, other.ranges, lambda a, b: (min(a[0], b[0]), max(a[1], b[1]))),
-            _union(self.outlines, other.outlines, lambda a, b: sketch(np.concatenate((a, b)))),
-            _added(self.lost, other.lost),
+            reduce(add, (survey.tally for survey in surveys)),
+            _union([survey.levels for survey in surveys], _added),
+            _union([survey.ranges for survey in surveys], _spanned),
+            _union(
+                [survey.outlines for survey in surveys], lambda own: sketch(np.concatenate(own))
+            ),
+            _added([survey.lost for survey in surveys]),
         )._within_limits(spec)
+
+    def level_count(self) -> int:
+        return sum(map(len, self.levels.values())) + len(self.lost)
 
     def _within_limits(self, spec: Specification) -> Survey:
         columns = [c.column for c in spec.categories] + spec.response_fields * spec.labelled
@@ -126,16 +134,22 @@ class Survey:
         return self
 
 
-def _added(first: Counter[str], second: Counter[str]) -> Counter[str]:
-    total = first.copy()
-    total.update(second)
+def _added(counts: Sequence[Counter[str]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for own in counts:
+        total.update(own)
     return total
 
 
+def _spanned(ranges: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    return min(low for low, _ in ranges), max(high for _, high in ranges)
+
+
 def _union(
-    a: Mapping[str, Value], b: Mapping[str, Value], join: Callable[[Value, Value], Value]
+    parts: Sequence[Mapping[str, Value]], join: Callable[[Sequence[Value]], Value]
 ) -> dict[str, Value]:
-    return {**a, **{key: join(a[key], value) if key in a else value for key, value in b.items()}}
+    keys = dict.fromkeys(key for part in parts for key in part)
+    return {key: join([part[key] for part in parts if key in part]) for key in keys}
 
 
 def _tally(spec: Specification, block: Block) -> Tally:

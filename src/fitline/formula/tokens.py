@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple, NoReturn
 
 from fitline.errors import FormulaError, quoted
-from fitline.formula.expressions import IDENTIFIER
 from fitline.tables.display import printable
+from fitline.tables.names import IDENTIFIER
 
 _TOKEN = re.compile(
     rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?) | (?P<name>{IDENTIFIER})

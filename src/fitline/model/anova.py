@@ -17,18 +17,19 @@ def anova_table(fit: Fit) -> Table:
     classic = not fit.options.methods
     spread = fit.solution.root if classic else fit.spread
     working = fit.solution.coef.hi[:, 0], spread.hi
-    shown = (
-        (fit.shown(fit.solution.coef)[:, 0], fit.shown(spread))
-        if fit.change.couples_terms()
-        else working
-    )
+    coupled = fit.change.couples_terms()
+    shown = (fit.shown(fit.solution.coef)[:, 0], fit.shown(spread)) if coupled else working
+
     table = []
     for place, own in rows.items():
         above = [other for other in rows if set(terms[place]) < set(terms[other])]
         # A polynomial is tested in its stable basis, which spans the same hypothesis.
-        estimates, root = working if any(_has_poly(terms[t]) for t in (place, *above)) else shown
+        as_shown = coupled and not any(_has_poly(terms[t]) for t in (place, *above))
+        estimates, root = shown if as_shown else working
         index = np.concatenate([*(rows[other] for other in above), own])
-        statistic = wald(estimates[index], root[index], len(index) - len(own))
+        statistic = np.nan
+        if fit.can_test(index, shown=as_shown):
+            statistic = wald(estimates[index], root[index], len(index) - len(own))
         with np.errstate(divide="ignore", invalid="ignore"):
             f = np.float64(statistic) / len(own) / (fit.stats.sigma**2 if classic else 1.0)
         p = f_upper(f, len(own), fit.df)

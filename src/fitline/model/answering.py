@@ -20,9 +20,9 @@ class BlockPredictor(Protocol):
 
 
 def answers_as_table(source: Source, predictor: BlockPredictor) -> Table:
-    return Table.stacked(
-        [Table(part) for _, part in answers(source, predictor.fields(source), predictor)]
-    )
+    fields = predictor.fields(source)
+    table = Table.stacked([Table(part) for _, part in answers(source, fields, predictor)])
+    return Table(table.to_dict(), source.row_labels(fields))
 
 
 def answers(

@@ -5,7 +5,7 @@ import hashlib
 import json
 import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,9 @@ import numpy as np
 
 from fitline.core.twofold import Twofold
 from fitline.errors import ModelFileError, quoted
-from fitline.tables.writing import PathLike, atomic
+from fitline.tables.writing import MODEL, PathLike, atomic
 
-FORMAT, VERSION = "fitline-model", 1
+FORMAT, VERSION = "fitline-model", 2
 _DTYPES = {"f": "<f8", "i": "<i8"}
 _MOST_CELLS = 1 << 31
 
@@ -60,12 +60,10 @@ def _checksum(model: Any) -> str:
     return hashlib.sha256(json.dumps(model, separators=(",", ":")).encode()).hexdigest()
 
 
-def write_archive(
-    path: PathLike, kind: str, content: Mapping[str, Any], inputs: Iterable[str]
-) -> None:
+def write_archive(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
     model = _encoded({"kind": kind, **content})
     document = {"format": FORMAT, "version": VERSION, "sha256": _checksum(model), "model": model}
-    with atomic(path, inputs) as stream:
+    with atomic(path, MODEL) as stream:
         stream.write(json.dumps(document, indent=1, allow_nan=False).encode() + b"\n")
 
 

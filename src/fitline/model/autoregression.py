@@ -1,7 +1,11 @@
-"""Regression with AR(1) errors, by exact maximum likelihood."""
+"""Regression with AR(1) errors, by exact maximum likelihood.
 
+Errors g steps apart have correlation r = phi^g. So z[t] - r z[t-1] is independent of all before
+it, with (1 - r^2) / (1 - phi^2) times the variance of one step's innovation (Jones, 1980).
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -10,44 +14,120 @@ from fitline.core.cholesky import inverse_root
 from fitline.core.degree import log_likelihood
 from fitline.core.rows import Rows
 from fitline.core.search import minimise
-from fitline.errors import DataError, quoted
+from fitline.errors import DataError, counted, quoted
+from fitline.model.clock import Clock, series_clock
 from fitline.model.sandwich import with_spread
 from fitline.model.screening import Notes
 from fitline.model.state import Fit
-from fitline.passes.regression import Regression
+from fitline.passes.dataset import Dataset
+from fitline.passes.regression import Part, Regression
 from fitline.stats.fit_stats import information
-from fitline.tables.block import Block, Field
+from fitline.stats.lagged import Pairs
+from fitline.tables.block import Block
 
 _STEEPEST = 8.0  # the largest atanh(phi) that is tried
 
+_Times = Callable[[Block], Array]
+_Steps = Callable[[Array, Array], Array]
+
+
+def _timing(series: Dataset, clock: Clock | None) -> tuple[_Times, _Steps]:
+    """Each row's time, and the steps between two. With no clock, each row of the table is one."""
+    if clock is not None:
+        return (lambda block: block[clock.column]), clock.steps
+    if series.dropped_rows is None:
+        return Block.row_numbers, lambda earlier, later: later - earlier
+    dropped = series.dropped_rows()  # of one group, between whose rows lie those of the others
+
+    def steps(earlier: Array, later: Array) -> Array:
+        return 1 + np.searchsorted(dropped, later) - np.searchsorted(dropped, earlier)
+
+    return Block.row_numbers, steps
+
 
 class _Likelihood:
-    """In the orthonormal basis of the least-squares fit, on the rows z = [Q, residual]."""
+    """In the orthonormal basis of the least-squares fit, on the rows z = [Q, residual].
 
-    def __init__(self, regression: Regression) -> None:
-        self.n, self.rank = regression.count, regression.solution.rank
-        lagged = regression.lagged(
-            lambda part: np.column_stack((part.basis(), part.residuals)), np.eye(2), self.rank + 1
+    Rows one step apart are summed once for every phi. Only gaps need a pass for each round.
+    """
+
+    def __init__(self, regression: Regression, clock: Clock | None) -> None:
+        self.regression, self.n = regression, regression.count
+        self.times, self.steps = _timing(regression.dataset, clock)
+        steps = self.steps
+
+        def of_neighbours(earlier: Array, later: Array) -> tuple[Array, Array]:
+            gaps = steps(earlier[:, 0], later[:, 0])
+            # Differences, so that nothing cancels as phi nears 1.
+            both = np.hstack((later[:, 1:] - earlier[:, 1:], earlier[:, 1:]))[gaps == 1]
+            return both.T @ both, np.array([len(gaps) - len(both), gaps.sum()])
+
+        pairs = self._over_pairs(of_neighbours)
+        self.neighbours, (self.gaps, self.span) = pairs.total
+        self.first, self.last, self.last_time = (
+            pairs.first[0, 1:],
+            pairs.last[0, 1:],
+            pairs.last[0, 0],
         )
-        (self.same, self.previous), first, self.last = lagged.sums, lagged.head[0], lagged.tail[0]
-        self.inner = self.same - np.outer(first, first) - np.outer(self.last, self.last)
 
-    def solve(self, phi: float) -> tuple[Array, Array, float]:
-        """Root, coefficients and RSS on the rows z[t] - phi z[t-1] and sqrt(1 - phi^2) z[0]."""
-        gram = self.same - phi * (self.previous + self.previous.T) + phi**2 * self.inner
-        root = inverse_root(gram[:-1, :-1])
-        assert root is not None
-        effects = root.T @ gram[:-1, -1]
-        return root, root @ effects, float(gram[-1, -1] - effects @ effects)
+    def _over_pairs(
+        self, measure: Callable[[Array, Array], tuple[Array, Array]]
+    ) -> Pairs[tuple[Array, Array]]:
+        times = self.times
 
-    def at(self, phi: float) -> float:
-        return float(log_likelihood(self.solve(phi)[2], self.n, np.log1p(-(phi**2))))
+        def of_part(part: Part) -> Pairs[tuple[Array, Array]]:
+            rows = np.column_stack((times(part.block), part.basis(), part.residuals))
+            return Pairs.of(rows, measure, lambda a, b: (a[0] + b[0], a[1] + b[1]))
 
-    def best_phi(self) -> float:
+        return self.regression.reduce(of_part, width=2 * self.regression.solution.rank + 2)
+
+    def _whitened(self, phis: Array) -> tuple[Array, Array]:
+        """For each phi, the sums of products of the independent rows, and of their log weights."""
+        size, steps, stationary = len(self.first), self.steps, 1 - phis**2
+        (changes, mixed), (_, levels) = (
+            np.hsplit(half, 2) for half in np.vsplit(self.neighbours, 2)
+        )
+        slack = (1 - phis)[:, None, None]
+        grams = changes + slack * (mixed + mixed.T) + slack**2 * levels
+        grams += stationary[:, None, None] * np.outer(self.first, self.first)
+
+        def of_gaps(earlier: Array, later: Array) -> tuple[Array, Array]:
+            gaps = steps(earlier[:, 0], later[:, 0])
+            earlier, later, gaps = earlier[gaps != 1, 1:], later[gaps != 1, 1:], gaps[gaps != 1]
+            sums, logs = np.empty((len(phis), size, size)), np.empty(len(phis))
+            for place, phi in enumerate(phis):
+                carried, weights = _carried(phi, gaps)
+                rows = (later - carried[:, None] * earlier) * np.sqrt(weights)[:, None]
+                sums[place], logs[place] = rows.T @ rows, np.log(weights).sum()
+            return sums, logs
+
+        sums, logs = self._over_pairs(of_gaps).total if self.gaps else (0.0, 0.0)
+        return grams + sums, np.log(stationary) + logs
+
+    def solve(self, phis: Array) -> list[tuple[Array, Array, float, float]]:
+        """For each phi: the root, the coefficients, the RSS and the log-likelihood."""
+        solved = []
+        for gram, log_weight in zip(*self._whitened(phis), strict=True):
+            root = inverse_root(gram[:-1, :-1])
+            assert root is not None
+            effects = root.T @ gram[:-1, -1]
+            rss = float(gram[-1, -1] - effects @ effects)
+            solved.append(
+                (root, root @ effects, rss, float(log_likelihood(rss, self.n, log_weight)))
+            )
+        return solved
+
+    def best_phi(self, *, positive: bool) -> float:
         def deviances(grid: Array) -> Array:
-            return -np.array([self.at(phi) for phi in np.tanh(grid)])
+            return -np.array([loglik for *_, loglik in self.solve(np.tanh(grid))])
 
-        return float(np.tanh(minimise(deviances, -_STEEPEST, _STEEPEST, rounds=6)))
+        return float(np.tanh(minimise(deviances, 0 if positive else -_STEEPEST, _STEEPEST, 6)))
+
+
+def _carried(phi: float, gaps: Array) -> tuple[Array, Array]:
+    """How much of an error is left after each gap, and the weight of what is new."""
+    carried = phi**gaps
+    return carried, (1 - phi**2) / np.maximum(1 - carried**2, 1e-15)
 
 
 def fit_ar1(fit: Fit, regression: Regression) -> Fit:
@@ -56,9 +136,13 @@ def fit_ar1(fit: Fit, regression: Regression) -> Fit:
         raise DataError(
             f"AR(1) errors need at least {rank + 3} rows for this model; there are {n}."
         )
-    likelihood = _Likelihood(regression)
-    phi, last = likelihood.best_phi(), likelihood.last
-    root, step, rss = likelihood.solve(phi)
+    series = regression.dataset
+    clock = series_clock(series, fit.design.spec, n)
+    likelihood = _Likelihood(regression, clock)
+    # A negative phi has no power for a fraction of a step.
+    phi, last = likelihood.best_phi(positive=bool(clock and not clock.whole)), likelihood.last
+    ((root, step, rss, loglik),) = likelihood.solve(np.array([phi]))
+
     coef = solution.coef + solution.root @ step[:, None]
     moved = replace(solution, coef=coef, root=solution.root @ root, rss=np.array([rss]))
     innovation = (rss / (n - rank)) ** 0.5
@@ -70,51 +154,47 @@ def fit_ar1(fit: Fit, regression: Regression) -> Fit:
         rss=plain_rss,
         r2=r2,
         adj_r2=1 - (1 - r2) * (n - fit.design.spec.intercept) / (n - rank),
-        **information(likelihood.at(phi), rank + 2, n),
+        **information(loglik, rank + 2, n),
     )
     details = {
         "phi": phi,
         "last_residual": float(last[rank] - last[:rank] @ step),
         "last_spread": last[:rank] @ root * innovation,
-        **_clock(regression),
     }
+    if clock is not None:
+        details |= clock.details() | {"last_time": float(likelihood.last_time)}
+    elif series.dropped_rows is None:
+        details["rows_after"] = int(fit.tally.total - 1 - likelihood.last_time)
+    else:
+        details["rows_after"] = int((series.dropped_rows() > likelihood.last_time).sum())
     fit = replace(fit, solution=moved, stats=stats, details=details)
+    if note := _steps_note(clock, round(likelihood.span) - (n - 1)):
+        fit = fit.with_note(note)
     return with_spread(fit, moved.root * innovation)
 
 
-def _clock(regression: Regression) -> dict[str, float | str]:
-    """The column that tells the time: `order`, or a predictor that rises in near-even steps."""
-    spec = regression.design.spec
-    order = spec.role_field("order")
-
-    def span(column: Field, block: Block) -> tuple[float, float, float]:
-        return block[column][0], block[column][-1], np.diff(block[column]).min(initial=np.inf)
-
-    for column in [order] if order else spec.number_fields:
-        starts, ends, gaps = np.array(regression.dataset.collect(partial(span, column))).T
-        step = (ends[-1] - starts[0]) / (regression.count - 1)
-        smallest = min(gaps.min(), (starts[1:] - ends[:-1]).min(initial=np.inf))
-        if order and smallest == 0:
-            raise DataError(
-                f"errors='ar1' follows one series, but {quoted(order.name)} has repeated "
-                "values. For several series, use by or cluster."
-            )
-        if step > 0 and (order or smallest > step / 2):
-            return {"clock": column.name, "last_time": float(ends[-1]), "time_step": float(step)}
-    return {}
+def _steps_note(clock: Clock | None, skipped: int) -> str:
+    gaps = f"AR(1) errors count the gaps: {counted(skipped, 'step')} with no usable row."
+    if clock is None:
+        return gaps if skipped else ""
+    step = f"A step of {quoted(clock.column.name)} is {clock.step_text()}"
+    if not clock.whole:
+        return f"{step}, its typical gap. Errors g steps apart have correlation phi^g."
+    return f"{step}. {gaps}" if skipped else f"{step}."
 
 
 def forecast_decay(fit: Fit, block: Block, notes: Notes) -> Array:
     """How much of the last residual reaches each new row: phi to the number of steps ahead."""
     if "phi" not in fit.details:
         return np.zeros(block.size)
-    clock = (
-        fit.design.spec.number_field(str(fit.details["clock"])) if "clock" in fit.details else None
-    )
-    if clock in block.columns:
-        steps = np.rint((block[clock] - fit.number("last_time")) / fit.number("time_step"))
+    clock = Clock.of_details(fit.details, fit.design.spec)
+    if clock is not None and clock.column in block.columns:
+        with np.errstate(invalid="ignore"):
+            steps = clock.steps(np.array([fit.number("last_time")]), block[clock.column])
+        unknown = f"no forecast: {clock.column.name} does not tell the time"
+        notes.add(notes.usable & np.isnan(steps), unknown)
     else:
-        steps = block.row_numbers() + 1.0
+        steps = block.row_numbers() + 1.0 + fit.details.get("rows_after", 0)
     ahead = notes.usable & (steps > 0)
     decay = np.where(ahead, fit.number("phi") ** np.where(ahead, steps, 1), 0.0)
     felt = np.flatnonzero(np.abs(decay) > 1e-3)
@@ -128,21 +208,29 @@ def forecast_decay(fit: Fit, block: Block, notes: Notes) -> Array:
 def innovations(fit: Fit, regression: Regression) -> Regression:
     """The regression whose errors are independent if the model is right (Prais and Winsten).
 
-    Dividing each differenced row by 1 - phi, and making up for it in its weight, keeps the
-    constant column at 1.
+    Dividing each differenced row by 1 - r, and making up for it in its weight, keeps the constant
+    column at 1.
     """
     phi, rows_of = fit.number("phi"), regression.rows_of
+    times, steps = _timing(regression.dataset, Clock.of_details(fit.details, fit.design.spec))
+    if not fit.details.keys() & {"whole_steps", "rows_after"}:  # saved in format 1, with no gaps
+        steps = _single_steps
     ends = regression.dataset.collect(lambda block: (block.serial, block.take(slice(-1, None))))
     before = {later: last for (later, _), (_, last) in zip(ends[1:], ends, strict=False)}
 
     def differenced(block: Block, exact: bool) -> Rows:
         earlier = before.get(block.serial)
-        rows = rows_of(block if earlier is None else Block.joined([earlier, block]), False)
+        whole = block if earlier is None else Block.joined([earlier, block])
+        rows, when = rows_of(whole, False), times(whole)
+        carried, weights = _carried(phi, steps(when[:-1], when[1:]))
         values = np.column_stack((rows.matrix(), rows.targets))
-        weights = np.full(len(rows), (1 - phi) ** 2)
-        values[1:] = values[:-1] + np.diff(values, axis=0) / (1 - phi)
-        weights[0] = 1 - phi**2
+        values[1:] = values[:-1] + np.diff(values, axis=0) / np.maximum(1 - carried, 1e-15)[:, None]
+        weights = np.append(1 - phi**2, weights * np.maximum(1 - carried, 1e-15) ** 2)
         own = slice(len(rows) - block.size, None)
         return Rows([values[own, :-1]], values[own, -1:], weights[own])
 
     return replace(regression, rows_of=differenced, joinable=False, solution=fit.solution)
+
+
+def _single_steps(earlier: Array, later: Array) -> Array:
+    return np.ones(len(later))

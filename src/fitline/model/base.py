@@ -20,7 +20,7 @@ from fitline.render.text import description_text
 from fitline.tables.reading import Reading
 from fitline.tables.result import plain
 from fitline.tables.source import Source
-from fitline.tables.writing import PathLike, atomic
+from fitline.tables.writing import PICTURE, REPORT, PathLike, atomic
 
 
 class FittedModel(ABC):
@@ -30,7 +30,6 @@ class FittedModel(ABC):
         self, spec: Specification, tally: Tally, carried: Carried, intake: Intake | None
     ) -> None:
         self._spec, self._carried, self._intake = spec, carried, intake
-        self._inputs: list[str] = list(intake.source.paths) if intake else []
         self.rows = tally
 
     @property
@@ -48,8 +47,8 @@ class FittedModel(ABC):
     def to_record(self) -> dict[str, Any]: ...
 
     def save(self, path: PathLike) -> None:
-        """Write the model to one JSON file, which `fitline.load` opens."""
-        write_archive(path, self.KIND, self.to_record(), self._inputs)
+        """Write one JSON file, which `fitline.load` opens. It replaces only another model."""
+        write_archive(path, self.KIND, self.to_record())
 
     @abstractmethod
     def charts(self) -> list[Chart]: ...
@@ -75,7 +74,7 @@ class FittedModel(ABC):
         if path is not None:
             kind = Path(path).suffix[1:].lower()
             require_choice("the ending of path", kind, ("png", "svg", "pdf"))
-            with atomic(path, self._inputs) as stream:
+            with atomic(path, PICTURE) as stream:
                 stream.write(image_of(figure, kind))
         return figure
 
@@ -88,7 +87,7 @@ class FittedModel(ABC):
     ) -> None:
         from fitline.render.page import page
 
-        with atomic(path, self._inputs) as stream:
+        with atomic(path, REPORT) as stream:
             stream.write(page(self.describe(), findings, self.charts(), spell).encode())
 
     def _repr_html_(self) -> str:

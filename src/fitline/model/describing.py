@@ -94,7 +94,11 @@ def _degree_lines(fit: Fit) -> Iterator[str]:
     criterion = CRITERIA[fit.options.criterion]
     for text, sweep in fit.sweeps.items():
         line = f"{text}: degree {sweep.chosen}, chosen by {criterion} from 1 to {sweep.degrees[-1]}"
-        yield line + (", the highest allowed" if sweep.chosen == fit.options.max_degree else "")
+        if sweep.cut_short:
+            line += "; the data do not pin down a higher degree across the whole range"
+        elif sweep.chosen == fit.options.max_degree:
+            line += ", the highest allowed"
+        yield line
 
 
 def _facts(fit: Fit) -> dict[str, str]:
@@ -154,6 +158,23 @@ def notes_of(fit: Fit) -> list[str]:
         notes.append(
             "The fit is perfect: the residuals are rounding errors, and tests on them mean nothing."
         )
+    notes += _missing_errors(fit)
     if not design.spec.intercept and np.isfinite(fit.stats.r2):
         notes.append("With no intercept, R2 and F are measured from zero and not from the mean.")
     return [*notes, *fit.notes]
+
+
+def _missing_errors(fit: Fit) -> Iterator[str]:
+    cluster = fit.options.cluster
+    if cluster:
+        blind = (
+            f"a single cluster of {quoted(cluster)}, in which the fit makes the residuals add up "
+            "to zero. One cluster cannot show how clusters vary"
+        )
+    else:
+        blind = "a row that the fit passes through, such as the only row of a level"
+    flat = "residuals that " + ("add up to zero in every cluster" if cluster else "are all zero")
+    for which, reason in ((fit.blind_coefficients, blind), (fit.flat_coefficients, flat)):
+        if which.any():
+            names = listed(map(fit.design.name, fit.design.reported[which]), 4)
+            yield f"No standard error, test or interval for {names}: each rests on {reason}."

@@ -3,13 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from fitline.errors import DataError, OptionError, counted
 from fitline.formula.basis_change import with_centring
 from fitline.formula.design import Design
 from fitline.formula.matrix import basis_moments
-from fitline.formula.specification import Numeric
 from fitline.formula.survey import Tally
 from fitline.model.intake import Intake
 from fitline.model.options import Options
@@ -22,8 +19,7 @@ def learn_design(intake: Intake, options: Options) -> Design:
     search = options.criterion, options.max_degree
     if not design.limits and search != (Options.criterion, Options.max_degree):
         raise OptionError("criterion and max_degree need a poly(x) with no degree in the formula.")
-    limits = {f.text: _safe_limit(design, f) for f in design.spec.numerics if f.degree is None}
-    design = replace(design, limits=limits)
+    design = design.without_overflow()
     # A penalty on plain powers would depend on the offset of x, so it acts on orthonormal ones.
     orthonormal = [
         f for f in design.spec.numerics if f.orthonormal or (f.degree is None and options.penalty)
@@ -32,16 +28,6 @@ def learn_design(intake: Intake, options: Options) -> Design:
         f.text: intake.dataset.reduce(partial(basis_moments, design, f)) for f in orthonormal
     }
     return replace(design, moments=moments) if moments else design
-
-
-def _safe_limit(design: Design, factor: Numeric) -> int:
-    """Plain powers, used where a polynomial cannot be centred, must not overflow."""
-    if all(design.is_centred(term) for term in design.spec.terms if factor in term):
-        return design.limits[factor.text]
-    digits = max(
-        abs(np.log10(max(map(abs, design.ranges[text])) or 1.0)) for text in factor.argument_texts
-    )
-    return int(np.clip(100 / (digits + 1e-9), 1, design.limits[factor.text]))
 
 
 def require_enough_rows(design: Design, options: Options, tally: Tally) -> None:

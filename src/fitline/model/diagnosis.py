@@ -51,16 +51,17 @@ def subject_of(fit: Fit, intake: Intake) -> Subject | CannotRun:
         fit = replace(fit, solution=solve(fit.summary, goal_for(fit.change)).solution)
     regression = regression_of(fit, intake.dataset)
     ordered = regression_of(fit, intake.ordered)
-    perfect = regression.rss <= rounding_rss(fit.summary) * (
-        100 if fit.options.loss == "huber" else 1
-    )
+    perfect = regression.rss <= rounding_rss(fit.summary)
+    if fit.options.loss == "huber" and np.isnan(fit.stats.sigma):
+        return CannotRun("Most rows lie exactly on the fit, so there is no scatter to examine.")
+
     if fit.options.errors:
         regression = ordered = innovations(fit, ordered)
     elif fit.options.loss == "huber":
         regression, ordered = winsorised(fit, regression), winsorised(fit, ordered)
-    return Subject(
-        regression, ordered, fit.change, perfect, fit.options.errors is not None, _handled(fit)
-    )
+    series = None if intake.repeats_times else ordered
+    differenced = fit.options.errors is not None
+    return Subject(regression, series, fit.change, perfect, differenced, _handled(fit))
 
 
 def _handled(fit: Fit) -> dict[str, str]:
@@ -95,20 +96,30 @@ def influence_table(fit: Fit, intake: Intake) -> Table:
     if scale is not None:
         regression, rss = regression_of(fit, intake.dataset), scale**2 * df
 
+    penalised, solution = bool(fit.options.penalty), fit.solution
+
     def of_part(part: Part) -> dict[str, np.ndarray]:
         columns = influence_columns(part, rss, df)
+        if penalised:  # show the model's own fit
+            own = Part(part.block, part.rows, solution)
+            return columns | {"fitted": own.fitted, "residual": own.residuals}
         if scale is None:
             return columns
+
         # An outlier does not inflate Huber's scale, so there is nothing to leave it out of.
         dffits = np.sign(part.residuals) * np.sqrt(columns["cooks_d"] * part.solution.rank)
         weight = huber_weights(part.weighted_residuals, scale)
         return columns | {"rstudent": columns["rstandard"], "dffits": dffits, "weight": weight}
 
     columns = joined(*regression.collect(of_part))
-    if fit.options.methods and scale is None:  # show the model's own fit, in the data's units
+    if fit.options.errors:  # show the fit in the data's units, and not in differences
         own = regression_of(fit, regression.dataset).collect(
             lambda part: {"fitted": part.fitted, "residual": part.residuals}
         )
         columns |= joined(*own)
-    table = Table(columns | intake.dataset.locations(columns["row"]))
+    labels = intake.source.row_labels(intake.spec.fields)
+    table = Table(
+        columns | intake.dataset.locations(columns["row"]),
+        None if labels is None else labels[columns["row"]],
+    )
     return table.take(np.argsort(columns["row"])) if fit.options.order else table

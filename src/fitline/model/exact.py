@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.degree import PressPass, Sweep, choose_degrees, press, rounding_rss
-from fitline.core.least_squares import Attempt, Goal
+from fitline.core.degree import Candidate, PressPass, Sweep, choose_degrees, press, rounding_rss
+from fitline.core.least_squares import Attempt, Goal, try_solve
 from fitline.core.solution import Solution
 from fitline.core.summary import Summary
 from fitline.formula.basis_change import BasisChange
+from fitline.formula.curves import curve_rows
 from fitline.formula.design import Design
+from fitline.formula.expressions import text_of
 from fitline.formula.matrix import design_rows, rows_per_block
 from fitline.formula.survey import Tally
 from fitline.model.options import Options
@@ -31,18 +33,29 @@ def fit_least_squares(dataset: Dataset, design: Design, options: Options, tally:
     summariser = summariser_for(dataset, design)
     summary, sweeps = summariser.first_summary(tally.used, design.spec.intercept), {}
     if design.limits:
-        summary, _ = summariser.climb(
-            summary, Goal(design.spec.intercept, design.selected, tolerance=_SEARCH_TOLERANCE)
-        )
+        summary = _for_search(summariser, summary)
         sweeps = search_degrees(design, summary, options.criterion, _press_pass(summariser))
     chosen = with_degrees(design, sweeps)
     change = BasisChange(chosen)
     summary, attempt = summariser.climb(summary, goal_for(change))
     if unsound := change.unsound_terms(attempt.solution.kept):
-        return fit_least_squares(
-            dataset, replace(design, centred=design.centred - unsound), options, tally
-        )
+        plainer = replace(design, centred=design.centred - unsound).without_overflow()
+        return fit_least_squares(dataset, plainer, options, tally)
     return fit_of(attempt, summary, chosen, options, tally, sweeps)
+
+
+def _for_search(summariser: Summariser, summary: Summary) -> Summary:
+    """Sums that can rank every degree.
+
+    The fit of the highest degree is no pilot for them: its coefficients may be 1e20, and taking
+    them off the target would bury the fit that is chosen in rounding.
+    """
+    if not summary.exact:
+        design = summariser.design
+        attempt = try_solve(summary, Goal(design.spec.intercept, design.selected))
+        if attempt is None or not attempt.within(_SEARCH_TOLERANCE):
+            return summariser.summary(summary.frame.without_pilot(), True)
+    return summary
 
 
 def goal_for(change: BasisChange) -> Goal:
@@ -61,9 +74,13 @@ def search_degrees(
     design: Design, summary: Summary, criterion: str, press_pass: PressPass | None
 ) -> dict[str, Sweep]:
     factors = [factor for factor in design.spec.numerics if factor.degree is None]
-    degrees = [design.column_degrees(factor) for factor in factors]
+    ends = design.ranges[text_of(design.spec.response)]
+    candidates = [
+        Candidate(design.column_degrees(factor), curve_rows(design, summary, factor), ends)
+        for factor in factors
+    ]
     sweeps = choose_degrees(
-        summary, design.spec.intercept, design.selected, degrees, criterion, press_pass
+        summary, design.spec.intercept, design.selected, candidates, criterion, press_pass
     )
     return {factor.text: sweep for factor, sweep in zip(factors, sweeps, strict=True)}
 

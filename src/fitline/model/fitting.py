@@ -8,12 +8,14 @@ from fitline.model.designing import learn_design, require_enough_rows
 from fitline.model.exact import fit_least_squares, summariser_for
 from fitline.model.huber import fit_huber
 from fitline.model.intake import Intake
+from fitline.model.meats import Clustered, Heteroscedastic, NeweyWest
 from fitline.model.options import Options
 from fitline.model.sandwich import fit_sandwich
 from fitline.model.shrinkage import fit_by_descent, fit_penalised
 from fitline.model.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.regression import Regression
+from fitline.tables.block import Field
 
 
 def regression_of(fit: Fit, dataset: Dataset) -> Regression:
@@ -37,10 +39,16 @@ def fit_intake(intake: Intake, options: Options) -> Fit:
     if options.errors == "ar1":
         if fit.is_perfect:
             raise DataError("The fit is perfect, so there are no errors for errors='ar1' to model.")
-        return fit_ar1(fit, regression_of(fit, intake.ordered))
+        return fit_ar1(fit, regression_of(fit, intake.series("errors='ar1'")))
     if options.loss == "huber":
         return fit_huber(fit, regression_of(fit, intake.dataset))
+    if options.se == "cluster":
+        column = Field(str(options.cluster), "category")
+        meat = Clustered(column, intake.survey.levels[column.name])
+        return fit_sandwich(fit, regression_of(fit, intake.dataset), meat)
+    if options.se == "newey-west":
+        series = regression_of(fit, intake.series("se='newey-west'"))
+        return fit_sandwich(fit, series, NeweyWest(options.lag, tally.used))
     if options.se != "classic":
-        dataset = intake.ordered if options.se == "newey-west" else intake.dataset
-        return fit_sandwich(fit, regression_of(fit, dataset))
+        return fit_sandwich(fit, regression_of(fit, intake.dataset), Heteroscedastic(options.se))
     return fit

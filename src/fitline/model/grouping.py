@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -29,15 +30,35 @@ def fit_apart(
         intake.spec, roles={role: name for role, name in intake.spec.roles.items() if role != "by"}
     )
     counts, lost = intake.survey.levels[by], intake.survey.lost
+    dropped = cache(partial(_dropped_rows, intake.dataset, Field(by, "category")))
+
+    def dropped_from(name: str) -> Array:
+        return np.array(dropped().get(name, []) if lost[name] else [])
+
     for name in names:
         if not counts[name]:
             yield name, f"None of its {lost[name]:,} rows can be used."
     for name, dataset in _datasets(intake, by, [name for name in names if counts[name]]):
+        dataset.dropped_rows = partial(dropped_from, name)
         try:
             own = intake.resurveyed(spec, dataset, Tally(counts[name] + lost[name], counts[name]))
             yield name, (fit_intake(own, replace(options, by=None)), own)
         except FitlineError as error:
             yield name, str(error)
+
+
+def _dropped_rows(whole: Dataset, column: Field) -> dict[str, list[int]]:
+    """The numbers of each group's unusable rows."""
+
+    def of_block(block: Block) -> list[tuple[str, int]]:
+        if block.rest is None:
+            return []
+        return list(zip(block.rest[column].texts(), block.rest.row_numbers(), strict=True))
+
+    rows: dict[str, list[int]] = {}
+    for name, row in whole.reduce(of_block):
+        rows.setdefault(name, []).append(row)
+    return rows
 
 
 def _datasets(intake: Intake, by: str, names: Sequence[str]) -> Iterator[tuple[str, Dataset]]:

@@ -129,7 +129,7 @@ class Groups(FittedModel):
 
     def __getstate__(self) -> dict[str, Any]:
         self._complete(self.names)
-        return super().__getstate__()
+        return super().__getstate__() | {"_stack": None}  # its shifts are rows of the data
 
     def _apart(self) -> list[tuple[int, Model | str]]:
         batched = set() if self._batch is None else set(self._batch[1].tolist())

@@ -17,6 +17,7 @@ from fitline.passes.regression import Part, Regression
 
 _MOST_ITERATIONS = 300
 _TOLERANCE = 1e-10
+_COLLAPSED = 1e3  # times the rounding of the response: a scale this small is on its way to zero
 
 
 def huber_weights(residuals: Array, scale: float) -> Array:
@@ -51,10 +52,34 @@ def fit_huber(fit: Fit, regression: Regression) -> Fit:
         if movement <= (_TOLERANCE * scale + least_scale) ** 2:
             break
     else:
+        _refuse_ties(regression)
         fit = fit.with_note(
             f"Huber regression stopped short of convergence after {_MOST_ITERATIONS} iterations."
         )
-    return _with_errors(fit, regression, scale)
+    fit = _with_errors(fit, regression, scale)
+    if fit.is_perfect or scale > _COLLAPSED * least_scale:
+        return fit
+    _refuse_ties(regression)
+    note = (
+        "More than half of the rows lie exactly on the fit, so Huber's scale is zero and there "
+        "are no standard errors."
+    )
+    fit = replace(fit, stats=replace(fit.stats, sigma=np.nan, f=np.nan, f_p=np.nan))
+    return replace(fit, own_spread=fit.solution.root * np.nan).with_note(note)
+
+
+def _refuse_ties(regression: Regression) -> None:
+    """A level line through a majority of equal responses has a median residual of zero."""
+    size = median_magnitude(regression, lambda part: part.rows.targets[:, 0])
+    values = np.array([size, -size])
+    ties = regression.reduce(lambda part: (part.rows.targets == values).sum(axis=0))
+    if 2 * ties.max() > regression.count:
+        raise DataError(
+            f"Huber regression cannot fit this response: {ties.max():,} of its "
+            f"{regression.count:,} values are {values[ties.argmax()] + 0.0:g}, so the scale from "
+            "the median residual falls to zero and all the others count as outliers. Use least "
+            "squares with se='HC3'."
+        )
 
 
 def _with_errors(fit: Fit, regression: Regression, scale: float) -> Fit:

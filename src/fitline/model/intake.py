@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import add
 from typing import Any
 
-from fitline.errors import OptionError, counted, quoted
+from fitline.errors import DataError, OptionError, counted, quoted
 from fitline.formula.expressions import names_in
 from fitline.formula.levels import case_error, case_twins, refuse_identifier
 from fitline.formula.parser import parse
@@ -17,7 +18,8 @@ from fitline.model.carried import Carried
 from fitline.passes.cluster import ClusterDataset
 from fitline.passes.dataset import Dataset
 from fitline.passes.local import LocalDataset
-from fitline.tables.block import Field
+from fitline.passes.pile import Pile
+from fitline.tables.block import Block, Field
 from fitline.tables.opening import open_source
 from fitline.tables.reading import Reading
 from fitline.tables.source import Source
@@ -27,6 +29,10 @@ _UNITS = {"days": "days since 1970-01-01", "seconds": "seconds since 1970-01-01 
 
 def dataset_for(source: Source) -> Dataset:
     return ClusterDataset() if source.is_remote else LocalDataset(source.in_memory)
+
+
+def _surveyed(spec: Specification, block: Block) -> Pile[Survey]:
+    return Pile((Survey.of(spec, block),), partial(Survey.joined, spec), Survey.level_count)
 
 
 @dataclass(frozen=True)
@@ -60,15 +66,10 @@ class Intake:
     def of_spec(spec: Specification, data: Any, reading: Reading | None) -> Intake:
         source = open_source(data, reading, list(spec.kinds))
         dataset = dataset_for(source)
-        survey = dataset.scan(
-            source,
-            spec.fields,
-            spec.usable_rows,
-            lambda block: Survey.of(spec, block),
-            lambda a, b: a.joined(b, spec),
-        )
-        (survey.tally if survey else Tally()).require_rows(source.title)
-        assert survey is not None
+        pile = dataset.scan(source, spec.fields, spec.usable_rows, partial(_surveyed, spec), add)
+        survey = Survey(Tally(), {}, {}, {}) if pile is None else pile.total()
+        survey.tally.require_rows(source.title)
+
         intake = Intake(source, reading or Reading(), spec, dataset, survey)
         if source.is_text and intake.reading.level_case is None:
             for name, twins in intake._case_twins():
@@ -95,15 +96,27 @@ class Intake:
 
     def resurveyed(self, spec: Specification, dataset: Dataset, tally: Tally) -> Intake:
         """For rows that are already parsed and sifted, whose `tally` is therefore known."""
-        survey = dataset.reduce(
-            lambda block: Survey.of(spec, block), lambda a, b: a.joined(b, spec)
-        )
+        survey = dataset.reduce(partial(_surveyed, spec)).total()
         return replace(self, spec=spec, dataset=dataset, survey=replace(survey, tally=tally))
 
     @cached_property
     def ordered(self) -> Dataset:
         key = self.spec.role_field("order")
         return self.dataset if key is None else self.dataset.sorted_by(lambda block: block[key])
+
+    @cached_property
+    def repeats_times(self) -> bool:
+        key = self.spec.role_field("order")
+        return key is not None and not self.ordered.is_sorted_by(lambda b: b[key], strictly=True)
+
+    def series(self, purpose: str) -> Dataset:
+        """The rows in order of time, for a method that takes each to follow the one before."""
+        if self.repeats_times:
+            raise DataError(
+                f"{purpose} follows one series, but {quoted(self.spec.roles['order'])} has "
+                "repeated values, as in a panel. For several series, use by or cluster."
+            )
+        return self.ordered
 
     @property
     def carried(self) -> Carried:

@@ -22,16 +22,15 @@ def invert(fit: Fit, y: Any, interval: str, level: float, weight: float) -> Tabl
         names = listed(field.name for field in spec.predictor_fields) or "none"
         raise OptionError(f"invert needs a model with one numeric predictor; this one has {names}.")
     try:
-        readings = np.asarray(y, dtype=float).ravel()
+        readings: Array = np.ma.asarray(y, dtype=float).filled(np.nan).ravel()
     except (TypeError, ValueError):
         raise DataError("invert takes a number or a list of numbers.") from None
-    column, weights = spec.predictor_fields[0], spec.role_field("weights")
+    column = spec.predictor_fields[0]
     low, high = fit.design.range_of(column)
-    predictor = Predictor(fit, interval, level, forecast=False)
+    predictor = Predictor(fit, interval, level, forecast=False, weight=weight)
 
     def bands(x: Array) -> dict[str, Array]:
-        columns = {column: x} if weights is None else {weights: np.full(len(x), weight), column: x}
-        return predictor(Block.of_columns(columns))
+        return predictor(Block.of_columns({column: x}))
 
     beyond = (high - low) * np.geomspace(1e-3, _REACH, 400)
     toward_zero = low * np.geomspace(1e-12, 1, 100)  # where log(x) and 1/x change fast

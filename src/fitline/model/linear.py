@@ -38,7 +38,10 @@ from fitline.stats.inference import coefficient_columns
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
 
-_INNER_DETAILS = ("zeroed", "path_columns", "last_spread")
+_INNER_DETAILS = (
+    *("zeroed", "path_columns", "last_spread", "rows_after"),
+    *("whole_steps", "date_code", "weekdays", "time_of_day"),
+)
 _REMEDY_CELLS = 250_000  # rows x columns, above which remedies wait until they are asked for
 
 
@@ -133,7 +136,8 @@ class Model(FittedModel):
     ) -> Table:
         """For a model of one numeric predictor, the x that gives each y: y, x, low, high, note.
 
-        The interval holds each x whose band contains y. `weight` is that of the new reading.
+        The interval holds each x whose band contains y. `weight` is that of the new reading,
+        such as 3 for the mean of three; a confidence band has no use for it.
         """
         require_number("weight", weight, 0, strict=True)
         if interval is None:
@@ -156,9 +160,7 @@ class Model(FittedModel):
         require_number("forgetting", forgetting, 0, 1, strict=True)
         require_updatable(self._fit)
         intake = self._more_rows(data, reading)
-        model = Model(updated(self._fit, intake, forgetting))
-        model._inputs = [*self._inputs, *intake.source.paths]
-        return model
+        return Model(updated(self._fit, intake, forgetting))
 
     def with_data(self, data: Any, *, reading: Reading | None = None) -> Model:
         """A loaded or updated model, joined again with all the rows that it was fitted to."""

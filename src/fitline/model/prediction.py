@@ -12,10 +12,12 @@ from fitline.errors import OptionError, require_choice, require_number
 from fitline.formula.matrix import design_rows, rows_per_block
 from fitline.model.autoregression import forecast_decay
 from fitline.model.screening import Notes, screen
-from fitline.model.state import Fit
+from fitline.model.state import Fit, is_blind
 from fitline.stats.distributions import t_critical
 from fitline.tables.block import Block, Field
 from fitline.tables.source import Source
+
+_NO_INTERVAL = "no interval: the residuals do not show the variance of this mean"
 
 
 def require_interval(interval: str | None, level: float) -> None:
@@ -33,6 +35,7 @@ class Predictor:
     interval: str | None = None
     level: float = 0.95
     forecast: bool = True
+    weight: float | None = None  # of every new row, in the place of a column of weights
 
     def __post_init__(self) -> None:
         require_interval(self.interval, self.level)
@@ -71,7 +74,10 @@ class Predictor:
                 )
                 fit[index] = self.fit.solution.fitted(rows)[:, 0]
                 if self.interval:
-                    margin[index] = np.sqrt(self._variances(rows, decay[index]) + noise[index])
+                    variances = self._variances(rows, decay[index])
+                    unseen = self._unseen_variances(rows, variances)
+                    notes.add(index[np.isnan(unseen)], _NO_INTERVAL)
+                    margin[index] = np.sqrt(variances + unseen + noise[index])
                 for name, broken in self._broken_aliases(rows):
                     notes.add(
                         index[broken], f"extrapolation: the effect of {name} was not estimable"
@@ -93,8 +99,27 @@ class Predictor:
         own = self.fit.solution.apply(rows, self.fit.spread)
         return row_norms(own - np.outer(decay, self.fit.details["last_spread"])) ** 2
 
+    def _unseen_variances(self, rows: Rows, variances: Array) -> Array:
+        """What a sandwich leaves out of the variance of each fitted value; NaN if it is unknown.
+
+        A prediction interval assumes that all rows have one variance, so it can fill this in.
+        """
+        fit, unseen = self.fit, np.zeros(len(rows))
+        if fit.options.se == "classic" or fit.is_perfect:
+            return unseen
+        if fit.blind is not None:
+            unseen = fit.solution.variances(rows, Twofold.of(fit.blind))
+        if self.interval == "prediction":
+            return unseen * fit.stats.sigma**2
+        unit_errors = np.sqrt(fit.solution.variances(rows, fit.solution.root))
+        unknown = is_blind(np.sqrt(np.abs(unseen)), unit_errors)
+        unknown |= fit.is_flat(np.sqrt(np.abs(variances)), unit_errors) & (unit_errors > 0)
+        return np.where(unknown, np.nan, 0.0)
+
     def _noise(self, block: Block, notes: Notes) -> Array:
         spec, variance = self.fit.design.spec, self.fit.stats.sigma**2
+        if self.weight is not None:
+            return np.full(block.size, variance / self.weight)
         weights = spec.weights(block)
         if weights is None:
             if "weights" in spec.roles:

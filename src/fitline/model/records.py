@@ -65,7 +65,7 @@ def fit_record(fit: Fit) -> Record:
         | pick(fit.summary, "gram noise blur count log_weight exact"),
         "solution": pick(fit.solution, "shift coef root kept rss delicate"),
         "carried": asdict(fit.carried),
-        **pick(fit, "df own_spread details notes"),
+        **pick(fit, "df own_spread blind details notes"),
     }
 
 
@@ -81,6 +81,7 @@ def fit_from(record: Record) -> Fit:
         df=record["df"],
         sweeps={text: Sweep(**sweep) for text, sweep in record["sweeps"].items()},
         own_spread=record["own_spread"],
+        blind=record.get("blind"),
         details=record["details"],
         notes=tuple(record["notes"]),
         carried=Carried(**record["carried"]),

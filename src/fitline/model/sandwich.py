@@ -1,104 +1,108 @@
 """Standard errors that do not assume equal or independent errors.
 
-Each is root M root', where M is the covariance of the scores in the orthonormal basis of the fit.
+The covariance is root M root', where the meat M is the covariance of the scores q e, each row of
+the fit's orthonormal basis times its residual (White, 1980; Newey and West, 1987; Liang and Zeger,
+1986).
 """
 
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
-from fitline.core.arrays import Array
-from fitline.core.rows import Rows
+from fitline.core.arrays import EPSILON, Array, power_of_two_above, row_norms
 from fitline.core.twofold import Twofold
-from fitline.errors import DataError, OptionError, quoted
+from fitline.errors import DataError
+from fitline.model.exact import goal_for
+from fitline.model.meats import Meat
 from fitline.model.state import Fit
-from fitline.passes.regression import Part, Regression
+from fitline.passes.regression import Regression
+from fitline.passes.summaries import Summariser
 from fitline.stats.distributions import f_upper
 from fitline.stats.inference import symmetric_root, wald
-from fitline.tables.block import Labels
+
+_TOLERANCE = 2e-11  # of a variance, which is twice that of a standard error
+_MOST_PASSES = 4
 
 
-def fit_sandwich(fit: Fit, regression: Regression) -> Fit:
-    options = fit.options
+def fit_sandwich(fit: Fit, regression: Regression, meat: Meat) -> Fit:
     if regression.df_resid < 1:
-        raise DataError(f"se={options.se!r} needs more rows than coefficients.")
-    if options.se == "cluster":
-        meat, clusters = _clustered(regression)
-        fit = replace(fit, df=clusters - 1, details={**fit.details, "clusters": clusters})
-    elif options.se == "newey-west":
-        lag = int(4 * (regression.count / 100) ** (2 / 9)) if options.lag is None else options.lag
-        meat = _newey_west(regression, lag)
-        fit = replace(fit, details={**fit.details, "lag": lag})
-    else:
-        meat = _heteroscedastic(regression, options.se, fit.summary.exact)
-    root, factor = regression.solution.root, symmetric_root(meat)
+        raise DataError(f"se={fit.options.se!r} needs more rows than coefficients.")
+    fit = replace(fit, df=meat.df(regression), details={**fit.details, **meat.details})
+    root, matrix = regression.solution.root, meat.quickly(regression, fit.summary.exact)
+    factor = symmetric_root(matrix)
+    if not fit.is_perfect:
+        # Residuals are blind only along directions in which the meat is zero.
+        if np.square(factor).sum(axis=0).min() < 1e-7 * fit.stats.sigma**2 + 1e-10 * fit.stats.rss:
+            blind = meat.blind_directions(regression, fit.summary.exact)
+            fit = replace(fit, blind=root.hi @ blind if blind.size else None)
+        if not _has_all_digits(fit, matrix, factor):
+            return _in_twofold(fit, regression, meat)
     return with_spread(fit, root @ factor if root.lo.any() else Twofold.of(root.hi @ factor))
 
 
 def with_spread(fit: Fit, spread: Twofold) -> Fit:
     """The fit with another covariance, and the F test of all its slopes that goes with that."""
-    slopes = 1 + fit.solution.columns
-    f = (
-        wald(fit.solution.coef.hi[slopes, 0], spread.hi[slopes]) / len(slopes)
-        if len(slopes)
-        else np.nan
-    )
-    return replace(
-        fit,
-        own_spread=spread,
-        stats=replace(fit.stats, f=f, f_p=float(f_upper(f, len(slopes), fit.df))),
-    )
+    fit, slopes, f = replace(fit, own_spread=spread), 1 + fit.solution.columns, np.nan
+    if len(slopes) and fit.can_test(slopes):
+        f = wald(fit.solution.coef.hi[slopes, 0], spread.hi[slopes]) / len(slopes)
+    stats = replace(fit.stats, f=f, f_p=float(f_upper(f, len(slopes), fit.df)))
+    return replace(fit, stats=stats)
 
 
-def _scores(part: Part) -> Array:
-    return part.basis() * part.weighted_residuals[:, None]
+def _directions(fit: Fit, bread: Twofold) -> Array:
+    """For each reported coefficient that can have a standard error, its row of the bread."""
+    rows = fit.shown(bread)[fit.design.reported[~fit.aliased & ~fit.blind_coefficients]]
+    return rows / row_norms(rows)[:, None]
 
 
-def _heteroscedastic(regression: Regression, kind: str, exact: bool) -> Array:
-    power, solution = {"HC2": 1, "HC3": 2}.get(kind, 0), regression.solution
-    unit = regression.rss / regression.count or 1.0
+def _has_all_digits(fit: Fit, matrix: Array, factor: Array) -> bool:
+    """Whether float64 was enough.
 
-    def reweighted(part: Part) -> Rows:
-        weights = part.weights * (part.weighted_residuals**2 / unit)
-        if power:  # a row of leverage 1 has no residual to show its variance: it takes the average
-            slack = 1 - part.hat
-            weights = np.divide(weights, slack**power, out=part.weights.copy(), where=slack > 0)
-        return part.rows.with_targets(np.zeros(len(weights)), weights)
-
-    size, root = len(solution.root), solution.root
-    gram = regression.derived(reweighted).gram(solution.shift, exact).gram[:size, :size]
-    meat = (root.T @ gram @ root).hi if root.lo.any() else root.hi.T @ gram.hi @ root.hi
-    return meat * unit * (regression.count / regression.df_resid if kind == "HC1" else 1.0)
-
-
-def _newey_west(regression: Regression, lag: int) -> Array:
-    if lag >= regression.count:
-        raise OptionError(f"lag must be less than the number of rows, {regression.count:,}.")
-    bartlett = 1 - np.arange(lag + 1) / (lag + 1)
-    bartlett[0] = 0.5
-    half = regression.lagged(_scores, bartlett[None], regression.solution.rank).sums[0]
-    return half + half.T
+    The rounding of the meat and of the coefficients is in proportion to the noisiest rows, and so
+    counts for more in a variance that is far below theirs. So does that of the residuals.
+    """
+    solution, sigma = fit.solution, fit.stats.sigma
+    variances = np.square(_directions(fit, solution.root) @ factor).sum(axis=1)
+    least = variances.min(initial=np.inf)
+    if not least > 0:
+        return False
+    lengths = np.sqrt(fit.summary.gram.hi.diagonal()[: len(solution.root)])
+    inflation = np.square(lengths[:, None] * solution.root.hi).sum(axis=1).max()
+    of_meat = EPSILON * (4 + (0 if solution.root.lo.any() else inflation)) / least
+    signal = np.linalg.norm(lengths[1:] * solution.coef.hi[1:, 0]) / fit.summary.count**0.5
+    of_residuals = 0.0 if solution.delicate else EPSILON * signal / least**0.5
+    return bool(of_meat * max(matrix.diagonal().max(), sigma**2) + of_residuals < _TOLERANCE)
 
 
-def _clustered(regression: Regression) -> tuple[Array, int]:
-    column = regression.design.spec.role_field("cluster")
-    assert column is not None
+def _in_twofold(fit: Fit, regression: Regression, meat: Meat) -> Fit:
+    """Solve again in twofold precision, and sum the scores in a basis that keeps sizes apart.
 
-    def totals(labels: Labels, scores: Array) -> tuple[list[str], Array]:
-        present, codes = np.unique(labels.codes, return_inverse=True)
-        members = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
-        return [labels.levels[code] for code in present], members @ scores
+    A sum of products is accurate relative to the lengths of its own two columns. So each pass
+    turns the basis to the axes of the last meat, until no small variance is a difference of large
+    ones. All along, the covariance is bread M bread' for the scores (x @ basis) e.
+    """
+    passes = Summariser(regression.dataset, fit.design, regression.rows_of)
+    goal = replace(goal_for(fit.change), delicate=True)
+    summary, attempt = passes.climb(passes.summary(fit.solution.frame(), True), goal)
+    fit = replace(fit, summary=summary, solution=attempt.solution)
+    regression = replace(regression, solution=attempt.solution)
 
-    _, sums = regression.reduce(
-        lambda part: totals(part.block[column], _scores(part)),
-        lambda a, b: totals(Labels.of(a[0] + b[0]), np.concatenate((a[1], b[1]))),
-        width=regression.solution.rank // 8 + 1,
-    )
-    clusters = len(sums)
-    if clusters < 2:
-        raise DataError(
-            f"Cluster errors need at least 2 clusters, and {quoted(column.name)} has 1."
+    basis = bread = attempt.solution.root
+    for _ in range(_MOST_PASSES):
+        matrix = meat.in_basis(regression, basis)
+        sizes = np.sqrt(np.abs(matrix.diagonal()))
+        sizes = power_of_two_above(np.maximum(sizes, 1e-20 * fit.stats.sigma))
+        matrix, basis, bread = (
+            matrix / np.outer(sizes, sizes),
+            basis.scaled(1 / sizes),
+            bread.scaled(sizes),
         )
-    correction = clusters / (clusters - 1) * (regression.count - 1) / regression.df_resid
-    return sums.T @ sums * correction, clusters
+        factor = symmetric_root(matrix)
+        spread = bread @ factor
+        if np.square(_directions(fit, bread) @ factor).sum(axis=1).min(initial=1.0) > 1e-3:
+            break
+        # The axes are orthogonal only to rounding. One Newton step gives their true inverse.
+        axes = np.linalg.eigh(matrix)[1]
+        inverse = axes @ (2 * np.eye(len(axes)) - Twofold.of(axes.T) @ axes)
+        basis, bread = basis @ axes, bread @ inverse
+    return with_spread(fit, spread)

@@ -13,7 +13,7 @@ from fitline.core.arrays import Array, row_norms
 from fitline.core.degree import Sweep, rounding_rss
 from fitline.core.solution import Solution
 from fitline.core.summary import Summary
-from fitline.core.twofold import Twofold
+from fitline.core.twofold import Twofold, rounded
 from fitline.formula.basis_change import BasisChange
 from fitline.formula.design import Design
 from fitline.formula.survey import Tally
@@ -21,13 +21,23 @@ from fitline.model.carried import Carried
 from fitline.model.options import Options
 from fitline.stats.fit_stats import FitStats
 
+_BLIND = 1e-3  # of a standard error: above this share, what a sandwich cannot see matters
+_FLAT = 1e-14  # of the classic standard error: below this, a robust one is the rounding of the data
+
+
+def is_blind(unseen: Array, unit_errors: Array) -> Array:
+    """From the lengths of some rows of `Fit.blind`, and of the same rows of the solution's root."""
+    return unseen > _BLIND * unit_errors
+
 
 @dataclass(frozen=True)
 class Fit:
     """`spread @ spread.T` is the covariance of `solution.coef`, and `df` goes with its t tests.
 
     `own_spread` is None for classic errors. `details` holds what is particular to a method: the
-    AR(1) correlation, the Huber scale, the path of a penalty.
+    AR(1) correlation, the Huber scale, the path of a penalty. `blind` is the part of
+    `solution.root` along which the residuals are zero by construction, so that a sandwich sees
+    none of the variance there.
     """
 
     options: Options
@@ -42,6 +52,7 @@ class Fit:
     details: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     carried: Carried = field(default_factory=Carried)
+    blind: Array | None = None
 
     @cached_property
     def change(self) -> BasisChange:
@@ -87,9 +98,46 @@ class Fit:
     def standard_errors(self) -> Array:
         if not self.has_errors:
             return np.full(len(self.aliased), np.nan)
-        return np.where(
-            self.aliased, np.nan, row_norms(self.shown(self.spread)[self.design.reported])
-        )
+        unknown = self.aliased | self.blind_coefficients | self.flat_coefficients
+        return np.where(unknown, np.nan, self._raw_errors)
+
+    def _lengths(self, matrix: Twofold) -> Array:
+        return row_norms(self.shown(matrix)[self.design.reported])
+
+    @cached_property
+    def _raw_errors(self) -> Array:
+        return self._lengths(self.spread)
+
+    @cached_property
+    def blind_coefficients(self) -> Array:
+        """Which coefficients hang on a single row, or a single cluster."""
+        if self.blind is None:
+            return np.zeros(len(self.aliased), bool)
+        return is_blind(self._lengths(Twofold.of(self.blind)), self._lengths(self.solution.root))
+
+    @cached_property
+    def flat_coefficients(self) -> Array:
+        """Which of the others hang only on residuals that are zero, or cancel in each cluster."""
+        if self.own_spread is None or self.is_perfect:
+            return np.zeros(len(self.aliased), bool)
+        flat = self.is_flat(self._raw_errors, self._lengths(self.solution.root))
+        return flat & ~self.aliased & ~self.blind_coefficients
+
+    def is_flat(self, errors: Array, unit_errors: Array) -> Array:
+        """`unit_errors` are the classic standard errors for a sigma of 1."""
+        return errors <= _FLAT * unit_errors * (self.stats.rss / self.summary.count) ** 0.5
+
+    def can_test(self, rows: Array, *, shown: bool = False) -> bool:
+        """Whether the errors allow a joint test of these working, or `shown`, coefficients."""
+        if self.own_spread is None or self.is_perfect:
+            return True
+        view = self.shown if shown else rounded
+        unit_errors = row_norms(view(self.solution.root)[rows])
+        if self.blind is not None:
+            unseen = row_norms(view(Twofold.of(self.blind))[rows])
+            if is_blind(unseen, unit_errors).any():
+                return False
+        return not self.is_flat(row_norms(view(self.own_spread)[rows]), unit_errors).any()
 
     def with_note(self, note: str) -> Fit:
         return replace(self, notes=(*self.notes, note))

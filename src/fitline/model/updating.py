@@ -1,15 +1,16 @@
 """Add rows to a fit by merging their summary into its own."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from fitline.core.least_squares import PROMISED_ERROR, solve
+from fitline.core.least_squares import PROMISED_ERROR
 from fitline.core.online import faded_weights
+from fitline.core.refinement import extend
 from fitline.core.rows import Rows
-from fitline.core.summary import Summary
+from fitline.core.summary import Frame, Summary
 from fitline.errors import DataError, OptionError
 from fitline.formula.basis_change import BasisChange
 from fitline.formula.design import Design
@@ -34,25 +35,29 @@ def require_updatable(fit: Fit) -> None:
 def updated(fit: Fit, intake: Intake, forgetting: float) -> Fit:
     design, options = _widened(fit.design, intake), fit.options
     places = {column: place for place, column in enumerate(fit.design.columns)}
-    summary = fit.summary.rearranged(np.array([places.get(c, -1) for c in design.columns], int))
+    old = fit.summary.rearranged(np.array([places.get(c, -1) for c in design.columns], int))
+    passes = summariser_for(intake.dataset, design)
     if forgetting < 1:
-        summary = summary.faded(forgetting**intake.survey.tally.used)
-        summary += _faded_summary(design, intake, forgetting)
-    else:
-        summary += _exact_summary(summariser_for(intake.dataset, design))
+        old = old.faded(forgetting**intake.survey.tally.used)
+        passes = _faded_rows(design, intake, forgetting)
+
+    new = passes.summary(passes.frame(True, design.spec.intercept), True)
 
     sweeps = fit.sweeps
     if design.limits and options.criterion != "cv":
-        scored = replace(summary, log_weight=np.nan_to_num(summary.log_weight))
+        merged = old.extended(new)
+        scored = replace(merged, log_weight=np.nan_to_num(merged.log_weight))
         sweeps = search_degrees(design, scored, options.criterion, None)
     change = BasisChange(with_degrees(design, sweeps))
-    attempt = solve(summary, goal_for(change))
+    summary, attempt = extend(old, new, passes, goal_for(change))
+
     if change.unsound_terms(attempt.solution.kept):
         raise DataError(
             "The new rows leave a column aliased that a product depends on. Fit all the rows anew."
         )
 
-    notes = tuple(dict.fromkeys(_notes(fit, intake, forgetting, summary.count, attempt.error)))
+    error = max(attempt.error, attempt.rss_error, attempt.root_error)
+    notes = tuple(dict.fromkeys(_notes(fit, intake, forgetting, summary.count, error)))
     tally = fit.tally + intake.survey.tally
     result = fit_of(attempt, summary, change.design, options, tally, sweeps)
     result = replace(result, notes=notes, carried=fit.carried)
@@ -61,11 +66,17 @@ def updated(fit: Fit, intake: Intake, forgetting: float) -> Fit:
     return fit_by_descent(result) if options.solver == "gd" else result
 
 
-def _exact_summary(summariser: Summariser) -> Summary:
-    return summariser.summary(summariser.frame(True, summariser.design.spec.intercept), True)
+@dataclass(frozen=True)
+class _FadedRows(Summariser):
+    """A faded row is a fraction of a row, and not a less precise one."""
+
+    count: float = 0.0
+
+    def summary(self, frame: Frame, exact: bool) -> Summary:
+        return replace(super().summary(frame, exact), count=self.count, log_weight=np.nan)
 
 
-def _faded_summary(design: Design, intake: Intake, forgetting: float) -> Summary:
+def _faded_rows(design: Design, intake: Intake, forgetting: float) -> Summariser:
     summariser, count = summariser_for(intake.ordered, design), intake.survey.tally.used
     sizes = dict(summariser.dataset.collect(lambda block: (block.serial, block.size)))
     later = dict(zip(sizes, count - np.cumsum(list(sizes.values())), strict=True))
@@ -74,9 +85,8 @@ def _faded_summary(design: Design, intake: Intake, forgetting: float) -> Summary
         rows = faded_weights(design_rows(design, block, exact=exact), forgetting)
         return rows.with_targets(rows.targets, rows.weights * forgetting ** later[block.serial])
 
-    summary = _exact_summary(replace(summariser, rows_of=faded, joinable=False))
-    # A faded row is a fraction of a row, and not a less precise one.
-    return replace(summary, count=(1 - forgetting**count) / (1 - forgetting), log_weight=np.nan)
+    faded_count = (1 - forgetting**count) / (1 - forgetting)
+    return _FadedRows(summariser.dataset, design, faded, joinable=False, count=faded_count)
 
 
 def _notes(

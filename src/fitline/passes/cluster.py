@@ -2,17 +2,56 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from fitline.core.arrays import Array, spread_sample
 from fitline.errors import OptionError
 from fitline.passes.dataset import Dataset, Merge, Result, Work
-from fitline.passes.tree_merge import merged, remote_map, tree_merge
+from fitline.passes.tree_merge import changed_between_passes, merged, remote_map, tree_merge
 from fitline.tables.block import Block, Field, Places
+from fitline.tables.hashing import row_hashes
 from fitline.tables.source import Source
 
 _SAMPLE_ROWS = 2048
 _Blocks = Callable[..., Iterator[Block]]
+
+
+class _Seen(NamedTuple):
+    """What the first pass found of a block."""
+
+    places: Places
+    size: int
+    used: int
+    checksum: int
+
+
+class _Part(NamedTuple):
+    share: Any
+    first_row: int
+    first_block: int
+    checksums: tuple[int, ...]
+
+
+def _checksum(block: Block) -> int:
+    """Of the rows in any order."""
+    return int(row_hashes(list(block.columns.values()), block.size).sum()) + block.size
+
+
+def _each_unchanged(blocks: Iterator[Block], checksums: Sequence[int]) -> Iterator[Block]:
+    """For a file, which may be too long to hold."""
+    for block, checksum in zip_longest(blocks, checksums):
+        if block is None or _checksum(block) != checksum:
+            raise changed_between_passes()
+        yield block
+
+
+def _all_unchanged(blocks: Iterator[Block], checksums: Sequence[int]) -> Iterator[Block]:
+    """For a partition, whose rows may come in another order and so in other blocks."""
+    held = list(blocks)
+    if (sum(map(_checksum, held)) - sum(checksums)) % 2**64:
+        raise changed_between_passes()
+    yield from held
 
 
 class ClusterDataset(Dataset):
@@ -28,32 +67,36 @@ class ClusterDataset(Dataset):
     ) -> Result | None:
         read, shares = source.shares(fields)
 
-        def first_pass(share: Any) -> tuple[Any, list[list[tuple[Places, int, int]]]]:
+        def first_pass(share: Any) -> tuple[Any, list[list[_Seen]]]:
             total, sizes = None, []
             for raw in read(share):
                 block = prepare(raw)
                 total = merged(merge, total, work(block))
-                sizes.append((replace(raw.places, index=None), raw.size, block.size))
+                sizes.append(
+                    _Seen(replace(raw.places, index=None), raw.size, block.size, _checksum(raw))
+                )
             return total, [sizes]
 
         tasks = remote_map(first_pass, [(share,) for share in shares])
         total, by_share = tree_merge(
             tasks, lambda a, b: (merged(merge, a[0], b[0]), a[1] + b[1])
         ) or (None, [])
-        self._parts: list[tuple[Any, int, int]] = []  # a share, its first row and its first block
+        self._parts: list[_Part] = []
         start = 0
         for share, blocks in zip(shares, by_share, strict=True):
-            if any(used for _, _, used in blocks):
-                self._parts.append((share, start, len(self.starts)))
-            for places, size, _ in blocks:
+            if any(seen.used for seen in blocks):
+                checksums = tuple(seen.checksum for seen in blocks)
+                self._parts.append(_Part(share, start, len(self.starts), checksums))
+            for places, size, _, _ in blocks:
                 self.starts.append(start)
                 self.places.append(
                     places if source.paths else Places("row", range(start, start + size))
                 )
                 start += size
+        unchanged = _each_unchanged if source.paths else _all_unchanged
 
-        def blocks_of(share: Any, start: int, serial: int) -> Iterator[Block]:
-            for place, raw in enumerate(read(share), serial):
+        def blocks_of(share: Any, start: int, serial: int, checksums: Any) -> Iterator[Block]:
+            for place, raw in enumerate(unchanged(read(share), checksums), serial):
                 yield prepare(replace(raw, start=start, serial=(place, 0)))
                 start += raw.size
 

@@ -8,11 +8,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import add
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from fitline.core.arrays import Array
+from fitline.stats.lagged import Pairs
 from fitline.tables.block import Block, Field, Places
 from fitline.tables.source import Source
 
@@ -27,6 +28,7 @@ class Dataset(ABC):
     is_remote = False
     joining = False
     is_subset = False  # one group of a table
+    dropped_rows: Callable[[], Array] | None = None  # the numbers of such a group's unusable rows
 
     def __init__(self) -> None:
         self.piece_rows = 1 << 62
@@ -86,12 +88,13 @@ class Dataset(ABC):
         view.joining = True
         return view
 
-    def is_sorted_by(self, key: Work[Array]) -> bool:
-        def ends(block: Block) -> tuple[Any, Any, bool]:
-            keys = key(block)
-            return keys[0], keys[-1], bool((np.diff(keys) >= 0).all())
+    def is_sorted_by(self, key: Work[Array], *, strictly: bool = False) -> bool:
+        rises = np.less if strictly else np.less_equal
 
-        return self.reduce(ends, lambda a, b: (a[0], b[1], a[2] and b[2] and a[1] <= b[0]))[2]
+        def in_order(before: Array, after: Array) -> bool:
+            return bool(rises(before, after).all())
+
+        return self.reduce(lambda block: Pairs.of(key(block), in_order, min)).total
 
     def place(self, row: int) -> str:
         """Where the user finds the data row of this number."""

@@ -60,6 +60,15 @@ class Part:
         hat = self.weights * self.solution.variances(self.rows, self.solution.root)
         return np.where(hat > 1 - 1e-10, 1.0, hat)
 
+    def slack(self) -> Array:
+        """1 - hat. Where the two nearly cancel, it is taken in twofold precision."""
+        slack = 1 - self.hat
+        if len(close := np.flatnonzero((slack > 0) & (slack < 1e-3))):
+            basis = self.rows[close].times_exactly(self.solution.shift, self.solution.root)
+            hat = (basis * basis) @ np.ones((self.solution.rank, 1))
+            slack[close] = (1 - hat[:, 0] * self.weights[close]).hi
+        return slack
+
     def basis(self) -> Array:
         """These rows of Q, the orthonormal basis of the weighted columns."""
         basis = self.solution.apply(self.rows, self.solution.root)

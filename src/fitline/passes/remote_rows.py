@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import add
 from typing import Any, TypeVar
@@ -12,7 +12,7 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.rows import Rows
 from fitline.errors import DataError
-from fitline.passes.tree_merge import remote_map, tree_merge
+from fitline.passes.tree_merge import changed_between_passes, merge_tree, remote_map
 
 Result = TypeVar("Result")
 
@@ -35,6 +35,11 @@ def by_rows(array: Any) -> Any:
 
 
 def _local(x: Array, y: Array, weights: Array | None = None) -> Rows:
+    if len(x) != len(y):
+        raise changed_between_passes()
+    if any(map(np.ma.is_masked, (x, y, weights))):
+        raise DataError("The data have a masked value. Drop or fill such rows first.")
+    x, y = np.asarray(x), np.asarray(y)
     if weights is not None and not (np.isfinite(weights) & (weights >= 0)).all():
         raise DataError("Weights must be finite and not negative.")
     x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
@@ -71,9 +76,9 @@ class RemoteRows:
         )
 
     def _chunks(self) -> list[tuple[Any, ...]]:
-        arrays = (
-            a.to_delayed().ravel() for a in (self.x, self.targets, self.weights) if a is not None
-        )
+        # Optimised one by one, each array would compute what they share for itself.
+        given = (array for array in (self.x, self.targets, self.weights) if array is not None)
+        arrays = (array.to_delayed(optimize_graph=False).ravel() for array in given)
         return [
             chunk
             for chunk, size in zip(zip(*arrays, strict=True), self.x.chunks[0], strict=True)
@@ -84,4 +89,12 @@ class RemoteRows:
         return remote_map(lambda *arrays: work(_local(*arrays)), self._chunks()[:1])[0].compute()
 
     def total(self, work: Callable[[Rows], Result]) -> Result:
-        return tree_merge(remote_map(lambda *arrays: work(_local(*arrays)), self._chunks()), add)
+        return self._delayed_total(work).compute()
+
+    def totals(self, work: Callable[[Rows], Result], subsets: Sequence[Any]) -> list[Result]:
+        import dask
+
+        return list(dask.compute(*(self[index]._delayed_total(work) for index in subsets)))
+
+    def _delayed_total(self, work: Callable[[Rows], Result]) -> Any:
+        return merge_tree(remote_map(lambda *arrays: work(_local(*arrays)), self._chunks()), add)

@@ -12,6 +12,7 @@ from fitline.core.refinement import climb, is_small
 from fitline.core.rows import Rows
 from fitline.core.summarise import summarise
 from fitline.core.summary import Frame, Summary
+from fitline.core.twofold import Twofold
 from fitline.errors import quoted
 from fitline.formula.design import Design
 from fitline.formula.matrix import design_rows, rows_per_block
@@ -78,7 +79,11 @@ class Summariser:
         return self.summary(self.frame(exact, intercept), exact)
 
     def climb(self, summary: Summary, goal: Goal) -> tuple[Summary, Attempt]:
-        return climb(summary, self.summary, goal)
+        return climb(summary, self, goal)
+
+    def total(self, work: Callable[[Rows], Twofold]) -> Twofold:
+        rows_of = self.rows_of
+        return self.dataset.reduce(lambda block: work(rows_of(block, True)))
 
     def gram(self, shift: np.ndarray, exact: bool) -> Summary:
         """The summary about a given shift, of rows whose one target does not matter."""

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
+from fitline.errors import DataError
+
 _FAN_IN = 4
 
 
@@ -32,8 +34,20 @@ def merged(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
     return reduce(merge, present) if present else None
 
 
-def tree_merge(tasks: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
+def merge_tree(tasks: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
+    """The one delayed call that merges them all."""
     while len(tasks) > 1:
         groups = [tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN)]
         tasks = remote_map(lambda *results: merged(merge, *results), groups)
-    return tasks[0].compute() if tasks else None
+    return tasks[0]
+
+
+def tree_merge(tasks: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
+    return merge_tree(tasks, merge).compute() if tasks else None
+
+
+def changed_between_passes() -> DataError:
+    return DataError(
+        "The rows have changed since they were first read: a file was written to, or the frame "
+        "draws at random. Fit again on data that stay the same, such as frame.persist()."
+    )

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from operator import add
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from fitline.core.arrays import Array
+
+Total = TypeVar("Total")
 
 
 @dataclass(frozen=True)
@@ -50,3 +55,29 @@ def _sums(rows: Array, kernels: Array) -> Array:
                 earlier[lag:] += kernel[lag] * rows[: len(rows) - lag]
             total += rows.T @ earlier
     return sums
+
+
+@dataclass(frozen=True)
+class Pairs(Generic[Total]):
+    """The `total` of `measure(rows, the rows after them)`, which merges across blocks."""
+
+    total: Total
+    first: Array
+    last: Array
+    measure: Callable[[Array, Array], Total]
+    merge: Callable[[Total, Total], Total]
+
+    @staticmethod
+    def of(
+        rows: Array,
+        measure: Callable[[Array, Array], Total],
+        merge: Callable[[Total, Total], Total] = add,
+    ) -> Pairs[Total]:
+        return Pairs(
+            measure(rows[:-1], rows[1:]), rows[:1].copy(), rows[-1:].copy(), measure, merge
+        )
+
+    def __add__(self, later: Pairs[Total]) -> Pairs[Total]:
+        across = self.measure(self.last, later.first)
+        total = self.merge(self.merge(self.total, across), later.total)
+        return replace(self, total=total, last=later.last)

@@ -14,9 +14,8 @@ def row_hashes(columns: list[Array | Labels], size: int) -> Array:
     for column in columns:
         if isinstance(column, Labels):
             texts = (level.encode(errors="replace") for level in column.levels)
-            keys ^= np.array([zlib.crc32(t) << 32 | zlib.adler32(t) for t in texts], np.uint64)[
-                column.codes
-            ]
+            by_level = [*(zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts), 0]
+            keys ^= np.array(by_level, np.uint64)[column.codes]
         else:
             keys ^= (column + 0.0).view(np.uint64)
         for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):

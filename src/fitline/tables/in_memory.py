@@ -29,12 +29,7 @@ class InMemory(TypedSource):
         elif hasattr(data, "get_columns"):
             pairs = zip(data.columns, data.get_columns(), strict=True)
         else:
-            pairs = data.items()
-            index = getattr(data, "index", None)
-            if index is not None and not (
-                type(index).__name__ == "RangeIndex" and index.start == index.step - 1 == 0
-            ):
-                self._index = index
+            pairs, self._index = data.items(), getattr(data, "index", None)
         named = [(str(name), column) for name, column in pairs]
         super().__init__([name for name, _ in named], reading)
         self._given = dict(named)
@@ -58,15 +53,54 @@ class InMemory(TypedSource):
             return [label(level).strip() for level in dtype.categories]  # type: ignore[union-attr]
         return None
 
+    def row_labels(self, fields: Sequence[Field]) -> Any:
+        """A frame's index; for a dict, that of the longest Series among the fields."""
+        if self._index is not None:
+            return self._index
+        return max(self._indexes(self._names_of(fields)).values(), key=len, default=None)
+
+    def _names_of(self, fields: Sequence[Field]) -> list[str]:
+        """In the table's order, so that the formula's has no say in that of the rows."""
+        wanted = {self.resolve(field.name) for field in fields}
+        return [name for name in self._given if name in wanted] or list(self.names[:1])
+
+    def _indexes(self, names: Sequence[str]) -> dict[str, Any]:
+        given = ((name, self._given[name]) for name in names)
+        return {name: column.index for name, column in given if hasattr(column, "reindex")}
+
+    def _aligned(self, names: Sequence[str], labels: Any) -> dict[str, Any]:
+        """The columns, with the Series of a dict matched by their index, as pandas does."""
+        columns = {name: self._column(name) for name in names}
+        indexes = self._indexes(names) if self._index is None else {}
+        for name, index in indexes.items():
+            if index.equals(labels):
+                continue
+            unique = index.is_unique and labels.is_unique
+            if len(indexes) < len(names) or not unique or not index.isin(labels).all():
+                raise DataError(
+                    f"The index of {quoted(name)} differs from that of another column, and does "
+                    "not show which rows belong together. Put the columns in one DataFrame, or "
+                    "pair them by position with .to_numpy()."
+                )
+            places = index.get_indexer(labels)
+            own = (
+                pa.array(columns[name]) if isinstance(columns[name], np.ndarray) else columns[name]
+            )
+            columns[name] = own.take(pa.array(places, mask=places < 0))
+        return columns
+
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
-        columns = {name: self._column(name) for name in [f.name for f in fields] or self.names[:1]}
+        labels = self.row_labels(fields)
+        columns = self._aligned(self._names_of(fields), labels)
+        if type(labels).__name__ == "RangeIndex" and labels.start == labels.step - 1 == 0:
+            labels = None  # they would only repeat the numbers of the rows
         lengths = {len(column): name for name, column in columns.items()}
         if len(lengths) > 1:
             sizes = ", ".join(f"{quoted(name)} has {length:,}" for length, name in lengths.items())
             raise DataError(f"The columns differ in length: {sizes}.")
         count = next(iter(lengths), 0)
         for span in slices(count, self.block_rows(fields) if count > 1024 else count):
-            index = None if self._index is None else self._index[span]
+            index = None if labels is None else labels[span]
             places = Places("row", range(span.start, span.stop), self._origin, index)
             yield partial(
                 self.block_of, {name: c[span] for name, c in columns.items()}, fields, places

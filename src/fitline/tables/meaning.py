@@ -12,10 +12,12 @@ from fitline.core.arrays import Array
 from fitline.errors import DataError, quoted
 from fitline.tables.block import Field, Kind, Labels, Places
 from fitline.tables.dates import DAY, WrittenDate, read_date
+from fitline.tables.names import formula_hint, formula_name
 from fitline.tables.numbers import Written, decimal_mark, number_label, read_number
 from fitline.tables.reading import Reading, how_to_set
 
 _YEAR_2040 = 2_208_988_800
+_LONGEST_ADVISED = 300
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
@@ -161,11 +163,14 @@ class Meanings:
     def _way_out(self, field: Field, cell: str, places: Places, row: int) -> str:
         if read_number(cell) or read_date(cell):
             return ""
-        ways = f" Correct it, or declare it missing with {how_to_set('missing', [cell[:60]])}"
+        ways = " Correct it"
+        if len(cell) <= _LONGEST_ADVISED:
+            ways += f", or declare it missing with {how_to_set('missing', [cell])}"
         if places.unit == "line":
             line = how_to_set("skip_lines", [int(places.numbers[row])])
             ways += f". If the line holds units, totals or notes, skip it with {line}"
-        return f"{ways}. If the column is a category, write C({field.name}) in the formula."
+        as_category = formula_hint(f"C({formula_name(field.name)})")
+        return f"{ways}. If the column is a category, write {as_category} in the formula."
 
     def _level_namer(self, name: str) -> Callable[[str], str | None]:
         kind, reading = self.sample(name).kind, self.reading

@@ -8,6 +8,7 @@ from fitline.tables.block import Block, Field, Kind
 from fitline.tables.cells import SAMPLE_LINES
 from fitline.tables.in_memory import InMemory
 from fitline.tables.reading import Reading
+from fitline.tables.shuffles import steady_partitions
 from fitline.tables.source import Source, Task, tasks_by_name
 
 
@@ -26,7 +27,7 @@ class Partitions(Source):
 
     @cached_property
     def _parts(self) -> list[Any]:
-        return list(self.frame.to_delayed())
+        return steady_partitions(self.frame)
 
     def kind(self, name: str) -> Kind:
         import dask

@@ -5,7 +5,7 @@ import os
 import re
 from typing import Any
 
-from fitline.errors import DataError, quoted, suggestion
+from fitline.errors import DataError, quoted, shell_word, suggestion
 
 
 def is_paths(data: object) -> bool:
@@ -33,7 +33,7 @@ def expand(data: Any) -> list[str]:
         paths += matches
     for path in paths:
         if os.path.isdir(path):
-            pattern = quoted(os.path.join(path, "*.csv"), 200)
+            pattern = shell_word(os.path.join(glob.escape(path), "*.csv"))
             raise DataError(f"{quoted(path, 200)} is a folder. Name its files, as in {pattern}.")
     return paths
 

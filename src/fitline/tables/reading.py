@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.errors import OptionError, quoted, require_choice, require_number
+from fitline.errors import OptionError, quoted, require_choice, require_number, shell_option
 from fitline.tables.numbers import number_label, read_number
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV")
@@ -109,6 +109,8 @@ class ReadingEveryRow(Reading):
 
 def how_to_set(option: str, value: object) -> str:
     """An option of `Reading` as it is typed on the command line and in Python."""
-    typed = " ".join(map(str, value)) if isinstance(value, list) else str(value)
-    flag = f"--{option.replace('_', '-')} {typed if typed.isalnum() else repr(typed)}"
-    return f"{flag} (in Python, reading=Reading({option}={value!r}))"
+    flag = "--" + option.replace("_", "-")
+    typed = " ".join(
+        shell_option(flag, item) for item in (value if isinstance(value, list) else [value])
+    )
+    return f"{typed} (in Python, reading=Reading({option}={value!r}))"

@@ -33,10 +33,11 @@ class Table:
     """Named columns of equal length.
 
     `table["name"]` is a NumPy array, `len(table)` counts the rows, and iterating gives each row
-    as a dict.
+    as a dict. A table about the rows of a pandas table keeps their `index` for `to_pandas`.
     """
 
-    def __init__(self, columns: Mapping[str, Any]) -> None:
+    def __init__(self, columns: Mapping[str, Any], index: Any = None) -> None:
+        self._index = index
         self._columns = {name: _as_column(values) for name, values in columns.items()}
 
     @staticmethod
@@ -75,7 +76,8 @@ class Table:
 
     def take(self, index: Array | slice) -> Table:
         """The rows at some positions, or where a mask is true."""
-        return Table({name: column[index] for name, column in self._columns.items()})
+        columns = {name: column[index] for name, column in self._columns.items()}
+        return Table(columns, None if self._index is None else self._index[index])
 
     def to_dict(self) -> dict[str, Array]:
         return dict(self._columns)
@@ -83,7 +85,7 @@ class Table:
     def to_pandas(self) -> Any:
         import pandas
 
-        return pandas.DataFrame(self._columns)
+        return pandas.DataFrame(self._columns, self._index)
 
     def to_polars(self) -> Any:
         import polars

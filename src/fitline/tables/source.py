@@ -9,6 +9,7 @@ from typing import Any
 
 from fitline.errors import DataError, listed, quoted, suggestion
 from fitline.tables.block import Block, Field, Kind
+from fitline.tables.names import formula_hint, formula_name
 
 # Reading is cut into tasks so that threads can parse blocks side by side.
 Task = Callable[[], Block]
@@ -58,6 +59,10 @@ class Source(ABC):
         """The percent or currency sign that a column's numbers are written with."""
         return ""
 
+    def row_labels(self, fields: Sequence[Field]) -> Any:
+        """The pandas index of the rows, if they have one."""
+        return None
+
     def level_order(self, name: str) -> Sequence[str] | None:
         """The order of a category's levels, if the table declares one."""
         return None
@@ -85,8 +90,8 @@ class Source(ABC):
             )
         hint = suggestion(name, self.names)
         for own in self.names:
-            if own.startswith(name) and not own.replace(".", "_").isidentifier():
-                hint = f" Did you mean {quoted('`' + own + '`')}, with the backticks?"
+            if own.startswith(name) and formula_name(own) != own:
+                hint = f" Did you mean {formula_hint(formula_name(own))}, with the backticks?"
         raise DataError(
             f"There is no column {quoted(name)} in {self.title}.{hint} "
             f"The columns are {listed(self.names, 20)}."

@@ -1,34 +1,90 @@
-"""Write output files: whole or not at all, and never over an input."""
+"""Write output files: whole or not at all, and only over a file of their own kind."""
 
 import os
+import re
 import secrets
 import stat
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from fitline.errors import OptionError, quoted
 
 PathLike = str | os.PathLike[str]
 
 
-def refuse_overwrite(output: PathLike, inputs: Iterable[PathLike]) -> None:
-    target = Path(output).expanduser()
+class OutputKind(NamedTuple):
+    """What an output is called, and how to tell that a file is one."""
+
+    name: str
+    recognises: Callable[[Path], bool]
+
+
+def starts_with(pattern: bytes, size: int = 1000) -> Callable[[Path], bool]:
+    def recognises(path: Path) -> bool:
+        with path.open("rb") as stream:
+            return re.match(pattern, stream.read(size), re.DOTALL) is not None
+
+    return recognises
+
+
+MODEL = OutputKind("a fitline model", starts_with(rb'\W*\{\s*"format":\s*"fitline-model"'))
+REPORT = OutputKind(
+    "a fitline report", starts_with(rb'\s*<!doctype html>.*<body class="fitline">', 2 << 20)
+)
+PICTURE = OutputKind("a picture", starts_with(rb"\x89PNG|%PDF|.*<svg"))
+
+
+def refuse_overwrite(output: PathLike, kind: OutputKind, inputs: Iterable[PathLike] = ()) -> None:
+    """An input of "-" is standard input, which may have been redirected from the output."""
+    target, name = Path(output).expanduser(), quoted(output, 200)
     if not target.parent.is_dir() or target.is_dir():
         problem = "it is a folder" if target.is_dir() else "its folder does not exist"
-        raise OptionError(f"Cannot write {quoted(output, 200)}: {problem}.")
-    for path in inputs:
-        if target.exists() and os.path.exists(path) and target.samefile(path):
-            raise OptionError(
-                f"{quoted(output, 200)} is an input, and would be overwritten. Choose another name."
-            )
+        raise OptionError(f"Cannot write {name}: {problem}.")
+    if not target.is_file() or not target.stat().st_size:
+        return
+    for path in ("/dev/stdin" if path == "-" else path for path in inputs):
+        if os.path.exists(path) and target.samefile(path):
+            raise OptionError(f"{name} is an input, and would be overwritten. Choose another name.")
+    try:
+        recognised = kind.recognises(target)
+    except OSError as error:
+        raise OptionError(f"Cannot write {name}: {error.strerror}.") from None
+    if not recognised:
+        raise OptionError(
+            f"{name} exists and is not {kind.name}, so it was not overwritten. Choose another "
+            "name, or delete it first."
+        )
 
 
 @contextmanager
-def atomic(output: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[IO[bytes]]:
+def locked(path: PathLike) -> Iterator[None]:
+    """Wait until no other process holds the file, to read it and then replace it."""
+    if sys.platform == "win32":  # a file that is open there cannot be replaced
+        from filelock import FileLock
+
+        with FileLock(f"{os.path.realpath(os.path.expanduser(path))}.lock"):
+            yield
+        return
+    import fcntl
+
+    target = Path(path).expanduser()
+    while target.is_file():
+        with target.open("r+b" if os.access(target, os.W_OK) else "rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            # The process before us may have put another file in its place.
+            if os.path.samestat(os.fstat(stream.fileno()), target.stat()):
+                yield
+                return
+    yield
+
+
+@contextmanager
+def atomic(output: PathLike, kind: OutputKind) -> Iterator[IO[bytes]]:
     """A file that takes the place of `output` only once it is complete."""
-    refuse_overwrite(output, inputs)
+    refuse_overwrite(output, kind)
     target = Path(output).expanduser()
     if target.exists() and not target.is_file():  # a device or a pipe
         with target.open("wb") as stream:

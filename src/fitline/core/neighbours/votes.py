@@ -8,6 +8,7 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.neighbours.index import Index
+from fitline.errors import DataError
 
 Weighting = str | Callable[[Array], Array] | None
 _TRIED = (1, 3, 5, 7, 9, 11, 15, 19, 25, 31, 41, 51)
@@ -23,16 +24,29 @@ def vote_weights(distances: Array, k: int, weighting: Weighting, tie: float) -> 
         (k - closer.sum(axis=1, keepdims=True)) / tied.sum(axis=1, keepdims=True)
     )
     if callable(weighting):
-        own = np.pad(
-            weighting(distances[:, :k]), ((0, 0), (0, distances.shape[1] - k)), mode="edge"
-        )
-        weights = np.where(weights > 0, weights * own, 0.0)
+        own = _checked(np.asarray(weighting(distances[:, :k]), float))
+        weights = weights * np.pad(own, ((0, 0), (0, distances.shape[1] - k)), mode="edge")
+
     elif weighting == "distance":  # an exact match outweighs everything else
         nearest = distances[:, :1]
         weights *= np.where(
             nearest > 0, nearest / np.where(distances > 0, distances, 1.0), distances == 0
         )
     return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _checked(weights: Array) -> Array:
+    """The weights that a user's function gave, with the largest of each row as 1."""
+    if not (weights >= 0).all():
+        raise DataError("The weights function gave a negative weight or NaN.")
+    largest = weights.max(axis=1, keepdims=True)
+    if not largest.all():
+        raise DataError(
+            "The weights function gave zero to all the neighbours of a row, which leaves nothing "
+            "to predict from. Widen its reach."
+        )
+    # An infinite weight, as from 1 / distance, outweighs all that are finite.
+    return np.divide(weights, largest, out=np.isinf(weights) * 1.0, where=np.isfinite(largest))
 
 
 @dataclass
@@ -69,6 +83,7 @@ class Electorate:
             )
 
         shares = by_class(weights)
+        shares /= shares.sum(axis=1, keepdims=True)  # nine ninths add up to more than 1
         leading = shares >= shares.max(axis=1, keepdims=True) - 1e-12
         drawn = np.flatnonzero(leading.sum(axis=1) > 1)
         if len(drawn):  # the nearer class wins a draw, by a margin that only argmax can see

@@ -7,6 +7,7 @@ from fitline.checks.influence import Columns, joined, taken
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.model.charts.sample import notable_rows, sample_note
+from fitline.passes.regression import Regression
 from fitline.render.chart import Band, Bars, Chart, Labelled, Layer, Line, Points, Rule
 from fitline.stats.distributions import normal_quantile
 
@@ -21,7 +22,7 @@ def residual_charts(subject: Subject, raw: Subject) -> list[Chart]:
         _quantiles(raw),
         _scale(raw, shown, note),
         _leverage(raw, shown, note),
-        _autocorrelation(subject),
+        *([_autocorrelation(subject.ordered)] if subject.ordered else []),
     ]
 
 
@@ -109,13 +110,13 @@ def _leverage(subject: Subject, shown: Columns, note: str) -> Chart:
     )
 
 
-def _autocorrelation(subject: Subject) -> Chart:
-    n, order = subject.regression.count, subject.regression.design.spec.roles.get("order")
+def _autocorrelation(series: Regression) -> Chart:
+    n, order = series.count, series.design.spec.roles.get("order")
     lags, limit = int(min(10 * np.log10(n), n - 1, 30)), 1.96 / n**0.5
     layers: list[Layer] = [
         Band(np.array([0.5, lags + 0.5]), np.full(2, -limit), np.full(2, limit)),
         Rule(0.0),
-        Bars(np.arange(1, lags + 1), np.zeros(lags), correlations(subject.ordered, lags)),
+        Bars(np.arange(1, lags + 1), np.zeros(lags), correlations(series, lags)),
     ]
     return Chart(
         "autocorrelation",

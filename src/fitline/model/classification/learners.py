@@ -83,9 +83,8 @@ def least_squares(examples: Examples) -> LinearRule:
     first = summariser.first_summary(
         examples.dataset.reduce(lambda block: block.size), intercept=True
     )
-    return LinearRule(
-        class_scores(*summariser.climb(first, least_squares_goal(examples)), "discriminant")
-    )
+    goal = least_squares_goal(examples)
+    return LinearRule(class_scores(*summariser.climb(first, goal), goal, "discriminant"))
 
 
 def perceptron(examples: Examples) -> LinearRule:

@@ -56,7 +56,7 @@ def least_squares_streamed(examples: Examples) -> Array:
         raise DataError("There are too few rows to cross-validate.")
     goal = least_squares_goal(examples)
     rules = [
-        LinearRule(class_scores(summary, solve(summary, goal), "discriminant"))
+        LinearRule(class_scores(summary, solve(summary, goal), goal, "discriminant"))
         for summary in training
     ]
 

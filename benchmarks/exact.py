@@ -1,4 +1,4 @@
-"""Least squares in 150-digit decimal arithmetic, and random formulas to hold against it.
+"""Least squares in 400-digit decimal arithmetic, and random formulas to hold against it.
 
 Columns are rebuilt from the names in a coefficient table, so that nothing of fitline's own design
 is used. Number columns must be called x0, x1, ...; categories g0, g1, ..., with levels such as _a.
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_DIGITS = 150
+_DIGITS = 400
 _FACTOR = re.compile(
     r"(?P<category>g\d+)(?P<level>_\w+)"
     r"|poly\((?P<raw>x\d+), \d+, raw = TRUE\)(?P<degree>\d+)"

@@ -162,12 +162,16 @@ def _attempt(
     # Exact sums of well-conditioned columns leave an error far below the last digit, and on a small
     # table estimating it would be a quarter of the work.
     if summary.exact and not careful and not delicate:
-        lengths = np.sqrt(summary.gram.hi.diagonal())
+        lengths = summary.lengths
         if (summary.noise <= 1e-13 * lengths).all() and (summary.blur <= 1e-22 * lengths).all():
             return Attempt(solution, 0.0, 0.0, 0.0, effects)
     errors = _errors(summary, goal, solution, step.hi, signal, inflation)
-    root_error = np.square(summary.noise[kept, None] * root.hi).sum(axis=0).max(initial=0.0)
-    return Attempt(solution, *errors, effects, float(root_error))
+    return Attempt(solution, *errors, effects, root_error(summary.noise[kept], root.hi))
+
+
+def root_error(noise: Array, root: Array) -> float:
+    """How far root' G root may be from the identity, given the noise of the sums G."""
+    return float(np.square(noise[: len(root), None] * root).sum(axis=0).max(initial=0.0))
 
 
 def _errors(

@@ -41,6 +41,8 @@ def require_range(rows: Rows, squares: Array) -> None:
     for column in np.flatnonzero(~(squares[1:] < _LARGEST)):
         raise OutOfRange(int(column))
     tiny = squares[1:] <= _SMALLEST
+    if rows.computed is not None:  # a polynomial may be tiny in some rows; its design judges it
+        tiny[: rows.width] &= ~rows.computed
     start = 0
     for piece in (*rows.dense, rows.targets):
         start = rows.width if piece is rows.targets else start

@@ -9,6 +9,7 @@ from fitline.core.cholesky import inverse_root
 from fitline.core.least_squares import Attempt
 from fitline.core.rows import Rows
 from fitline.core.summary import Frame, Summary
+from fitline.core.twofold import matmul
 
 
 def minimum_norm(rows: Rows, intercept: bool) -> tuple[Array, Array, int]:
@@ -33,7 +34,8 @@ def shortest_of_summary(
     if not intercept:
         summary = summary.seen_from(Frame(np.zeros(len(means)), summary.frame.pilot))
     size = 1 + summary.width
-    x = (solution.root.T @ summary.gram[:size, 1 + columns]).hi[intercept:]
+    x = matmul(solution.root.T, summary.gram[:size, 1 + columns], summary.lengths[:size]).hi
+    x = x[intercept:]
     units = column_units(x, means[columns] * summary.weight**0.5) if standardised else 1.0
     coef = np.zeros((size, len(solution.rss)))
     if len(x):

@@ -10,8 +10,9 @@ from fitline.core import twofold
 from fitline.core.arrays import slices
 from fitline.core.cholesky import careful_inverse_root
 from fitline.core.framing import choose_frame
-from fitline.core.least_squares import Attempt, Goal, solve, try_solve
+from fitline.core.least_squares import Attempt, Goal, root_error, solve, try_solve
 from fitline.core.rows import Rows
+from fitline.core.solution import Solution
 from fitline.core.summarise import summarise
 from fitline.core.summary import Frame, Summary
 from fitline.core.twofold import Twofold
@@ -73,11 +74,12 @@ def _root_tolerance(goal: Goal) -> float:
     return goal.tolerance / 10 if goal.statistics else 1e-6
 
 
-def _orthogonalised(attempt: Attempt, passes: RowPasses) -> Attempt:
+def _orthogonalised(attempt: Attempt, passes: RowPasses, old: Summary | None = None) -> Attempt:
     """Sum the rows again in the basis of the rough root, where they are nearly orthonormal.
 
     Sums of products lose the square of the condition number, which can be too much even for
     twofold precision. A second factorisation loses only its first power (CholeskyQR2).
+    `old` stands for rows that `passes` cannot read.
     """
     solution, rank = attempt.solution, attempt.solution.rank
 
@@ -94,6 +96,8 @@ def _orthogonalised(attempt: Attempt, passes: RowPasses) -> Attempt:
         return total
 
     gram = passes.total(products)
+    if old is not None:
+        gram = gram + old.seen_from(solution.frame()).in_basis(_into_basis(solution))
     own, nothing = np.arange(rank, rank + len(solution.rss)), np.zeros(rank)
     correction = careful_inverse_root(gram[:rank, :rank], nothing, nothing)
     along = correction.T @ gram[:rank, rank:]
@@ -102,6 +106,16 @@ def _orthogonalised(attempt: Attempt, passes: RowPasses) -> Attempt:
     rss = np.maximum((gram[own, own] - (step.T @ step)[own - rank, own - rank]).hi, 0.0)
     better = replace(solution, coef=solution.coef + root @ step, root=root, rss=rss, delicate=True)
     return Attempt(better, 0.0, 0.0, 0.0, lambda: effects)
+
+
+def _into_basis(solution: Solution) -> Twofold:
+    """What turns the columns of the solution's own frame into its basis, residuals and targets."""
+    size, rank, targets = len(solution.root), solution.rank, len(solution.rss)
+    change = Twofold.zeros(size + targets, rank + 2 * targets)
+    change[:size, :rank] = solution.root
+    change[:size, rank:] = np.hstack((-solution.coef.lo, solution.coef.hi))
+    change[size:, rank:] = np.tile(np.eye(targets), 2)
+    return change
 
 
 def extend(old: Summary, new: Summary, passes: RowPasses, goal: Goal) -> tuple[Summary, Attempt]:
@@ -113,6 +127,10 @@ def extend(old: Summary, new: Summary, passes: RowPasses, goal: Goal) -> tuple[S
     summary = old.extended(new)
     attempt = solve(summary, goal)
     for _ in range(_MOST_PASSES):
+        if attempt.root_error > _root_tolerance(goal):
+            # What is left is the error of the old sums, seen from the new basis.
+            left = root_error(old.noise, attempt.solution.root.hi)
+            return summary, replace(_orthogonalised(attempt, passes, old), root_error=left)
         if attempt.within(goal.tolerance / 10, goal.statistics):
             break
         frame = attempt.solution.frame()

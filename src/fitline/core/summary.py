@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.twofold import Twofold, two_product, two_sum
+from fitline.core.twofold import Twofold, matmul, two_product, two_sum
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,17 @@ class Summary:
     @property
     def weight(self) -> float:
         return float(self.gram.hi[0, 0])
+
+    @property
+    def lengths(self) -> Array:
+        """Of the framed columns."""
+        return np.sqrt(np.abs(self.gram.hi.diagonal()))
+
+    def in_basis(self, basis: Twofold) -> Twofold:
+        """The sums of products of the columns `z @ basis`, where z may leave out the targets."""
+        size, lengths = len(basis), self.lengths[: len(basis)]
+        half = matmul(basis.T, self.gram[:size, :size], lengths)
+        return matmul(basis.T, half.T, lengths)
 
     def __add__(self, other: Summary) -> Summary:
         if not self.count or not other.count:
@@ -122,7 +133,9 @@ class Summary:
         # New targets = old + predictors @ turn; then each column gains a multiple of the constant.
         for side in (gram, gram.T):
             if turn.hi.any():
-                side[1 + p :] = side[1 + p :] + turn.T @ side[1 : 1 + p]
+                side[1 + p :] = side[1 + p :] + matmul(
+                    turn.T, side[1 : 1 + p], self.lengths[1 : 1 + p]
+                )
             side[1 + moved] = side[1 + moved] + step[moved, None] * side[None, 0]
         noise[1 + p :] += noise[1 : 1 + p] @ np.abs(turn.hi)
         noise[1:] += noise[0] * np.abs(step.hi)

@@ -200,12 +200,16 @@ def gram(matrix: Twofold) -> Twofold:
     return gram_of_slices(*cut(matrix, top, matrix.shape[1]))
 
 
-def matmul(left: Twofold | Array, right: Twofold | Array) -> Twofold:
-    """A B for two matrices, to about 28 digits of the largest term of each sum."""
+def matmul(left: Twofold | Array, right: Twofold | Array, sizes: Array | None = None) -> Twofold:
+    """A B for two matrices, to about 28 digits of the largest term of each sum.
+
+    `sizes` are the units of the rows of B. By default their largest entries stand in for them,
+    which misleads where the columns of B differ hugely in size, as those of a Gram matrix may.
+    """
     a, b = Twofold.of(left), Twofold.of(right)
     # Slices have a fixed grid, so the units of the inner dimension are moved into A.
     size = np.abs(b.hi).max(axis=1, keepdims=True, initial=0.0)
-    units = power_of_two_above(size)
+    units = power_of_two_above(size if sizes is None else sizes[:, None])
     a, b = a.scaled((units * (size > 0)).T), b.scaled(1 / units)
     terms = len(b)
     a_top = power_of_two_above(np.abs(a.hi).max(axis=1, keepdims=True, initial=0.0))

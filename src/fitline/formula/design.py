@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.limits import require_width
+from fitline.core.limits import LARGEST_VALUE, OutOfRange, require_width
 from fitline.core.polynomial import Exponents, NewtonBasis, count_monomials, monomials
 from fitline.core.twofold import Twofold
 from fitline.errors import DataError, counted, quoted
@@ -29,6 +29,8 @@ from fitline.formula.survey import Survey
 from fitline.tables.block import Field
 
 _SEARCH_COLUMNS = 300  # a search for degrees stops before its polynomials have this many columns
+
+_MOST_DIGITS = 100  # before or after the point, in a product of plain powers
 
 Part = str | Exponents  # a level of a category, or a monomial of a numeric factor
 
@@ -115,8 +117,7 @@ class Design:
         """With limits at which the plain powers of a term that is not centred can be squared."""
 
         def digits(factor: Numeric) -> float:
-            sizes = (max(map(abs, self.ranges[text])) or 1.0 for text in factor.argument_texts)
-            return max(abs(log10(size)) for size in sizes) + 1e-9
+            return max(map(abs, self._exponents_of_ten(factor))) + 1e-9
 
         limits = dict(self.limits)
         for term in self.spec.terms:
@@ -129,6 +130,18 @@ class Design:
                 highest = max(int(room / len(chosen) / digits(factor)), 1)
                 limits[factor.text] = min(limits[factor.text], highest)
         return replace(self, limits=limits)
+
+    def require_size(self) -> None:
+        """Refuse a product of plain powers whose square would underflow."""
+        for term in self.spec.terms:
+            numerics = [f for f in term if isinstance(f, Numeric) and not f.orthonormal]
+            digits = sum(self.top_degree(f) * min(self._exponents_of_ten(f)) for f in numerics)
+            if digits < -log10(LARGEST_VALUE) and not self.is_centred(term):
+                raise OutOfRange(0).about(quoted(term_text(term)))
+
+    def _exponents_of_ten(self, factor: Numeric) -> list[float]:
+        """Of the largest value of each argument."""
+        return [log10(max(map(abs, self.ranges[text])) or 1.0) for text in factor.argument_texts]
 
     def range_of(self, column: Field) -> tuple[float, float]:
         return self.ranges[text_of(Name(column.name))]

@@ -20,6 +20,7 @@ def learn_design(intake: Intake, options: Options) -> Design:
     if not design.limits and search != (Options.criterion, Options.max_degree):
         raise OptionError("criterion and max_degree need a poly(x) with no degree in the formula.")
     design = design.without_overflow()
+    design.require_size()
     # A penalty on plain powers would depend on the offset of x, so it acts on orthonormal ones.
     orthonormal = [
         f for f in design.spec.numerics if f.orthonormal or (f.degree is None and options.penalty)

@@ -54,15 +54,22 @@ def _scores(part: Part) -> Array:
 
 
 def _weighted_gram(regression: Regression, factors: Scores, exact: bool) -> Array:
-    """Q' diag(factors) Q, without forming Q, so that many levels stay cheap."""
+    """Q' diag(factors) Q, as a rule without forming Q, so that many levels stay cheap."""
 
     def reweighted(part: Part) -> Rows:
         return part.rows.with_targets(np.zeros(len(part.rows)), part.weights * factors(part))
 
+    def products(part: Part) -> Array:
+        basis = part.basis()
+        return basis.T @ (basis * factors(part)[:, None])
+
     solution = regression.solution
-    size, root = len(solution.root), solution.root
-    gram = regression.derived(reweighted).gram(solution.shift, exact).gram[:size, :size]
-    return (root.T @ gram @ root).hi if root.lo.any() else root.hi.T @ gram.hi @ root.hi
+    if solution.delicate and solution.rank <= 300:  # sums of x itself would square its condition
+        return regression.reduce(products, width=solution.rank)
+    summary, root = regression.derived(reweighted).gram(solution.shift, exact), solution.root
+    if root.lo.any():
+        return summary.in_basis(root).hi
+    return root.hi.T @ summary.gram.hi[: len(root), : len(root)] @ root.hi
 
 
 class Heteroscedastic(Meat):

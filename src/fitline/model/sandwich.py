@@ -66,9 +66,9 @@ def _has_all_digits(fit: Fit, matrix: Array, factor: Array) -> bool:
     least = variances.min(initial=np.inf)
     if not least > 0:
         return False
-    lengths = np.sqrt(fit.summary.gram.hi.diagonal()[: len(solution.root)])
+    lengths = fit.summary.lengths[: len(solution.root)]
     inflation = np.square(lengths[:, None] * solution.root.hi).sum(axis=1).max()
-    of_meat = EPSILON * (4 + (0 if solution.root.lo.any() else inflation)) / least
+    of_meat = (4 * EPSILON + inflation * (1e-27 if solution.root.lo.any() else EPSILON)) / least
     signal = np.linalg.norm(lengths[1:] * solution.coef.hi[1:, 0]) / fit.summary.count**0.5
     of_residuals = 0.0 if solution.delicate else EPSILON * signal / least**0.5
     return bool(of_meat * max(matrix.diagonal().max(), sigma**2) + of_residuals < _TOLERANCE)

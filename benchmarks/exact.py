@@ -89,7 +89,7 @@ def worst_error(coefficients: Any, table: Any, **options: Any) -> float:
     size = np.maximum(np.abs(exact.estimate), exact.se) + 1e-300
     of_estimates = np.abs(rows["estimate"] - exact.estimate) / size
     of_errors = np.abs(rows["se"] - exact.se) / (exact.se + 1e-300)
-    return float(max(of_estimates.max(), np.nan_to_num(of_errors).max()))
+    return float(max(of_estimates.max(), of_errors[np.isfinite(rows["p"])].max(initial=0.0)))
 
 
 def rss_error(model: Any, table: Any, weights: Any = None) -> float:

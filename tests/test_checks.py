@@ -150,3 +150,32 @@ def test_a_refit_keeps_the_meaning_of_the_dot():
     assert list(model.refit(se="HC3").coefficients["term"]) == list(model.coefficients["term"])
     with pytest.raises(DataError, match="repeated values"):
         fitline.fit("y ~ x", simulated().round({"z": 0}), errors="ar1", order="z")
+
+
+def test_invert_takes_the_weight_of_a_reading_without_weights_in_the_fit():
+    table = simulated(20).assign(y=lambda t: 3 * t.x + t.w, one=1.0)
+    plain, weighted = (fitline.fit("y ~ x", table, weights=w) for w in (None, "one"))
+    (row,) = plain.invert(10.0, weight=4)
+    band = weighted.predict({"x": [row["low"]], "one": [4.0]}, "prediction")
+    close(band["high"], [10], 1e-12)
+
+
+@pytest.mark.parametrize("usual", [0, -7.5])
+def test_huber_refuses_a_response_that_is_mostly_one_value(usual):
+    table = simulated(100).assign(y=lambda t: np.where(t.index % 10 < 8, usual, t.y))
+    with pytest.raises(DataError, match=f"80 of its 100 values are {usual:g}"):
+        fitline.fit("y ~ x", table, loss="huber")
+    with pytest.raises(DataError, match="80% of y is one value"):
+        fitline.GradientDescentRegressor(loss="huber").fit(table[["x"]], table.y)
+    assert all(
+        (f.remedy or {}).get("loss") is None for f in fitline.fit("y ~ x", table).check().values()
+    )
+
+
+def test_huber_on_an_exact_line_with_strays_claims_no_certainty():
+    model = fitline.fit(
+        "y ~ x", simulated(40).assign(y=lambda t: 2 * t.x + 9 * (t.index < 3)), loss="huber"
+    )
+    close(model.coefficients["estimate"], [0, 2], atol=1e-10)
+    assert np.isnan(model.coefficients["p"]).all()
+    assert "scale is zero" in str(model) and "perfect" not in str(model) + str(model.check())

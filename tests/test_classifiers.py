@@ -182,3 +182,17 @@ def test_a_huge_value_costs_only_its_own_row(method):
     model = fitline.classify("y ~ x", {"x": X[:, 0], "y": y}, method=method)
     table = model.predict({"x": [X[0, 0], 1e200]})
     assert table["label"].tolist() == [0, None] and "too large" in table["note"][1]
+
+
+def test_least_squares_on_wide_data_uses_every_column_in_any_unit():
+    r, y = np.random.default_rng(0), np.arange(240) % 3
+    X = r.normal(size=(240, 400))
+    X[:, 300:] += (y[:, None] == np.arange(100) % 3) * 2
+    with pytest.warns(fitline.errors.RankWarning, match="least norm"):
+        model = fitline.LeastSquaresClassifier().fit(X[:120], y[:120])
+        other = X[:, ::-1] * 10 ** r.uniform(-5, 5, 400)
+        rescaled = fitline.LeastSquaresClassifier().fit(other[:120], y[:120])
+    assert model.score(X[120:], y[120:]) > 0.95
+    assert (rescaled.predict(other) == model.predict(X)).all()
+    table = {f"x{j}": X[:60, j] for j in range(240, 400)} | {"y": y[:60]}
+    assert fitline.classify("y ~ .", table, method="least-squares").accuracy > 0.9

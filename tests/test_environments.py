@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from test_estimators import ESTIMATORS
 
 import fitline
+from fitline.core import threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::fitline.errors.FitlineWarning")
 
@@ -101,3 +102,42 @@ pytest.raises(f.FitlineError, f.PolynomialRegression(60).fit, np.ones((9, 40)), 
         OPENBLAS_NUM_THREADS="1",
         OMP_NUM_THREADS="2",
     )
+
+
+KERNELS = """
+import numpy as np, fitline
+X = np.random.default_rng(0).normal(size=(700, 20))
+model = fitline.KNeighborsRegressor(1, algorithm="brute").fit(X[:600], X[:600, 0])
+found = model.kneighbors(X[600:])
+assert (found[1][:, 0] == np.square(X[600:, None] - X[:600]).sum(axis=2).argmin(axis=1)).all()
+"""
+
+
+def test_kernels_run_with_the_jit_disabled():
+    fresh = "import numba.core.caching as c; c.CacheImpl._locator_classes = []\n"
+    python(
+        fresh + "import fitline; assert fitline.Perceptron().fit([[1], [2]], [0, 1]).converged_",
+        NUMBA_DISABLE_JIT="1",
+    )
+    python(KERNELS, NUMBA_DISABLE_JIT="1")
+
+
+def test_a_generic_cache_serves_processors_of_any_width(tmp_path):
+    for wide in (True, False):
+        pretend = (
+            "from llvmlite import binding as b; real = b.get_host_cpu_features\n"
+            f"b.get_host_cpu_features = lambda: type(real())(real(), avx512f={wide})\n"
+        )
+        python(pretend + KERNELS, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path))
+
+
+def test_threads_keep_to_a_container_quota(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda _: 1)
+    threads._usable_cores.cache_clear()
+    try:
+        assert threads.thread_count() == 1
+        with threads.blas_for(1e12):
+            assert {pool["num_threads"] for pool in threads._blas().info()} == {1}
+    finally:
+        threads._usable_cores.cache_clear()

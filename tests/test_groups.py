@@ -95,3 +95,18 @@ def test_a_table_changed_after_the_fit_gives_no_wrong_model():
     close(groups.predict(new)["fit"], expected)
     with pytest.raises(DataError, match="has changed"):
         groups["a"]
+
+
+def test_repeated_values_in_a_large_group_cost_no_digit():
+    r = np.random.default_rng(1)
+    x = r.integers(0, 2, 130_000) * 0.1
+    data = {
+        "x": x + 2000,
+        "y": r.integers(0, 2, len(x)) * 0.1,
+        "w": np.full(len(x), 0.1),
+        "g": 0 * x,
+    }
+    batch, alone = (
+        fitline.fit("y ~ x", data, weights="w", by=by).coefficients for by in ("g", None)
+    )
+    close(batch["estimate"] / alone["se"], alone["t"], 0, 1e-11)

@@ -9,6 +9,7 @@ from helpers import close
 from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
+import fitline
 from fitline import KNeighborsClassifier, KNeighborsRegressor
 from fitline.errors import DataError
 
@@ -162,3 +163,22 @@ def test_graphs_and_leaving_one_out_are_scikit_learns():
     for arguments in ((), (Q, 3, "distance")):
         close(*(model.kneighbors_graph(*arguments).toarray() for model in (ours, theirs)))
     assert ours.effective_metric_ == theirs.effective_metric_
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_no_share_exceeds_one(weights):
+    X = np.random.default_rng(0).normal(size=(300, 1))
+    for k in range(1, 30):
+        model = fitline.KNeighborsClassifier(k, weights=weights).fit(X, X[:, 0] > 0)
+        assert model.predict_proba(X + 0.01).max() == 1
+
+
+@pytest.mark.parametrize("kind", [fitline.KNeighborsClassifier, fitline.KNeighborsRegressor])
+def test_a_function_must_give_some_neighbour_weight(kind):
+    X, y = np.arange(6.0)[:, None], [0, 0, 0, 1, 1, 1]
+    model = kind(2, weights=lambda distances: distances < 1).fit(X, y)
+    assert model.predict([[4.2]]) == [1]
+    with pytest.raises(fitline.errors.DataError, match="zero to all the neighbours"):
+        model.predict([[50.0]])
+    infinite = kind(3, weights=lambda distances: np.where(distances == 0, np.inf, 1))
+    assert infinite.fit(X, y).predict([[3.0]]) == [1]

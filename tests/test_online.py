@@ -2,11 +2,13 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import close, same_fit, simulated
 from scipy import sparse
 
 import fitline
+from benchmarks.exact import worst_error
 from fitline.core import online
 from fitline.errors import OptionError
 
@@ -108,3 +110,38 @@ def test_the_update_command(run, tmp_path):
     assert model.read_bytes() == before
     assert json.loads(run("update", model, tmp_path / "b.csv", "--json")[1])["stats"]["n"] == 300
     same_fit(fitline.load(model), fitline.fit("y ~ x + g", table))
+
+
+@pytest.mark.parametrize("large", [99999999, 1e12, 1e15])
+@pytest.mark.parametrize("columns", [["x0"], ["y"], ["x0", "y"]], ids=str)
+@pytest.mark.parametrize("rows", [300, 7000])  # the first fit has exact sums, or float64 ones
+def test_a_large_value_in_a_new_batch_costs_no_digit(large, columns, rows):
+    r = np.random.default_rng(0)
+    table = pd.DataFrame(r.normal(size=(rows, 2)), columns=["x0", "x1"])
+    table["y"] = 3 + table.x0 - 2 * table.x1 + r.normal(size=rows)
+    table.loc[rows - 5, columns] = large
+    model = fitline.fit("y ~ x0 + x1", table[:-100]).update(table[-100:-2]).update(table[-2:])
+    assert worst_error(model.coefficients, table) < 1e-10 and "may be off" not in str(model)
+
+    X, y, whole = table[["x0", "x1"]], table.y, model.coefficients
+    for start in ("fit", "partial_fit"):
+        learner = getattr(fitline.LinearRegression(), start)(X[:-100], y[:-100])
+        learner.partial_fit(X[-100:], y[-100:])
+        gaps = np.abs([learner.intercept_, *learner.coef_] - whole["estimate"])
+        assert (gaps < 1e-10 * np.maximum(np.abs(whole["estimate"]), whole["se"])).all()
+
+
+@pytest.mark.filterwarnings("ignore::fitline.errors.RankWarning")
+@pytest.mark.parametrize("learner", [*LEARNERS[:2], fitline.LeastSquaresClassifier])
+def test_a_pickle_holds_no_rows(learner):
+    X, y = np.random.default_rng(0).normal(size=(40, 60)), np.arange(40) % 2
+    wide, begun = learner().fit(X, y), learner().partial_fit(X[:30], y[:30])
+    for model in (wide, begun):
+        assert not any(row.tobytes() in pickle.dumps(model) for row in X)
+    loaded = pickle.loads(pickle.dumps(wide))
+    close(loaded.coef_, wide.coef_, 0)
+    with pytest.raises(OptionError, match="pickled"):
+        loaded.partial_fit(X, y)
+    resumed = pickle.loads(pickle.dumps(begun)).partial_fit(X[30:], y[30:])
+    close(resumed.coef_, wide.coef_, 0, 1e-5 * np.abs(wide.coef_).max())
+    assert wide.partial_fit(X, y).coef_.shape == resumed.coef_.shape

@@ -268,3 +268,14 @@ def test_ridge_on_nearly_dependent_columns_keeps_every_digit(gap):
     columns = np.vstack((np.c_[np.ones(80), X], root * np.eye(5)[1:])).T
     expected = exact_least_squares(columns, np.r_[y, np.zeros(4)])[0]
     close(fitline.Ridge(root**2).fit(X, y).coef_, expected[1:], 1e-14)
+
+
+@pytest.mark.parametrize("width", [12, 50, 51, 200])
+def test_ridge_with_no_penalty_has_the_least_norm_at_any_width(width):
+    r = np.random.default_rng(0)
+    X, y = r.normal(size=(10, width)) * r.uniform(0.1, 10, width), r.normal(size=(10, 2))
+    expected = np.linalg.pinv(X - X.mean(axis=0)) @ (y - y.mean(axis=0))
+    with pytest.warns(fitline.errors.RankWarning, match="least norm"):
+        close(fitline.Ridge(0).fit(X, y).coef_, expected.T)
+        close(fitline.Ridge([0, 1]).fit(X, y).coef_[0], expected[:, 0])
+        close(fitline.RidgeCV([0], cv=2).fit(X, y).coef_, expected.T)

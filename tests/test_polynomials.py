@@ -91,3 +91,46 @@ def test_few_rows_or_few_values_limit_the_degree():
     assert fitline.fit("y ~ poly(x)", {"x": np.arange(30), "y": np.full(30, 0.1)}).degrees == {
         "x": 1
     }
+
+
+@pytest.mark.parametrize("formula", ["species * {f}", "{f} * {b}", "{f} + sex:{f} + {b}"])
+def test_a_chosen_degree_equals_that_degree_written_out(penguins, formula):
+    names = {"f": "flipper_length_mm", "b": "bill_length_mm"}
+
+    def fitted(spelling):
+        right = formula.format(**{key: spelling(name) for key, name in names.items()})
+        return fitline.fit(f"body_mass_g ~ {right}", penguins)
+
+    chosen = fitted(lambda name: f"poly({name})")
+    written = fitted(lambda name: f"poly({name}, {chosen.degrees.get(name)}, raw=True)")
+    close([chosen.stats.rss, chosen.stats.r2], [written.stats.rss, written.stats.r2], 1e-12)
+    for name in ("estimate", "se"):
+        close(chosen.coefficients[name], written.coefficients[name], 1e-10)
+    assert chosen.check().flagged == written.check().flagged
+
+
+@pytest.mark.parametrize("criterion", ["bic", "aic", "cv"])
+@pytest.mark.parametrize("formula", ["poly(x)", "g * poly(x)", "poly(x, z)", "0 + poly(x) + z"])
+def test_a_chosen_curve_does_not_explode_between_the_rows(criterion, formula):
+    for seed in range(8):
+        r = np.random.default_rng(seed)
+        x, z = r.lognormal(1, 2, 150), r.uniform(size=150)
+        y = x**0.75 * r.lognormal(2, 0.7, 150)
+        data = {"x": x, "z": z, "g": np.resize(["a", "b"], 150), "y": y}
+        model = fitline.fit(f"y ~ {formula}", data, criterion=criterion)
+        grid = {
+            "x": np.linspace(x.min(), x.max(), 300),
+            "z": np.full(300, 0.5),
+            "g": ["a", "b"] * 150,
+        }
+        assert np.abs(model.predict(grid)["fit"]).max() < 4 * y.max()
+        assert f"to {model.degree_search['degree'].max()}; the data do not pin" in str(model)
+
+
+def test_precise_data_bridge_wide_gaps():
+    r = np.random.default_rng(0)
+    x = r.lognormal(0, 1, 200)
+    assert fitline.fit("y ~ poly(x)", {"x": x, "y": x**4 + r.normal(size=200)}).degrees == {"x": 4}
+    a = r.normal(size=300)
+    b = a + r.normal(0, 0.1, 300)
+    assert PolynomialRegression().fit(np.c_[a, b], a * b + r.normal(size=300)).degree_ == 2

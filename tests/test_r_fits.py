@@ -66,4 +66,7 @@ def test_robust_errors(r_case):
         model = fit_case(r_case, se="cluster", cluster=r_case["cluster"])
         assert model.details["clusters"] == expected["cluster"]["n_clusters"]
         close(model.coefficients["se"], expected["cluster"]["se"], tolerance)
-    assert np.isfinite(model.coefficients["p"]).sum() == model.stats.rank
+    # With dummies for the clusters, only the slopes have a variance that the clusters can show.
+    dummies = f"C({r_case['cluster']})" in r_case["formula"]
+    tested = model.stats.rank - (model.details["clusters"] if dummies else 0)
+    assert np.isfinite(model.coefficients["p"]).sum() == tested

@@ -25,7 +25,7 @@ from fitline.tables.writing import OutputKind, atomic, starts_with
 
 
 def _holds_predictions(path: Path) -> bool:
-    """Whether the last columns are those that `predict` adds."""
+    """Whether the last columns are those that `predict` adds, or there is no row to lose."""
     try:
         if starts_with(b"PAR1")(path):
             from pyarrow import parquet
@@ -34,6 +34,8 @@ def _holds_predictions(path: Path) -> bool:
         else:
             with path.open(encoding="utf-8", newline="") as stream:
                 names = next(csv.reader(stream))
+                if not stream.read(1) and path.stat().st_size < 200:
+                    return True
     except (ValueError, csv.Error):
         return False
     names = [name for name in names if not name.startswith("share_")]

@@ -1,13 +1,13 @@
 """Choose the degrees of polynomials. One factorisation scores every degree of a polynomial."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fitline.core.arrays import Array, slices
-from fitline.core.least_squares import Attempt, Goal, solve
+from fitline.core.least_squares import Attempt, Goal, root_errors, solve
 from fitline.core.rows import Rows
 from fitline.core.solution import Solution
 from fitline.core.summary import Summary
@@ -102,6 +102,13 @@ def _sweep(
     degree_at = np.zeros(1 + summary.width, int)
     degree_at[1 + goal.columns] = own
     kept_degrees = degree_at[solution.kept]
+    # Columns so nearly dependent that the sums cannot part them would spoil every degree's RSS.
+    doubtful = (root_errors(summary.noise, solution.root.hi) > 1e-6) & (kept_degrees > 1)
+    if doubtful.any():
+        lower = own < kept_degrees[doubtful].min()
+        goal = replace(goal, columns=goal.columns[lower])
+        sweep = _sweep(summary, goal, own[lower], candidate, criterion, press_pass)
+        return replace(sweep, cut_short=True)
     degrees = np.union1d(kept_degrees[kept_degrees > 0], [1])
     ranks = np.searchsorted(kept_degrees, degrees, side="right")
 

@@ -81,10 +81,11 @@ def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
         spreads = np.column_stack((np.sqrt(at_origin), np.sqrt(inflation) / lengths[:, :p]))
         se = np.sqrt(rss / (count - p - 1))[:, None] * spreads
 
-        # The relative error of a sum, allowing for a far shift and for rounded columns.
+        # The relative error of a sum, allowing for a far shift and for rounded columns. Repeated
+        # values round the same way each time, so it grows with the count and not with its root.
         growth = (np.einsum("gii->gi", sums)[:, 1:] / lengths**2).max(axis=1)
         blur = (rounded * np.abs(scaled_means) * weight[:, None] ** 0.5).max(axis=1, initial=0.0)
-        noise = EPSILON * ((4 + count**0.5) * growth + blur)
+        noise = EPSILON * ((4 + count / 4) * growth + blur)
         cancelling = 2 * EPSILON * (np.abs(means[:, p]) + np.abs(means[:, :p] * coef).sum(axis=1))
         sure = noise * _amplification(inflation, slopes, left, count) < PROMISED_ERROR
         sure &= cancelling < PROMISED_ERROR * np.maximum(np.abs(intercept), se[:, 0])

@@ -166,12 +166,13 @@ def _attempt(
         if (summary.noise <= 1e-13 * lengths).all() and (summary.blur <= 1e-22 * lengths).all():
             return Attempt(solution, 0.0, 0.0, 0.0, effects)
     errors = _errors(summary, goal, solution, step.hi, signal, inflation)
-    return Attempt(solution, *errors, effects, root_error(summary.noise[kept], root.hi))
+    of_root = root_errors(summary.noise[kept], root.hi).max(initial=0.0)
+    return Attempt(solution, *errors, effects, float(of_root))
 
 
-def root_error(noise: Array, root: Array) -> float:
-    """How far root' G root may be from the identity, given the noise of the sums G."""
-    return float(np.square(noise[: len(root), None] * root).sum(axis=0).max(initial=0.0))
+def root_errors(noise: Array, root: Array) -> Array:
+    """How far each column of root' G root may be from the identity's, given the noise of G."""
+    return np.square(noise[: len(root), None] * root).sum(axis=0)
 
 
 def _errors(

@@ -10,7 +10,7 @@ from fitline.core import twofold
 from fitline.core.arrays import slices
 from fitline.core.cholesky import careful_inverse_root
 from fitline.core.framing import choose_frame
-from fitline.core.least_squares import Attempt, Goal, root_error, solve, try_solve
+from fitline.core.least_squares import Attempt, Goal, root_errors, solve, try_solve
 from fitline.core.rows import Rows
 from fitline.core.solution import Solution
 from fitline.core.summarise import summarise
@@ -129,7 +129,7 @@ def extend(old: Summary, new: Summary, passes: RowPasses, goal: Goal) -> tuple[S
     for _ in range(_MOST_PASSES):
         if attempt.root_error > _root_tolerance(goal):
             # What is left is the error of the old sums, seen from the new basis.
-            left = root_error(old.noise, attempt.solution.root.hi)
+            left = float(root_errors(old.noise, attempt.solution.root.hi).max())
             return summary, replace(_orthogonalised(attempt, passes, old), root_error=left)
         if attempt.within(goal.tolerance / 10, goal.statistics):
             break

@@ -13,6 +13,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from fitline.core.arrays import Array
 from fitline.core.twofold import Twofold, matmul, two_product, two_sum
@@ -180,6 +181,24 @@ class Summary:
             gram=gram,
             noise=self.noise[index] @ np.abs(recipe),
             blur=self.blur[index] @ np.abs(recipe),
+        )
+
+    def rss_of(self, frame: Frame) -> Array:
+        """The sums of squared residuals of the fit that a frame's shift and pilot describe."""
+        return np.maximum(self.seen_from(frame).gram.hi.diagonal()[1 + self.width :], 0.0)
+
+    def recombined(self, lift: Array) -> Summary:
+        """The summary of the predictors `x @ lift`, formed in twofold precision."""
+        p, targets = self.width, self.frame.pilot.shape[1]
+        basis = block_diag(1.0, lift, np.eye(targets))
+        gram = self.seen_from(self.frame.without_pilot()).in_basis(Twofold.of(basis))
+        shift = np.append(self.frame.shift[:p] @ lift, self.frame.shift[p:])
+        return replace(
+            self,
+            frame=Frame(shift, np.zeros((lift.shape[1], targets))),
+            gram=gram,
+            noise=self.noise @ np.abs(basis),
+            blur=self.blur @ np.abs(basis),
         )
 
     def moments(self, centred: bool) -> tuple[Array, Array]:

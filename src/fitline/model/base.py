@@ -1,5 +1,6 @@
 """What every fitted model of the formula door can do: predict, print and save."""
 
+import os
 from abc import ABC, abstractmethod
 from dataclasses import asdict
 from pathlib import Path
@@ -20,7 +21,7 @@ from fitline.render.text import description_text
 from fitline.tables.reading import Reading
 from fitline.tables.result import plain
 from fitline.tables.source import Source
-from fitline.tables.writing import PICTURE, REPORT, PathLike, atomic
+from fitline.tables.writing import MODEL, PICTURE, REPORT, PathLike, atomic, refuse_overwrite
 
 
 class FittedModel(ABC):
@@ -30,6 +31,7 @@ class FittedModel(ABC):
         self, spec: Specification, tally: Tally, carried: Carried, intake: Intake | None
     ) -> None:
         self._spec, self._carried, self._intake = spec, carried, intake
+        self._inputs = [os.path.abspath(path) for path in intake.source.paths] if intake else []
         self.rows = tally
 
     @property
@@ -48,6 +50,7 @@ class FittedModel(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write one JSON file, which `fitline.load` opens. It replaces only another model."""
+        refuse_overwrite(path, MODEL, self._inputs)
         write_archive(path, self.KIND, self.to_record())
 
     @abstractmethod
@@ -87,6 +90,7 @@ class FittedModel(ABC):
     ) -> None:
         from fitline.render.page import page
 
+        refuse_overwrite(path, REPORT, self._inputs)
         with atomic(path, REPORT) as stream:
             stream.write(page(self.describe(), findings, self.charts(), spell).encode())
 

@@ -19,6 +19,9 @@ _EQUATION_TERMS = 12
 def describe(fit: Fit, coefficients: Table) -> Description:
     if not fit.has_errors:
         coefficients = Table({name: coefficients[name] for name in ("term", "estimate")})
+    elif fit.blind_coefficients.any():
+        errors = np.where(fit.blind_coefficients, np.nan, fit.standard_errors)
+        coefficients = Table(coefficients.to_dict() | {"se": errors})
     return Description(
         title=fit.design.spec.formula,
         method=_method(fit),
@@ -174,7 +177,8 @@ def _missing_errors(fit: Fit) -> Iterator[str]:
     else:
         blind = "a row that the fit passes through, such as the only row of a level"
     flat = "residuals that " + ("add up to zero in every cluster" if cluster else "are all zero")
-    for which, reason in ((fit.blind_coefficients, blind), (fit.flat_coefficients, flat)):
+    others = fit.flat_coefficients & ~fit.blind_coefficients
+    for which, reason in ((fit.blind_coefficients, blind), (others, flat)):
         if which.any():
             names = listed(map(fit.design.name, fit.design.reported[which]), 4)
-            yield f"No standard error, test or interval for {names}: each rests on {reason}."
+            yield f"No test or interval for {names}: each rests on {reason}."

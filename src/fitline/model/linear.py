@@ -67,9 +67,9 @@ class Model(FittedModel):
         """term, estimate, se, t, p, ci_low, ci_high. An aliased term has NaN."""
         fit = self._fit
         terms = [fit.design.name(row) for row in fit.design.reported]
-        return Table(
-            {"term": terms, **coefficient_columns(fit.estimates, fit.standard_errors, fit.df)}
-        )
+        usable = np.where(fit.blind_coefficients, np.nan, fit.standard_errors)
+        columns = coefficient_columns(fit.estimates, usable, fit.df)
+        return Table({"term": terms, **columns, "se": fit.standard_errors})
 
     @property
     def stats(self) -> FitStats:

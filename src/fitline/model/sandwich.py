@@ -22,6 +22,7 @@ from fitline.stats.inference import symmetric_root, wald
 
 _TOLERANCE = 2e-11  # of a variance, which is twice that of a standard error
 _MOST_PASSES = 4
+_SMALL_RANK = 100
 
 
 def fit_sandwich(fit: Fit, regression: Regression, meat: Meat) -> Fit:
@@ -35,7 +36,7 @@ def fit_sandwich(fit: Fit, regression: Regression, meat: Meat) -> Fit:
         if np.square(factor).sum(axis=0).min() < 1e-7 * fit.stats.sigma**2 + 1e-10 * fit.stats.rss:
             blind = meat.blind_directions(regression, fit.summary.exact)
             fit = replace(fit, blind=root.hi @ blind if blind.size else None)
-        if not _has_all_digits(fit, matrix, factor):
+        if not _has_all_digits(fit, matrix, _least_variance(fit, root, factor)):
             return _in_twofold(fit, regression, meat)
     return with_spread(fit, root @ factor if root.lo.any() else Twofold.of(root.hi @ factor))
 
@@ -49,21 +50,29 @@ def with_spread(fit: Fit, spread: Twofold) -> Fit:
     return replace(fit, stats=stats)
 
 
-def _directions(fit: Fit, bread: Twofold) -> Array:
-    """For each reported coefficient that can have a standard error, its row of the bread."""
+def _least_variance(fit: Fit, bread: Twofold, factor: Array) -> float:
+    """The least value of the meat along any direction that someone may ask about.
+
+    Those are the coefficients; and in a small model every fitted value and contrast, apart from
+    the directions in which the meat is zero by construction.
+    """
     rows = fit.shown(bread)[fit.design.reported[~fit.aliased & ~fit.blind_coefficients]]
-    return rows / row_norms(rows)[:, None]
+    variances = np.square((rows / row_norms(rows)[:, None]) @ factor).sum(axis=1)
+    if len(factor) <= _SMALL_RANK:
+        seen = len(factor) - (0 if fit.blind is None else fit.blind.shape[1])
+        seen = min(seen, fit.details.get("clusters", np.inf) - 1)
+        along_axes = np.sort(np.square(factor).sum(axis=0))[::-1]
+        variances = np.append(variances, along_axes[: int(seen)])
+    return float(variances.min(initial=np.inf))
 
 
-def _has_all_digits(fit: Fit, matrix: Array, factor: Array) -> bool:
+def _has_all_digits(fit: Fit, matrix: Array, least: float) -> bool:
     """Whether float64 was enough.
 
     The rounding of the meat and of the coefficients is in proportion to the noisiest rows, and so
     counts for more in a variance that is far below theirs. So does that of the residuals.
     """
     solution, sigma = fit.solution, fit.stats.sigma
-    variances = np.square(_directions(fit, solution.root) @ factor).sum(axis=1)
-    least = variances.min(initial=np.inf)
     if not least > 0:
         return False
     lengths = fit.summary.lengths[: len(solution.root)]
@@ -99,7 +108,7 @@ def _in_twofold(fit: Fit, regression: Regression, meat: Meat) -> Fit:
         )
         factor = symmetric_root(matrix)
         spread = bread @ factor
-        if np.square(_directions(fit, bread) @ factor).sum(axis=1).min(initial=1.0) > 1e-3:
+        if _least_variance(fit, bread, factor) > 1e-3:
             break
         # The axes are orthogonal only to rounding. One Newton step gives their true inverse.
         axes = np.linalg.eigh(matrix)[1]

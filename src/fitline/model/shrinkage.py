@@ -24,7 +24,7 @@ from fitline.model.fold_keys import fold_keys
 from fitline.model.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.progress import progress
-from fitline.stats.fit_stats import FitStats, ratio
+from fitline.stats.fit_stats import FitStats, fit_stats, least_squares_columns, ratio
 from fitline.tables.block import Block
 
 _FOLDS, _ALPHAS = 10, 100
@@ -56,7 +56,10 @@ class _Standardised:
         return _Standardised(fit, columns[varies], lift[:, varies] / deviations[varies])
 
     def loss_of(self, summary: Summary) -> Quadratic:
-        return Quadratic.each_of(summary, self.fit.design.spec.intercept)[0].in_basis(self.lift)
+        design = self.fit.design
+        if design.centred:  # a plain power may be a small difference of large working columns
+            return Quadratic.each_of(summary.recombined(self.lift), design.spec.intercept)[0]
+        return Quadratic.each_of(summary, design.spec.intercept)[0].in_basis(self.lift)
 
     @cached_property
     def loss(self) -> Quadratic:
@@ -87,7 +90,21 @@ def fit_by_descent(fit: Fit) -> Fit:
     """The least-squares coefficients, found by gradient descent."""
     problem = _Standardised.of(fit)
     coef, fit = _descended(problem, Penalty(), fit)
-    return replace(fit, solution=replace(fit.solution, coef=_working_coefficients(problem, coef)))
+    solution = replace(fit.solution, coef=_working_coefficients(problem, coef))
+    if fit.is_perfect:  # descent's own small error would pass for scatter
+        return replace(fit, solution=solution)
+    # Descent stops near the minimum, and the statistics are those of where it stopped.
+    summary, rss = fit.summary, fit.summary.rss_of(solution.frame())
+    explained = problem.loss.square * problem.loss.weight - rss[0]
+    columns = least_squares_columns(
+        summary.count,
+        solution.rank,
+        fit.design.spec.intercept,
+        rss[0],
+        explained,
+        summary.log_weight,
+    )
+    return replace(fit, solution=replace(solution, rss=rss), stats=fit_stats(columns))
 
 
 def _descended(problem: _Standardised, penalty: Penalty, fit: Fit) -> tuple[Array, Fit]:
@@ -138,26 +155,26 @@ def fit_penalised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> Fit
         if not optimal:
             fit = fit.with_note("The penalised fit stopped short of its minimum.")
     kept = np.append(np.zeros(int(fit.design.spec.intercept), int), 1 + problem.columns)
-    stats = _penalised_stats(problem, coef, penalty)
     solution = replace(
         fit.solution,
         coef=_working_coefficients(problem, coef),
         root=Twofold.zeros(len(fit.solution.root), 0),
         kept=kept,
-        rss=np.array([stats.rss]),
     )
+    solution = replace(solution, rss=fit.summary.rss_of(solution.frame()))
+    stats = _penalised_stats(problem, coef, penalty, float(solution.rss[0]))
+
     zeroed = {} if fit.design.limits else {"zeroed": 1 + problem.columns[coef == 0]}
     return replace(
         fit, solution=solution, stats=stats, df=np.nan, details={**fit.details, **zeroed}
     )
 
 
-def _penalised_stats(problem: _Standardised, coef: Array, penalty: Penalty) -> FitStats:
+def _penalised_stats(problem: _Standardised, coef: Array, penalty: Penalty, rss: float) -> FitStats:
     loss, n, intercept = problem.loss, problem.fit.summary.count, problem.fit.design.spec.intercept
     support = np.flatnonzero(coef)
     values = np.maximum(np.linalg.eigvalsh(loss.gram[np.ix_(support, support)]), 0.0)
     df_resid = n - intercept - float((values / (values + penalty.l2 + 1e-12)).sum())  # effective
-    rss = float(loss.mean_squared_errors(coef[:, None], loss)[0] * loss.weight)
     unexplained = ratio(rss, loss.square * loss.weight)
     divisor = df_resid if df_resid > 0.5 else np.nan
     sigma, adjusted = (rss / divisor) ** 0.5, 1 - unexplained * (n - intercept) / divisor

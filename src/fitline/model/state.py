@@ -98,7 +98,9 @@ class Fit:
     def standard_errors(self) -> Array:
         if not self.has_errors:
             return np.full(len(self.aliased), np.nan)
-        unknown = self.aliased | self.blind_coefficients | self.flat_coefficients
+        unknown = self.aliased | self.flat_coefficients
+        if self.options.se in ("HC2", "HC3"):  # these divide a residual of zero by zero
+            unknown |= self.blind_coefficients
         return np.where(unknown, np.nan, self._raw_errors)
 
     def _lengths(self, matrix: Twofold) -> Array:
@@ -117,11 +119,11 @@ class Fit:
 
     @cached_property
     def flat_coefficients(self) -> Array:
-        """Which of the others hang only on residuals that are zero, or cancel in each cluster."""
+        """Which hang only on residuals that are zero, or that cancel in each cluster."""
         if self.own_spread is None or self.is_perfect:
             return np.zeros(len(self.aliased), bool)
         flat = self.is_flat(self._raw_errors, self._lengths(self.solution.root))
-        return flat & ~self.aliased & ~self.blind_coefficients
+        return flat & ~self.aliased
 
     def is_flat(self, errors: Array, unit_errors: Array) -> Array:
         """`unit_errors` are the classic standard errors for a sigma of 1."""

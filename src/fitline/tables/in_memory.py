@@ -66,7 +66,7 @@ class InMemory(TypedSource):
 
     def _indexes(self, names: Sequence[str]) -> dict[str, Any]:
         given = ((name, self._given[name]) for name in names)
-        return {name: column.index for name, column in given if hasattr(column, "reindex")}
+        return {name: column.index for name, column in given if hasattr(column, "iloc")}
 
     def _aligned(self, names: Sequence[str], labels: Any) -> dict[str, Any]:
         """The columns, with the Series of a dict matched by their index, as pandas does."""

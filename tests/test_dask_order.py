@@ -1,0 +1,118 @@
+"""No result rests on two computations of a Dask frame giving the same rows in one order."""
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import close, same_fit, simulated
+
+import fitline
+from fitline.errors import DataError
+
+TABLE = simulated(3000).assign(k=lambda t: t.t % 700, big=lambda t: 1 * (t.y > 40))
+COLUMNS = ["x", "z"]
+
+
+@pytest.fixture(autouse=True)
+def threaded():
+    with dask.config.set(scheduler="threads"):
+        yield
+
+
+def merged():
+    return dd.from_pandas(TABLE, 6).merge(
+        dd.from_pandas(pd.DataFrame({"k": range(700)}), 6), on="k"
+    )
+
+
+def reordered_at_random():
+    return dd.from_pandas(TABLE, 4).map_partitions(lambda part: part.sample(frac=1), meta=TABLE[:0])
+
+
+FRAMES = [
+    merged,
+    reordered_at_random,
+    lambda: dd.from_pandas(TABLE, 3).shuffle("k").repartition(npartitions=7),
+]
+
+
+@pytest.mark.parametrize("make", FRAMES, ids=["merged", "random", "cut again"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "LinearRegression",
+        "RidgeCV",
+        "PolynomialRegression",
+        "KNeighborsRegressor",
+        "LeastSquaresClassifier",
+    ],
+)
+def test_x_stays_with_its_y(make, name):
+    frame, target = make(), "big" if "Classifier" in name else "y"
+    remote, local = (
+        getattr(fitline, name)().fit(
+            data[COLUMNS], data[target], *([] if "KN" in name else [data.w])
+        )
+        for data in (frame, TABLE)
+    )
+    close(remote.predict(TABLE[COLUMNS]), local.predict(TABLE[COLUMNS]), 1e-9)
+    close(remote.score(frame[COLUMNS], frame[target]), local.score(TABLE[COLUMNS], TABLE[target]))
+
+
+def test_folds_hold_each_row_once():
+    frame = reordered_at_random()
+    remote = fitline.LassoCV(alphas=[0.1], cv=7).fit(frame[COLUMNS], frame.y)
+    close(remote.coef_, fitline.Lasso(0.1).fit(TABLE[COLUMNS], TABLE.y).coef_, 1e-9)
+
+
+def test_predictions_join_a_merged_frame():
+    frame, model = merged(), fitline.LinearRegression().fit(TABLE[COLUMNS], TABLE.y)
+    both = frame.assign(fit=model.predict(frame[COLUMNS])).compute()
+    close(both.fit, model.predict(both[COLUMNS]), 1e-12)
+
+
+def test_what_was_computed_apart_is_refused():
+    frame = merged()
+    for X, y in (
+        (frame[COLUMNS].to_dask_array(True), frame.y.to_dask_array(True)),
+        (frame[COLUMNS], frame.y.compute()),
+        (frame[COLUMNS].compute(), frame.y),
+        (frame[COLUMNS], dd.from_pandas(TABLE, 6).shuffle("t").y),
+    ):
+        with pytest.raises(DataError, match="computed apart"):
+            fitline.LinearRegression().fit(X, y)
+    array = frame[["x", "y"]].to_dask_array(True)
+    close(
+        fitline.LinearRegression().fit(array[:, :1], array[:, 1]).coef_,
+        np.polyfit(TABLE.x, TABLE.y, 1)[:1],
+    )
+
+
+@pytest.mark.parametrize("make", FRAMES, ids=["merged", "random", "cut again"])
+def test_formulas_and_their_residuals(make):
+    remote, local = (fitline.fit("y ~ x + g", data, cluster="k") for data in (make(), TABLE))
+    same_fit(remote, local)
+    for model in (remote, remote.refit(se="classic", penalty="ridge", alpha=1e-9)):
+        rows = model.influence()
+        close(
+            rows["rstandard"] * np.sqrt(1 - rows["hat"]), rows["residual"] / local.stats.sigma, 1e-6
+        )
+
+
+def test_a_file_that_changes_between_passes_is_refused(tmp_path):
+    TABLE.to_csv(path := tmp_path / "t.csv", index=False)
+    models = [
+        fitline.fit("y ~ x + g", data) for data in (fitline.on_cluster(path), dd.read_csv(path))
+    ]
+    TABLE.assign(g=TABLE.g.replace("a", "q")).to_csv(path, index=False)
+    for model in models:
+        with pytest.raises(DataError, match="have changed"):
+            model.check()
+
+    def drifting(part):
+        return part.assign(y=part.y + np.random.default_rng().normal())
+
+    frame = dd.from_pandas(TABLE, 2).map_partitions(drifting, meta=TABLE[:0])
+    with pytest.raises(DataError, match="have changed"):
+        fitline.RidgeCV().fit(frame[COLUMNS], frame.y)

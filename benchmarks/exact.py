@@ -87,6 +87,9 @@ def worst_error(coefficients: Any, table: Any, **options: Any) -> float:
     rows = coefficients.take(np.isfinite(coefficients["estimate"]))
     exact = exact_fit(rows["term"], table, **options)
     size = np.maximum(np.abs(exact.estimate), exact.se) + 1e-300
+    if np.isnan(rows["se"]).any():  # a robust error of zero sets no scale
+        classic = exact_fit(rows["term"], table, options.get("weights"))
+        size = np.maximum(size, 1e-14 * classic.se)
     of_estimates = np.abs(rows["estimate"] - exact.estimate) / size
     of_errors = np.abs(rows["se"] - exact.se) / (exact.se + 1e-300)
     return float(max(of_estimates.max(), of_errors[np.isfinite(rows["p"])].max(initial=0.0)))

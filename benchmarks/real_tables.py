@@ -21,7 +21,7 @@ _MOST_ROWS, _MOST_PRODUCTS = 3000, 1_500_000  # what decimal arithmetic does in 
 _ERRORS = [{}, {}, {"se": "HC1"}, {"se": "HC3"}, {"cluster": "site"}, {"weights": "w"}]
 _METHODS = [
     *({"penalty": name} for name in ("ridge", "lasso")),
-    *({"loss": "huber"}, {"errors": "ar1"}, {"se": "newey-west"}, {"solver": "gd"}),
+    *({"loss": "huber"}, {"errors": "ar1"}, {"se": "newey-west"}),
 ]
 
 

@@ -115,3 +115,12 @@ def test_many_clusters_are_merged_in_linear_time(monkeypatch):
     monkeypatch.setattr(pile.Pile, "total", counting)
     same_fit(fitline.fit("y ~ x", table, cluster="site"), whole)
     assert 2 * 30_000 <= sum(joined) < 8 * 30_000  # joining at each block would copy 60 times all
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_arm_of_few_clusters_with_many_coefficients(seed):
+    table = simulated(90, seed).rename(columns={"x": "x0"}).assign(site=np.arange(90) // 9)
+    table["g0"] = np.where(table.site < 2, "_a", "_b")
+    model = fitline.fit("y ~ g0 * poly(x0, 3, raw=True)", table, cluster="site")
+    assert withheld(model) == []
+    assert worst_error(model.coefficients, table, cluster="site") < 1e-10

@@ -68,6 +68,7 @@ CLOCKS = {
     "local months": dates("MS", tz="Europe/Paris"),
     "hours": dates("h"),
     "202501": dates("MS").strftime("%Y%m").astype(int),
+    "730131": (dates("B") - pd.DateOffset(years=28)).strftime("%y%m%d").astype(int),
     "20250131": dates("B").strftime("%Y%m%d").astype(int),
 }
 

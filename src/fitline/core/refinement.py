@@ -71,7 +71,7 @@ def climb(summary: Summary, passes: RowPasses, goal: Goal) -> tuple[Summary, Att
 
 def _root_tolerance(goal: Goal) -> float:
     """A rough root is enough to refine coefficients, but standard errors are made of it."""
-    return goal.tolerance / 10 if goal.statistics else 1e-6
+    return goal.tolerance / 1000 if goal.statistics else 1e-6
 
 
 def _orthogonalised(attempt: Attempt, passes: RowPasses, old: Summary | None = None) -> Attempt:

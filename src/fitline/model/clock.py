@@ -20,13 +20,14 @@ MONTH = 365.2425 / 12  # in days. No run of calendar months is more than four da
 _SPARSEST = 10.0  # steps in a typical gap, beyond which the rows are on no grid worth the name
 _JITTER = 0.25  # of a step: rounded decimal years, a holiday, summer time
 _WEEK = "1111111"
+_CODES = ("yymmdd", "yyyymm", "yyyymmdd")  # of two that both fit, the later is taken
 
 
 @dataclass(frozen=True)
 class Clock:
     """A `step` is so many ticks, and a tick is a unit of the column, unless these say otherwise.
 
-    A `code` of 6 or 8 digits reads 202501 or 20250131 as a date, and a tick is then a day.
+    A `code` reads a number such as 20250131 as a date, and a tick is then a day.
     `weekdays` marks the working days from Monday on, and a tick is then one of those; a day starts
     half a day before `time_of_day`. Steps are `whole` unless the rows are unevenly spaced.
     """
@@ -34,7 +35,7 @@ class Clock:
     column: Field
     step: float = 1.0
     whole: bool = True
-    code: int = 0
+    code: str = ""
     weekdays: str = ""
     time_of_day: float = 0.0
 
@@ -91,16 +92,18 @@ class Clock:
             spec.number_field(details["clock"]),
             details["time_step"],
             details.get("whole_steps", True),
-            details.get("date_code", 0),
+            details.get("date_code", ""),
             details.get("weekdays", ""),
             details.get("time_of_day", 0.0),
         )
 
 
-def _decoded(codes: Array, digits: int) -> Array:
-    """Days since 1970 for numbers such as 202501 or 20250131; NaN for what is no such date."""
-    stamp, day = np.divmod(codes, 100) if digits == 8 else (codes, np.ones(len(codes)))
+def _decoded(codes: Array, code: str) -> Array:
+    """Days since 1970 for numbers written by one of `_CODES`; NaN for what is no such date."""
+    stamp, day = np.divmod(codes, 100) if code.endswith("dd") else (codes, np.ones(len(codes)))
     year, month = np.divmod(stamp, 100)
+    if code == "yymmdd":
+        year = np.where((year >= 10) & (year < 100), year + np.where(year < 50, 2000, 1900), 0)
     valid = (abs(year - 1900) <= 300) & (abs(month - 6.5) < 6) & (abs(day - 16) < 16)
     valid &= codes % 1 == 0
     months = np.where(valid, 12 * (year - 1970) + month - 1, 0).astype(np.int64)
@@ -167,13 +170,13 @@ def _with_calendar(series: Dataset, column: Field) -> Clock:
     """A clock that knows of dates written as numbers, and of days on which nothing is recorded."""
     clock = Clock(column)
     first, last = series.reduce(lambda b: b[column][[0, -1]], lambda a, b: np.append(a[0], b[1]))
-    for digits in (6, 8) if column.kind == "number" else ():
+    for code in _CODES if column.kind == "number" else ():
 
-        def is_coded(times: Array, digits: int = digits) -> bool:
-            return bool(np.isfinite(_decoded(times, digits)).all())
+        def is_coded(times: Array, code: str = code) -> bool:
+            return bool(np.isfinite(_decoded(times, code)).all())
 
         if is_coded(np.array([first])) and series.reduce(lambda b: is_coded(b[column]), min):
-            clock = replace(clock, code=digits)
+            clock = replace(clock, code=code)
     if clock.day is None:
         return clock
     if column.kind == "seconds":

@@ -21,7 +21,7 @@ from fitline.stats.distributions import f_upper
 from fitline.stats.inference import symmetric_root, wald
 
 _TOLERANCE = 2e-11  # of a variance, which is twice that of a standard error
-_MOST_PASSES = 4
+_APART, _MOST_TURNS = 1e-4, 4
 _SMALL_RANK = 100
 
 
@@ -36,7 +36,7 @@ def fit_sandwich(fit: Fit, regression: Regression, meat: Meat) -> Fit:
         if np.square(factor).sum(axis=0).min() < 1e-7 * fit.stats.sigma**2 + 1e-10 * fit.stats.rss:
             blind = meat.blind_directions(regression, fit.summary.exact)
             fit = replace(fit, blind=root.hi @ blind if blind.size else None)
-        if not _has_all_digits(fit, matrix, _least_variance(fit, root, factor)):
+        if not _has_all_digits(fit, matrix, _least_variance(fit, factor)):
             return _in_twofold(fit, regression, meat)
     return with_spread(fit, root @ factor if root.lo.any() else Twofold.of(root.hi @ factor))
 
@@ -50,13 +50,13 @@ def with_spread(fit: Fit, spread: Twofold) -> Fit:
     return replace(fit, stats=stats)
 
 
-def _least_variance(fit: Fit, bread: Twofold, factor: Array) -> float:
+def _least_variance(fit: Fit, factor: Array) -> float:
     """The least value of the meat along any direction that someone may ask about.
 
     Those are the coefficients; and in a small model every fitted value and contrast, apart from
     the directions in which the meat is zero by construction.
     """
-    rows = fit.shown(bread)[fit.design.reported[~fit.aliased & ~fit.blind_coefficients]]
+    rows = fit.shown(fit.solution.root)[fit.design.reported[~fit.aliased & ~fit.blind_coefficients]]
     variances = np.square((rows / row_norms(rows)[:, None]) @ factor).sum(axis=1)
     if len(factor) <= _SMALL_RANK:
         seen = len(factor) - (0 if fit.blind is None else fit.blind.shape[1])
@@ -87,8 +87,9 @@ def _in_twofold(fit: Fit, regression: Regression, meat: Meat) -> Fit:
     """Solve again in twofold precision, and sum the scores in a basis that keeps sizes apart.
 
     A sum of products is accurate relative to the lengths of its own two columns. So each pass
-    turns the basis to the axes of the last meat, until no small variance is a difference of large
-    ones. All along, the covariance is bread M bread' for the scores (x @ basis) e.
+    turns the quietest columns of the basis to the axes of their meat, until no small variance is
+    a difference of large ones.
+    All along, the covariance is bread M bread' for the scores (x @ basis) e.
     """
     passes = Summariser(regression.dataset, fit.design, regression.rows_of)
     goal = replace(goal_for(fit.change), delicate=True)
@@ -96,22 +97,16 @@ def _in_twofold(fit: Fit, regression: Regression, meat: Meat) -> Fit:
     fit = replace(fit, summary=summary, solution=attempt.solution)
     regression = replace(regression, solution=attempt.solution)
 
-    basis = bread = attempt.solution.root
-    for _ in range(_MOST_PASSES):
-        matrix = meat.in_basis(regression, basis)
-        sizes = np.sqrt(np.abs(matrix.diagonal()))
-        sizes = power_of_two_above(np.maximum(sizes, 1e-20 * fit.stats.sigma))
-        matrix, basis, bread = (
-            matrix / np.outer(sizes, sizes),
-            basis.scaled(1 / sizes),
-            bread.scaled(sizes),
-        )
-        factor = symmetric_root(matrix)
-        spread = bread @ factor
-        if _least_variance(fit, bread, factor) > 1e-3:
+    basis, bread = attempt.solution.root.copy(), attempt.solution.root.copy()
+    matrix, quiet = meat.in_basis(regression, basis), np.arange(attempt.solution.rank)
+    for _ in range(_MOST_TURNS):
+        values, axes = np.linalg.eigh(matrix[np.ix_(quiet, quiet)])
+        if values[0] > _APART * values[-1] or values[-1] < (1e-14 * fit.stats.sigma) ** 2:
             break
         # The axes are orthogonal only to rounding. One Newton step gives their true inverse.
-        axes = np.linalg.eigh(matrix)[1]
         inverse = axes @ (2 * np.eye(len(axes)) - Twofold.of(axes.T) @ axes)
-        basis, bread = basis @ axes, bread @ inverse
-    return with_spread(fit, spread)
+        basis[:, quiet], bread[:, quiet] = basis[:, quiet] @ axes, bread[:, quiet] @ inverse
+        matrix, quiet = meat.in_basis(regression, basis), quiet[values <= _APART * values[-1]]
+    sizes = power_of_two_above(np.sqrt(np.abs(matrix.diagonal())))
+    factor = symmetric_root(matrix / np.outer(sizes, sizes)) * sizes[:, None]
+    return with_spread(fit, bread @ (factor * (matrix.diagonal() > 0)[:, None]))

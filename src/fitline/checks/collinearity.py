@@ -100,7 +100,10 @@ def _gvif(root: Array, groups: Mapping[int, Array]) -> dict[int, float]:
     if not groups:
         return {}
     block, places = _correlation_root(root, groups)
-    inverse = np.linalg.inv(block)
+    try:
+        inverse = np.linalg.inv(block)
+    except np.linalg.LinAlgError:  # rows that differ only beyond float64: the inflation is vast
+        inverse = np.linalg.inv(block + 1e-15 * np.eye(len(block)))
 
     def log_volume(columns: Array) -> float:
         return float(2 * np.log(np.abs(triangle_of(columns).diagonal()) + 1e-300).sum())

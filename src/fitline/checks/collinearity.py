@@ -101,7 +101,7 @@ def _gvif(root: Array, groups: Mapping[int, Array]) -> dict[int, float]:
         return {}
     block, places = _correlation_root(root, groups)
     try:
-        inverse = np.linalg.inv(block)
+        inverse: Array = np.linalg.inv(block)
     except np.linalg.LinAlgError:  # rows that differ only beyond float64: the inflation is vast
         inverse = np.linalg.inv(block + 1e-15 * np.eye(len(block)))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fitline.version import __version__
 
-_FILES = "CSV, TSV, Parquet or xlsx files, or globs; text may be gzipped; - is standard input"
+_FILES = "text, Parquet, xlsx, Stata, SPSS or SAS files, or globs; - is standard input"
 _FORMULAS = """formulas:
   y ~ a + b          two predictors; text columns are categories
   y ~ .              every other column
@@ -173,15 +173,21 @@ def _predict_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--level", type=float, help="the interval's coverage (default: 0.95)")
 
 
-def _lines(text: str) -> list[int]:
-    return [int(part) for part in text.split(",")]
-
-
 def _reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("files that are ambiguous").add_argument
-    add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the first)")
+    add(
+        "--sheet",
+        metavar="NAME",
+        help="the sheet of a workbook (default: the first that is visible)",
+    )
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, '.' or ','")
-    add("--date-order", choices=("dmy", "mdy"), help="whether the day or the month comes first")
+    add("--date-order", choices=("dmy", "mdy", "ymd"), help="the order of day, month and year")
+    add("--clock", choices=("h:m", "m:s"), help="whether 59:30 is in hours or in minutes")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether a line names the columns; if none does, they are V1, V2, ...",
+    )
     add(
         "--missing",
         action="append",
@@ -190,12 +196,11 @@ def _reading_options(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--skip-lines",
-        type=_lines,
-        action="extend",
-        metavar="N,N",
-        help="lines of units, totals or notes to leave out",
+        action="append",
+        metavar="LINES",
+        help="lines of units, totals or notes to leave out, such as 2,14-16,40- or a.csv:2",
     )
-    add("--keep-totals", action="store_true", help="take a last row that looks like totals as data")
+    add("--keep-totals", action="store_true", help="take rows that look like totals as data")
     add(
         "--level-case",
         choices=("keep", "merge"),

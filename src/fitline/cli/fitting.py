@@ -93,6 +93,8 @@ def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mappin
         flag = "--" + name.replace("_", "-")
         if value is True:
             words.append(flag)
+        elif value is False and name == "header":
+            words.append("--no-header")
         elif value is not False and value != getattr(Options, name, None):
             words += [
                 shell_option(flag, item) for item in (value if isinstance(value, list) else [value])

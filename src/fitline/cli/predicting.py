@@ -11,7 +11,7 @@ from pathlib import Path
 
 import fitline
 from fitline.cli.common import given, guard_outputs, json_text, note, reading_of
-from fitline.errors import OptionError, counted
+from fitline.errors import DataError, OptionError, counted
 from fitline.model.answering import answers_as_table, beside_input
 from fitline.tables.exporting import (
     Part,
@@ -20,6 +20,7 @@ from fitline.tables.exporting import (
     terminal_safe,
     write_parquet,
 )
+from fitline.tables.meaning import Unsettled
 from fitline.tables.result import plain
 from fitline.tables.writing import OutputKind, atomic, starts_with
 
@@ -64,7 +65,9 @@ def predict(arguments: Namespace) -> None:
     if arguments.json:
         print(json_text({"predictions": plain(answers_as_table(source, predictor))}))
     else:
-        _write(beside_input(source, predictor), output, parquet=ending == ".parquet")
+        source.settling(
+            lambda: _write(beside_input(source, predictor), output, parquet=ending == ".parquet")
+        )
     for text in source.notes:
         note(text)
 
@@ -73,8 +76,7 @@ def _write(parts: Iterable[Part], output: str | None, *, parquet: bool) -> None:
     counts: Counter[str] = Counter()
     parts = _counting(parts, counts)
     if output is None:
-        clean = terminal_safe if sys.stdout.isatty() else spreadsheet_safe
-        sys.stdout.writelines(piece.decode() for piece in csv_pieces(parts, clean))
+        _print(parts)
     else:
         with atomic(output, _PREDICTIONS) as stream:
             if parquet:
@@ -84,6 +86,25 @@ def _write(parts: Iterable[Part], output: str | None, *, parquet: bool) -> None:
         note(f"Wrote {counted(counts['rows'], 'row')} to {output}.")
     if counts["noted"]:
         note(f"See the note column for {counts['noted']:,} of {counted(counts['rows'], 'row')}.")
+
+
+def _print(parts: Iterable[Part]) -> None:
+    """A file or a pipe gets UTF-8, whatever the code page of the terminal is."""
+    terminal, started = sys.stdout.isatty(), False
+    try:
+        for piece in csv_pieces(parts, terminal_safe if terminal else spreadsheet_safe):
+            started = True
+            if terminal or not hasattr(sys.stdout, "buffer"):
+                sys.stdout.write(piece.decode())
+            else:
+                sys.stdout.buffer.write(piece)
+    except Unsettled as doubt:
+        if started:
+            raise DataError(
+                f"{doubt} The rows above may have been misread. With -o, the whole column is "
+                "weighed before anything is written."
+            ) from None
+        raise
 
 
 def _counting(parts: Iterable[Part], counts: Counter[str]) -> Iterator[Part]:

@@ -1,10 +1,11 @@
 """Put the levels of a category in order, and refuse columns that make poor categories."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 from fitline.errors import DataError, listed, quoted, shell_word, suggestion
 from fitline.tables.block import places_of
-from fitline.tables.names import formula_name
+from fitline.tables.names import formula_name, twin_key
 from fitline.tables.reading import how_to_set
 
 
@@ -21,6 +22,7 @@ def sorted_levels(levels: Sequence[str], declared: Sequence[str] | None = None) 
 def base_level(levels: Sequence[str], asked: str | None, column: str) -> str:
     if asked is None:
         return levels[0]
+    asked = asked if asked in levels else unicodedata.normalize("NFC", asked)
     if asked not in levels and asked.upper() in ("TRUE", "FALSE"):
         asked = asked.upper()
     if asked not in levels:
@@ -45,14 +47,14 @@ def refuse_identifier(column: str, counts: Mapping[str, int]) -> None:
 def case_twins(levels: Sequence[str]) -> tuple[str, str] | None:
     seen: dict[str, str] = {}
     for level in levels:
-        if seen.setdefault(level.lower(), level) != level:
-            return seen[level.lower()], level
+        if (first := seen.setdefault(twin_key(level), level)) != level:
+            return first, level
     return None
 
 
 def case_error(column: str, twins: tuple[str, str], place: str) -> DataError:
     return DataError(
-        f"Column {quoted(column)} has levels that differ only in letter case: {quoted(twins[0])} "
-        f"and, at {place}, {quoted(twins[1])}. If they are the same, use "
+        f"Column {quoted(column)} has levels that differ only in letter case or form: "
+        f"{quoted(twins[0])} and, at {place}, {quoted(twins[1])}. If they are the same, use "
         f"{how_to_set('level_case', 'merge')}; if not, --level-case keep."
     )

@@ -21,7 +21,8 @@ class BlockPredictor(Protocol):
 
 def answers_as_table(source: Source, predictor: BlockPredictor) -> Table:
     fields = predictor.fields(source)
-    table = Table.stacked([Table(part) for _, part in answers(source, fields, predictor)])
+    parts = source.settling(lambda: [part for _, part in answers(source, fields, predictor)])
+    table = Table.stacked([Table(part) for part in parts])
     return Table(table.to_dict(), source.row_labels(fields))
 
 

@@ -18,6 +18,7 @@ from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.render.findings import Spelling, as_call
 from fitline.render.text import description_text
+from fitline.tables.opening import open_source
 from fitline.tables.reading import Reading
 from fitline.tables.result import plain
 from fitline.tables.source import Source
@@ -122,11 +123,14 @@ class FittedModel(ABC):
 
     def new_rows(self, data: Any, reading: Reading | None) -> Source:
         """Rows to predict, read as the model's own were."""
-        return self._carried.open(data, self._carried.reading(reading, every_row=True), self._spec)
+        return open_source(
+            data, self._carried.plan(reading, every_row=True), list(self._spec.kinds)
+        )
 
     def _more_rows(self, data: Any, reading: Reading | None) -> Intake:
-        reading = self._carried.reading(reading)
-        return Intake.of_spec(self._spec, self._carried.open(data, reading, self._spec), reading)
+        plan = self._carried.plan(reading)
+        source = open_source(data, plan, list(self._spec.kinds))
+        return source.settling(lambda: Intake.of_spec(self._spec, source, plan))
 
     def _predict(self, data: Any, predictor: BlockPredictor, reading: Reading | None) -> Any:
         source = self.new_rows(data, reading)
@@ -145,7 +149,7 @@ class FittedModel(ABC):
         spec, carried = self._spec, self._carried
 
         def predict(partition: Any) -> Any:
-            source = carried.open(partition, carried.reading(reading), spec)
+            source = open_source(partition, carried.plan(reading), list(spec.kinds))
             return (
                 answers_as_table(source, predictor)
                 .to_pandas()

@@ -2,47 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fitline.errors import DataError, quoted
 from fitline.formula.specification import Specification
-from fitline.tables.opening import open_source
-from fitline.tables.reading import Reading, ReadingEveryRow, checked
+from fitline.tables.meaning import Meaning, ReadPlan
+from fitline.tables.reading import Reading
 from fitline.tables.source import Source
 
 
 @dataclass(frozen=True)
 class Carried:
-    """Only what the values mean. How a file writes them, such as its decimal mark, is its own."""
+    """See `ReadPlan` for `as_in_format_1`."""
 
     missing: Sequence[str] | None = None
     level_case: str | None = None
-    percent: Sequence[str] = ()
+    meanings: Mapping[str, Meaning] = field(default_factory=dict)
+    as_in_format_1: bool = False
 
     @staticmethod
     def of(source: Source, reading: Reading, spec: Specification) -> Carried:
+        meanings = {}
+        for name in spec.kinds:
+            own = source.resolve(name)
+            meanings[name] = meaning = source.meaning(own)
+            if meaning.unit == "%":
+                meanings[name] = replace(meaning, largest=source.largest(own))
         missing = None if reading.missing is None else list(map(str, reading.missing))
-        return Carried(missing, reading.level_case, _in_percent(source, spec))
+        return Carried(missing, reading.level_case, meanings, ReadPlan.of(reading).as_in_format_1)
 
-    def reading(self, given: Reading | None, *, every_row: bool = False) -> Reading:
-        options = asdict(checked(given))
-        options |= {
-            name: getattr(self, name) for name in ("missing", "level_case") if options[name] is None
+    @staticmethod
+    def from_record(record: Mapping[str, Any], spec: Specification) -> Carried:
+        if "meanings" in record:
+            meanings = {name: Meaning(**own) for name, own in record["meanings"].items()}
+            return Carried(**{**record, "meanings": meanings})
+        # Format 1 kept only which columns were in percent.
+        meanings = {
+            name: Meaning(kind, "", clock="h:m", codes="by value")
+            for name, kind in spec.kinds.items()
         }
-        return (ReadingEveryRow if every_row else Reading)(**options)
+        for name in record["percent"]:
+            meanings[name] = replace(meanings[name], unit="%", largest=0.0)
+        return Carried(record["missing"], record["level_case"], meanings, as_in_format_1=True)
 
-    def open(self, data: Any, reading: Reading, spec: Specification) -> Source:
-        source = open_source(data, reading, list(spec.kinds))
-        for name in set(_in_percent(source, spec)) - set(self.percent):
-            raise DataError(
-                f"Column {quoted(name)} of {source.title} has percent signs, and the model's data "
-                "had none, so 20% could be 20 or 0.2. Write it as the model's data were written."
+    def completed_by(self, later: Carried) -> Carried:
+        """With what more rows have shown, such as a currency where there was no sign."""
+        meanings = {}
+        for name, own in self.meanings.items():
+            other = later.meanings[name]
+            meanings[name] = replace(
+                own.completed_by(other), unit=own.unit or other.unit or own.unit
             )
-        return source
+        return replace(self, meanings=meanings)
 
-
-def _in_percent(source: Source, spec: Specification) -> list[str]:
-    numbers = (name for name, kind in spec.kinds.items() if kind == "number" and source.has(name))
-    return [name for name in numbers if source.unit(source.resolve(name)) == "%"]
+    def plan(self, given: Reading | None, *, every_row: bool = False) -> ReadPlan:
+        plan = ReadPlan.of(given)
+        return replace(
+            plan,
+            missing=self.missing if plan.missing is None else plan.missing,
+            level_case=plan.level_case or self.level_case,
+            every_row=every_row,
+            as_in_format_1=self.as_in_format_1,
+        ).following(self.meanings)

@@ -31,7 +31,7 @@ from fitline.render.description import Description
 from fitline.stats.fit_stats import FitStats, least_squares_columns
 from fitline.stats.inference import coefficient_columns
 from fitline.tables.block import Field
-from fitline.tables.numbers import label
+from fitline.tables.numbers import label, level_label
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
 
@@ -112,7 +112,7 @@ class Groups(FittedModel):
                 raise DataError("The table has changed since these groups were fitted. Fit again.")
 
     def __getitem__(self, name: Any) -> Model:
-        name = label(name)
+        name = label(name) if label(name) in self.names else level_label(name)
         if name not in self.names:
             raise KeyError(f"There is no group {quoted(name)}.{suggestion(name, self.names)}")
         self._complete([name])
@@ -284,7 +284,7 @@ class Groups(FittedModel):
             spec,
             options,
             records.tally_from(record["tally"]),
-            Carried(**record["carried"]),
+            Carried.from_record(record["carried"], spec),
             record["notes"],
             record["names"],
         )

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from operator import add
 from typing import Any
 
-from fitline.errors import DataError, OptionError, counted, quoted
+from fitline.errors import DataError, OptionError, counted, listed, quoted
 from fitline.formula.expressions import names_in
 from fitline.formula.levels import case_error, case_twins, refuse_identifier
 from fitline.formula.parser import parse
@@ -21,7 +21,7 @@ from fitline.passes.local import LocalDataset
 from fitline.passes.pile import Pile
 from fitline.tables.block import Block, Field
 from fitline.tables.opening import open_source
-from fitline.tables.reading import Reading
+from fitline.tables.reading import USUALLY_MISSING, Reading
 from fitline.tables.source import Source
 
 _UNITS = {"days": "days since 1970-01-01", "seconds": "seconds since 1970-01-01 00:00 UTC"}
@@ -54,8 +54,10 @@ class Intake:
     ) -> Intake:
         parsed = parse(formula)
         source = open_source(data, reading, [*parsed.names, *roles.values()])
-        spec = Specification.bind(parsed, source, roles, labelled=labelled)
-        return Intake.of_spec(spec, source, reading).without_identifiers()
+        bind = partial(Specification.bind, parsed, source, roles, labelled=labelled)
+        return source.settling(
+            lambda: Intake.of_spec(bind(), source, reading)
+        ).without_identifiers()
 
     def without_identifiers(self) -> Intake:
         for name in {category.column.name for category in self.spec.categories}:
@@ -63,8 +65,7 @@ class Intake:
         return self
 
     @staticmethod
-    def of_spec(spec: Specification, data: Any, reading: Reading | None) -> Intake:
-        source = open_source(data, reading, list(spec.kinds))
+    def of_spec(spec: Specification, source: Source, reading: Reading | None) -> Intake:
         dataset = dataset_for(source)
         pile = dataset.scan(source, spec.fields, spec.usable_rows, partial(_surveyed, spec), add)
         survey = Survey(Tally(), {}, {}, {}) if pile is None else pile.total()
@@ -78,6 +79,9 @@ class Intake:
 
     def revised(self, formula: str, roles: Mapping[str, str]) -> Intake:
         """The same data for another formula. Rows that are already parsed are not read again."""
+        return self.source.settling(partial(self._revised, formula, roles))
+
+    def _revised(self, formula: str, roles: Mapping[str, str]) -> Intake:
         old = self.spec  # its dot keeps its meaning, whatever the new options name
         had_dot = set(old.kinds) - {*parse(old.formula).names, *old.roles.values()}
         parsed = parse(formula)
@@ -118,7 +122,7 @@ class Intake:
             )
         return self.ordered
 
-    @property
+    @cached_property
     def carried(self) -> Carried:
         return Carried.of(self.source, self.reading, self.spec)
 
@@ -149,11 +153,19 @@ class Intake:
                 notes.append(
                     f"{quoted(name)} is counted in {_UNITS[kind]} (a time with no date, from zero)."
                 )
-            elif self.source.unit(self.source.resolve(name)) == "%":
+            elif self.source.meaning(self.source.resolve(name)).unit == "%":
                 notes.append(f"{quoted(name)} is in percentage points: 12% is read as 12.")
         if self.reading.level_case is None:
             notes += [
-                f"{quoted(n)} has levels that differ only in case: {quoted(a)} and {quoted(b)}."
+                f"{quoted(n)} has levels that differ only in case or form: "
+                f"{quoted(a)} and {quoted(b)}."
                 for n, (a, b) in self._case_twins()
             ]
+        if self.reading.missing is not None and self.source.is_text:
+            for name, counts in self.survey.levels.items():
+                if usual := sorted(USUALLY_MISSING.intersection(counts)):
+                    notes.append(
+                        f"{listed(usual)} is a level of {quoted(name)}, and not a missing value, "
+                        "because the option missing replaces the usual spellings."
+                    )
         return notes

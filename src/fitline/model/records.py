@@ -70,10 +70,10 @@ def fit_record(fit: Fit) -> Record:
 
 
 def fit_from(record: Record) -> Fit:
-    summary = dict(record["summary"])
+    summary, design = dict(record["summary"]), design_from(record["design"])
     return Fit(
         options=Options(**record["options"]),
-        design=design_from(record["design"]),
+        design=design,
         tally=tally_from(record["tally"]),
         summary=Summary(Frame(summary.pop("shift"), summary.pop("pilot")), **summary),
         solution=Solution(**record["solution"]),
@@ -84,5 +84,5 @@ def fit_from(record: Record) -> Fit:
         blind=record.get("blind"),
         details=record["details"],
         notes=tuple(record["notes"]),
-        carried=Carried(**record["carried"]),
+        carried=Carried.from_record(record["carried"], design.spec),
     )

@@ -60,7 +60,7 @@ def updated(fit: Fit, intake: Intake, forgetting: float) -> Fit:
     notes = tuple(dict.fromkeys(_notes(fit, intake, forgetting, summary.count, error)))
     tally = fit.tally + intake.survey.tally
     result = fit_of(attempt, summary, change.design, options, tally, sweeps)
-    result = replace(result, notes=notes, carried=fit.carried)
+    result = replace(result, notes=notes, carried=fit.carried.completed_by(intake.carried))
     if options.penalty:
         return fit_penalised(result, None, fit.number("alpha"))
     return fit_by_descent(result) if options.solver == "gd" else result

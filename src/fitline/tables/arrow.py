@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, spread_sample
 from fitline.tables.block import Kind, Labels
 from fitline.tables.dates import DAY
-from fitline.tables.numbers import label
+from fitline.tables.numbers import label, level_label
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -122,3 +122,28 @@ def kind_of(sample: Any) -> Kind | None:
         return "seconds" if np.nansum(numbers_of(sample) % DAY) else "days"
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
     return "number" if any(test(kind) for test in tests) else None
+
+
+def zone_of(column: Any) -> str | None:
+    """See `WrittenDate`. A duration or a time of day has no need of one."""
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        return "utc" if column.type.tz.upper() in ("UTC", "+00:00", "ETC/UTC", "Z") else "offset"
+    return "none" if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type) else None
+
+
+def telling_sample(column: Any, size: int) -> Any:
+    """Values from all over the column, with none missing; of times, those not at midnight first."""
+    column = column.drop_null() if column.null_count else column
+    if len(column) <= size:
+        return column
+    places = spread_sample(len(column), size)
+    if pa.types.is_temporal(column.type):
+        places[0] = np.argmax(numbers_of(column) % DAY != 0)
+    return column.take(of_values(places, np.ones(len(places), bool)))
+
+
+def declared_levels(column: Any) -> list[str] | None:
+    """The levels of a dictionary column, in the order in which it lists them."""
+    if not pa.types.is_dictionary(column.type):
+        return None
+    return [level_label(level) for level in whole(column).dictionary.to_pylist()]

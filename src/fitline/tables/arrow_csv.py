@@ -10,14 +10,14 @@ from pyarrow import csv
 
 from fitline.tables.arrow import labels_of, numbers_of, whole
 from fitline.tables.block import Field, Places
-from fitline.tables.meaning import Meanings
+from fitline.tables.column_parser import ColumnParser
 
 
 class Delimited(Protocol):
     names: Sequence[str]
     places: dict[str, int]
     delimiter: str
-    meanings: Meanings
+    parser: ColumnParser
 
 
 class Parsed(NamedTuple):
@@ -26,14 +26,14 @@ class Parsed(NamedTuple):
 
 
 def parse_chunk(
-    file: Delimited, chunk: bytes, skip: int, fields: Sequence[Field], places: Places
+    file: Delimited, chunk: bytes, fields: Sequence[Field], places: Places
 ) -> Parsed | None:
     """The fields of the chunk, or None unless it has exactly one row for each of the places."""
     copied = [field for field in fields if field.kind == "verbatim"]
-    parsed = _converted(file, chunk, skip, [f for f in fields if f not in copied], places)
+    parsed = _converted(file, chunk, [f for f in fields if f not in copied], places)
     if parsed is None or not copied:
         return parsed
-    table = _read(file, chunk, skip, {field.name: pa.string() for field in copied}, ".")
+    table = _read(file, chunk, {field.name: pa.string() for field in copied}, ".")
     if table is None or table.num_rows != len(places.numbers):
         return None
     columns = _unpadded(table.columns, chunk)
@@ -53,24 +53,24 @@ def _unpadded(columns: list[Any], chunk: bytes) -> list[Any] | None:
 
 
 def _converted(
-    file: Delimited, chunk: bytes, skip: int, fields: Sequence[Field], places: Places
+    file: Delimited, chunk: bytes, fields: Sequence[Field], places: Places
 ) -> Parsed | None:
-    meanings = file.meanings
+    parser = file.parser
     uses = Counter(field.name for field in fields)
     plain = {
         f.name
         for f in fields
-        if f.kind == "number" and uses[f.name] == 1 and meanings.is_plain(f.name)
+        if f.kind == "number" and uses[f.name] == 1 and parser.is_plain(f.name)
     }
-    decimal = "," if any(meanings.decimal(name) == "," for name in plain) else "."
-    plain = {name for name in plain if meanings.decimal(name) in (decimal, None)}
+    decimal = "," if any(parser.meaning(name).decimal == "," for name in plain) else "."
+    plain = {name for name in plain if parser.meaning(name).decimal in (decimal, None)}
     if decimal == ",":  # Arrow would take a doubtful 1,234 for a fraction
-        plain = {name for name in plain if meanings.decimal(name)}
+        plain = {name for name in plain if parser.meaning(name).decimal}
     texts = dict.fromkeys(uses, pa.dictionary(pa.int32(), pa.string()))
-    table = _read(file, chunk, skip, texts | dict.fromkeys(plain, pa.float64()), decimal)
+    table = _read(file, chunk, texts | dict.fromkeys(plain, pa.float64()), decimal)
     if table is None and plain:  # some cell needs our own reading, or our own message
         plain = set()
-        table = _read(file, chunk, skip, texts, decimal)
+        table = _read(file, chunk, texts, decimal)
     if table is None or table.num_rows != len(places.numbers):
         return None
     columns: dict[Field, Any] = {}
@@ -78,21 +78,19 @@ def _converted(
     for field in fields:
         column = table[str(file.places[field.name])]
         if field.name in plain:
-            columns[field] = meanings.reading.blanked(numbers_of(column))
+            columns[field] = parser.plan.blanked(numbers_of(column))
             empty = empty & np.isnan(columns[field]) if column.null_count else np.False_
             continue
         text = labels_of(column)
         if any(level.lstrip().startswith('"') for level in text.levels):
             return None  # a space before a quote hides the quote from Arrow
-        columns[field] = meanings.convert(field, text, places)
+        columns[field] = parser.convert(field, text, places)
         if empty.any():
             empty = empty & np.array([not level.strip() for level in text.levels])[text.codes]
     return Parsed(columns, bool(empty.any()))
 
 
-def _read(
-    file: Delimited, chunk: bytes, skip: int, kinds: Mapping[str, Any], decimal: str
-) -> pa.Table | None:
+def _read(file: Delimited, chunk: bytes, kinds: Mapping[str, Any], decimal: str) -> pa.Table | None:
     types = {str(file.places[name]): kind for name, kind in kinds.items()}
     try:
         return csv.read_csv(
@@ -100,14 +98,13 @@ def _read(
             csv.ReadOptions(
                 use_threads=False,
                 block_size=len(chunk) + 1,
-                skip_rows=skip,
                 column_names=[str(place) for place in range(len(file.names))],
             ),
             csv.ParseOptions(delimiter=file.delimiter, ignore_empty_lines=False),
             csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
-                null_values=list(file.meanings.reading.missing_cells),
+                null_values=list(file.parser.plan.missing_cells),
                 decimal_point=decimal,
             ),
         )

@@ -12,8 +12,9 @@ import numpy as np
 from fitline.core.arrays import Array, slices
 from fitline.errors import quoted
 
-# "days" and "seconds" are dates and times, counted from 1970. "verbatim" is a column left as it is.
-Kind = Literal["number", "days", "seconds", "boolean", "category", "verbatim"]
+# "days" and "seconds" are dates and times, counted from 1970. "labelled" numbers are a category
+# unless they are used in arithmetic. "verbatim" is a column left as it is, and "text" its cells.
+Kind = Literal["number", "days", "seconds", "boolean", "labelled", "category", "verbatim", "text"]
 NUMERIC_KINDS = ("number", "days", "seconds")
 
 

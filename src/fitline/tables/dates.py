@@ -5,65 +5,106 @@ from datetime import UTC, date, datetime
 from typing import NamedTuple
 
 DAY = 86_400.0
+ORDERS = ("dmy", "mdy", "ymd")
+
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
 _MONTHS = {name[:n]: m for m, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 4, len(name))}
 _DATE = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?
-    (\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)? ([-/.,\s]{1,2}) (\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?
-    [-/.,\s]{1,2} (\d{4}|\d{1,2})
-    (?:(?:t|,?\s) (\d{1,2}):(\d\d) (?::(\d\d(?:\.\d+)?))? \s?([ap]m)?
-        \s?(?:z|utc|gmt|([-+])(\d\d):?(\d\d)?)?)?
+    (?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)? (?P<separator>[-/.,\s]{1,2})
+    (?P<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)? [-/.,\s]{1,2} (?P<c>\d{4}|\d{1,2})
+    (?:(?:t|,?\s) (?P<hour>[01]?\d|2[0-4]) : (?P<minute>[0-5]\d)
+        (?: : (?P<second>(?:[0-5]\d|60)(?:\.\d+)?))? \s?(?P<half>[ap]m)?
+        \s?(?P<zone>z|utc|gmt|(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>[0-5]\d)?)?)?
     """,
     re.VERBOSE | re.ASCII,
 )
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?", re.ASCII)
-_MONTH = re.compile(r"((?:19|20)\d\d)-(\d\d)|([a-z]{3,9})[- ]((?:19|20)\d\d)", re.ASCII)
-_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?", re.ASCII)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ](?:[01]\d|2[0-3]):\d\d:\d\d)?", re.ASCII)
+_YEAR = r"(?:1[5-9]|2[01])\d\d"
+_MONTH = re.compile(rf"({_YEAR})-(\d\d)|([a-z]{{3,9}})[- ]({_YEAR})", re.ASCII)
+_CLOCK = re.compile(
+    r"(-)?(?:(\d{1,5}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d))?(\.\d+)?", re.ASCII
+)
 
 
 class WrittenDate(NamedTuple):
-    """A cell's time if the day comes first and if the month does; None where that is no date."""
+    """A cell's time in each of the `ORDERS`; None where that is no date.
 
-    day_first: float | None
-    month_first: float | None
+    `zone` is "none", "utc" or "offset". `short_year` says that the century was supplied.
+    """
+
+    dmy: float | None
+    mdy: float | None
+    ymd: float | None
+    zone: str = "none"
+    short_year: bool = False
+
+    @staticmethod
+    def certain(
+        moment: float | None, zone: str = "none", short: bool = False
+    ) -> "WrittenDate | None":
+        return None if moment is None else WrittenDate(moment, moment, moment, zone, short)
+
+
+class WrittenClock(NamedTuple):
+    """A time with no date, in seconds, if it starts with hours and if with minutes."""
+
+    hours_first: float | None
+    minutes_first: float | None
+
+
+def read_clock(cell: str) -> WrittenClock | None:
+    match = _CLOCK.fullmatch(cell)
+    if match is None or (match[1] and match[2]):
+        return None
+    minus, days, first, second, third, fraction = match.groups()
+    sign, two_parts = -1 if minus else 1, int(first) * 60 + int(second)
+    if third or days:
+        seconds = int(days or 0) * DAY + two_parts * 60 + int(third or 0) + float(fraction or 0)
+        return WrittenClock(sign * seconds, None)
+    as_minutes = sign * (two_parts + float(fraction or 0))
+    return WrittenClock(None if fraction else sign * two_parts * 60.0, as_minutes)
 
 
 def read_date(cell: str) -> WrittenDate | None:
     if _ISO.fullmatch(cell):
         try:
-            moment = datetime.fromisoformat(cell).replace(tzinfo=UTC).timestamp()
+            return WrittenDate.certain(datetime.fromisoformat(cell).replace(tzinfo=UTC).timestamp())
         except ValueError:
             return None
-        return WrittenDate(moment, moment)
-    if clock := _CLOCK.fullmatch(cell):
-        moment = int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
-        return WrittenDate(moment, moment)
     if month := _MONTH.fullmatch(cell.lower()):
-        first = _seconds(month[1] or month[4], month[2] or month[3], "1", 0.0)
-        return None if first is None else WrittenDate(first, first)
+        return WrittenDate.certain(_seconds(month[1] or month[4], month[2] or month[3], "1", 0.0))
     match = _DATE.fullmatch(cell.lower())
-    if match is None:
+    if match is None or (timed := _time_of_day(match)) is None:
         return None
-    a, separator, b, c, hour, minute, second, half, sign, zone_hours, zone_minutes = match.groups()
-    if separator == "." and len(c) == 1:  # a version number such as 1.2.3
+    (time, zone), (a, b, c) = timed, match.group("a", "b", "c")
+    if match["separator"] == "." and len(c) == 1:  # a version number such as 1.2.3
         return None
-    hours = int(hour or 0) if half is None else int(hour) % 12 + 12 * (half == "pm")
-    zone = (int(zone_hours or 0) * 60 + int(zone_minutes or 0)) * (-60 if sign == "-" else 60)
-    time = hours * 3600 + int(minute or 0) * 60 + float(second or 0) - zone
     if a.isdigit() and len(a) == 4:
-        orders = [(a, b, c)] * 2
-    elif len(c) == 1:
+        return WrittenDate.certain(_seconds(a, b, c, time), zone)
+    if len(c) == 1:
         return None
-    else:
-        orders = [(c, b, a), (c, a, b)]
-    day_first, month_first = (_seconds(*order, time) for order in orders)
+    dmy, mdy, short = _seconds(c, b, a, time), _seconds(c, a, b, time), len(c) == 2
     if not (a + b).isdigit():  # a month's name leaves no doubt
-        day_first = month_first = day_first if day_first is not None else month_first
-    return (
-        None if day_first is None and month_first is None else WrittenDate(day_first, month_first)
-    )
+        return WrittenDate.certain(mdy if dmy is None else dmy, zone, short)
+    ymd = _seconds(a, b, c, time) if short and len(a) == 2 else None
+    return None if dmy is mdy is ymd is None else WrittenDate(dmy, mdy, ymd, zone, short)
+
+
+def _time_of_day(match: re.Match[str]) -> tuple[float, str] | None:
+    """The seconds since midnight UTC, and the kind of zone."""
+    hour, half = int(match["hour"] or 0), match["half"]
+    if half and hour > 12:
+        return None
+    hour = hour % 12 + 12 * (half == "pm") if half else hour
+    seconds = hour * 3600 + int(match["minute"] or 0) * 60 + float(match["second"] or 0)
+    if seconds > DAY:
+        return None
+    offset = int(match["hours"] or 0) * 3600 + int(match["minutes"] or 0) * 60
+    zone = "offset" if offset else "utc" if match["zone"] else "none"
+    return seconds + (offset if match["sign"] == "-" else -offset), zone
 
 
 def _seconds(year: str, month: str, day: str, time: float) -> float | None:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from fitline.core.arrays import slices, spread_sample
+from fitline.core.arrays import slices
 from fitline.errors import DataError, quoted
+from fitline.tables import arrow
 from fitline.tables.block import Field, Places
 from fitline.tables.cells import SAMPLE_LINES
-from fitline.tables.numbers import label
-from fitline.tables.reading import Reading
+from fitline.tables.meaning import ReadPlan
+from fitline.tables.numbers import label, level_label
 from fitline.tables.source import Task
 from fitline.tables.typed import TypedSource
 
@@ -22,18 +23,19 @@ class InMemory(TypedSource):
 
     in_memory = may_change = True
 
-    def __init__(self, data: Any, reading: Reading, origin: str = "") -> None:
+    def __init__(self, data: Any, plan: ReadPlan, origin: str = "") -> None:
         self._index, self._origin = None, origin
         if isinstance(data, pa.Table | pa.RecordBatch):
             pairs = zip(data.column_names, data.columns, strict=True)
-        elif hasattr(data, "get_columns"):
+        elif hasattr(type(data), "get_columns"):
             pairs = zip(data.columns, data.get_columns(), strict=True)
         else:
             pairs, self._index = data.items(), getattr(data, "index", None)
         named = [(str(name), column) for name, column in pairs]
-        super().__init__([name for name, _ in named], reading)
+        super().__init__([name for name, _ in named], plan)
         self._given = dict(named)
         self._columns: dict[str, Any] = {}
+        self._samples: dict[str, Any] = {}
 
     def _column(self, name: str) -> Any:
         if name not in self._columns:
@@ -42,16 +44,23 @@ class InMemory(TypedSource):
 
     def sample(self, name: str) -> Any:
         column = self._column(name)
-        if isinstance(column, np.ndarray) or len(column) <= SAMPLE_LINES:
+        if isinstance(column, np.ndarray):
             return column
-        column = column.drop_null() if column.null_count else column
-        return column.take(spread_sample(len(column), SAMPLE_LINES))
+        if name not in self._samples:
+            self._samples[name] = arrow.telling_sample(column, SAMPLE_LINES)
+        return self._samples[name]
 
     def level_order(self, name: str) -> Sequence[str] | None:
-        dtype = getattr(self._given[name], "dtype", None)
+        given = self._given[name]
+        dtype = getattr(given, "dtype", None)
         if type(dtype).__name__ in ("CategoricalDtype", "Enum"):
-            return [label(level).strip() for level in dtype.categories]  # type: ignore[union-attr]
-        return None
+            return list(map(level_label, dtype.categories))  # type: ignore[union-attr]
+        is_arrow = isinstance(given, pa.Array | pa.ChunkedArray)
+        return (
+            arrow.declared_levels(given)
+            if is_arrow and getattr(given.type, "ordered", False)
+            else None
+        )
 
     def row_labels(self, fields: Sequence[Field]) -> Any:
         """A frame's index; for a dict, that of the longest Series among the fields."""
@@ -90,6 +99,8 @@ class InMemory(TypedSource):
         return columns
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
+        for field in fields:
+            self.require_alike(field)
         labels = self.row_labels(fields)
         columns = self._aligned(self._names_of(fields), labels)
         if type(labels).__name__ == "RangeIndex" and labels.start == labels.step - 1 == 0:
@@ -108,8 +119,9 @@ class InMemory(TypedSource):
 
 
 def _as_array(column: Any, name: str) -> Any:
-    if hasattr(column, "to_arrow"):
-        column = column.to_arrow()
+    if hasattr(type(column), "to_arrow"):
+        # Arrow has no integers of 128 bits. As text they serve as numbers and as codes alike.
+        column = (column.cast(str) if str(column.dtype).endswith("Int128") else column).to_arrow()
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column.cast(pa.large_string()) if column.type == pa.string_view() else column
     if np.isscalar(column) or not hasattr(column, "__len__"):
@@ -120,7 +132,7 @@ def _as_array(column: Any, name: str) -> Any:
         )
     dtype = getattr(column, "dtype", None)
     if type(dtype).__name__ == "PeriodDtype":
-        return _as_array(column.dt.to_timestamp(), name)
+        return _as_array(getattr(column, "dt", column).to_timestamp(), name)
     if hasattr(column, "cat") and not isinstance(column.cat.categories.dtype, np.dtype):
         column = column.cat.rename_categories(label)  # such as the intervals of pandas.cut
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not np.ma.isMaskedArray(column):

@@ -1,6 +1,7 @@
 """Numbers as people write them: 1,234.5 and 1.234,5; $12; 45%; (300) for a loss."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -76,4 +77,11 @@ def label(value: object) -> str:
         return str(value).upper()
     if isinstance(value, float):
         return number_label(float(value)) if value == value else ""
-    return "" if value is None else str(value).removesuffix(" 00:00:00")
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):  # pandas has its own
+        return ""
+    return str(value).removesuffix(" 00:00:00")
+
+
+def level_label(value: object) -> str:
+    """The same, as the parser spells it."""
+    return unicodedata.normalize("NFC", label(value).strip())

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from fitline.errors import DataError, OptionError
 from fitline.tables.files import Files, RemoteFiles
+from fitline.tables.meaning import ReadPlan
 from fitline.tables.paths import expand, is_paths
-from fitline.tables.reading import Reading, checked
+from fitline.tables.reading import Reading
 from fitline.tables.source import Source
 
 
@@ -23,25 +24,27 @@ def on_cluster(files: Any) -> OnCluster:
 
 def open_source(data: Any, reading: Reading | None, wanted: Collection[str]) -> Source:
     """`wanted` are column names that the caller needs, which help to find a file's header."""
-    reading = checked(reading)
+    plan = ReadPlan.of(reading)
     if isinstance(data, Source):
         return data
     if isinstance(data, OnCluster):
-        return RemoteFiles(expand(data.files), reading, wanted)
+        return RemoteFiles(expand(data.files), plan, wanted)
     if is_paths(data):
-        return Files(expand(data), reading, wanted)
-    if reading.skip_lines or reading.sheet or reading.encoding or reading.keep_totals:
-        raise OptionError("skip_lines, keep_totals, sheet and encoding apply to files only.")
-    if hasattr(data, "collect") and hasattr(data, "collect_schema"):
+        return Files(expand(data), plan, wanted)
+    if plan.skip_lines or plan.sheet or plan.encoding or plan.keep_totals or plan.header is False:
+        raise OptionError(
+            "skip_lines, keep_totals, header, sheet and encoding apply to files only."
+        )
+    if hasattr(type(data), "collect") and hasattr(type(data), "collect_schema"):
         data = data.collect()
-    if hasattr(data, "npartitions"):
+    if hasattr(data, "__dask_graph__") and hasattr(type(data), "map_partitions"):
         from fitline.tables.partitions import Partitions
 
-        return Partitions(data, reading)
+        return Partitions(data, plan)
     if isinstance(data, Mapping) or (hasattr(data, "columns") and hasattr(data, "shape")):
         from fitline.tables.in_memory import InMemory
 
-        return InMemory(data, reading)
+        return InMemory(data, plan)
     raise DataError(
         "The data must be a path, a list of paths, a pandas, polars, Arrow or Dask table, or a "
         f"dict of columns, not {type(data).__name__}."

@@ -3,7 +3,10 @@
 import glob
 import os
 import re
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from fitline.errors import DataError, quoted, shell_word, suggestion
 
@@ -31,11 +34,32 @@ def expand(data: Any) -> list[str]:
             )
             raise DataError(f"There is no file {quoted(path, 200)}.{near}")
         paths += matches
-    for path in paths:
-        if os.path.isdir(path):
-            pattern = shell_word(os.path.join(glob.escape(path), "*.csv"))
-            raise DataError(f"{quoted(path, 200)} is a folder. Name its files, as in {pattern}.")
-    return paths
+    return [
+        file for path in paths for file in (_parquet_in(path) if os.path.isdir(path) else [path])
+    ]
+
+
+def _parquet_in(folder: str) -> list[str]:
+    """A folder is one table if it holds Parquet files. Writers mark their other files by _ or ."""
+    inside = (
+        path for path in Path(folder).rglob("*") if path.suffix in (".parquet", ".parq", ".pq")
+    )
+    files = [
+        os.path.join(folder, path.relative_to(folder))
+        for path in inside
+        if path.is_file() and not any(part[0] in "._" for part in path.relative_to(folder).parts)
+    ]
+    if not files:
+        pattern = shell_word(os.path.join(glob.escape(folder), "*.csv"))
+        raise DataError(f"{quoted(folder, 200)} is a folder. Name its files, as in {pattern}.")
+    return sorted(files, key=_natural_order)
+
+
+def partition_keys(path: str) -> dict[str, str | None]:
+    """The columns that the nearest folders of a Parquet file name, as in year=2024/site=north."""
+    folders = takewhile(lambda part: "=" in part[1:], reversed(Path(path).parts[:-1]))
+    pairs = [map(unquote, folder.split("=", 1)) for folder in folders][::-1]
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
 
 
 def _natural_order(path: str) -> list[str]:

@@ -8,17 +8,19 @@ from functools import cached_property
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.errors import OptionError, quoted, require_choice, require_number, shell_option
+from fitline.errors import OptionError, quoted, require_choice, shell_option
+from fitline.tables.dates import ORDERS
+from fitline.tables.line_sets import LineSet
 from fitline.tables.numbers import number_label, read_number
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV")
-_MISSING = frozenset(
+USUALLY_MISSING = frozenset(
     ("", "NA", "N/A", "n/a", "?", "NaN", "nan", "NULL", "<NA>", *_SPREADSHEET_ERRORS)
 )
 # These could name a real category, so they are missing only among numbers and dates.
 _MISSING_NUMBERS = frozenset(
-    ("na", "n.a.", "n/a", "nan", "nat", "null", "none", "missing", "-", "--", "–", "—", ".", "\\n")
-)
+    ("na", "n.a.", "n/a", "nan", "nat", "null", "none", "missing", "\\n", "<na>", "?")
+) | frozenset(("-", "--", "---", "–", "—", ".", "..", "...", ":", "***", "****", "*****"))
 
 
 @dataclass(frozen=True)
@@ -29,35 +31,46 @@ class Reading:
     ----------
     decimal : "." or ","
         The decimal mark. The other one then separates thousands.
-    date_order : "dmy" or "mdy"
-        Whether 03/04/2025 is in April or in March.
+    date_order : "dmy", "mdy" or "ymd"
+        Whether 03/04/25 is in April, in March or in 2003.
     missing : list of str
         The cells that mean a missing value, in place of the usual spellings. An empty cell always
-        does.
-    skip_lines : list of int
-        Lines to leave out, counted from 1: a row of units, of totals or of notes.
+        does, and among numbers and dates so do the usual spellings.
+    skip_lines : list
+        Lines to leave out, counted from 1: rows of units, of totals or of notes. Each item is a
+        number, a range, or text such as "40-46", "40-" (to the end) or "a.csv:2,40-" (in one file).
     keep_totals : bool
-        Take a last row that looks like totals as data.
+        Take rows that look like totals as data.
     level_case : "keep" or "merge"
-        Whether levels that differ only in letter case are different levels.
+        Whether levels that differ only in letter case, a last full stop or full-width letters are
+        different levels.
     sheet : str
         The sheet of a workbook.
     encoding : str
         The text encoding, if it is not UTF-8, UTF-16 or Windows-1252.
+    header : bool
+        Whether a line names the columns. If none does, they are V1, V2, ...
+    clock : "h:m" or "m:s"
+        Whether 59:30 is in hours or in minutes.
     """
 
     decimal: str | None = None
     date_order: str | None = None
     missing: Sequence[str] | None = None
-    skip_lines: Sequence[int] = ()
+    skip_lines: Sequence[int | range | str] = ()
     keep_totals: bool = False
     level_case: str | None = None
     sheet: str | None = None
     encoding: str | None = None
+    header: bool | None = None
+    clock: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("decimal", self.decimal, (None, ".", ","))
-        require_choice("date_order", self.date_order, (None, "dmy", "mdy"))
+        require_choice("date_order", self.date_order, (None, *ORDERS))
+        require_choice("clock", self.clock, (None, "h:m", "m:s"))
+        if not isinstance(self.header, bool | None):
+            raise OptionError(f"header must be True or False, not {quoted(self.header)}.")
         require_choice("level_case", self.level_case, (None, "keep", "merge"))
         if isinstance(self.missing, str) or not isinstance(self.skip_lines, list | tuple | range):
             raise OptionError("missing and skip_lines take lists, such as ['NA'] and [2].")
@@ -65,12 +78,11 @@ class Reading:
             codecs.lookup(self.encoding or "utf-8")
         except (LookupError, TypeError):
             raise OptionError(f"There is no encoding {quoted(self.encoding)}.") from None
-        for line in self.skip_lines:
-            require_number("each of skip_lines", line, 1, whole=True)
+        LineSet.of(self.skip_lines, "")
 
     @cached_property
     def missing_cells(self) -> frozenset[str]:
-        return _MISSING if self.missing is None else frozenset(("", *map(str, self.missing)))
+        return USUALLY_MISSING if self.missing is None else frozenset(("", *map(str, self.missing)))
 
     @cached_property
     def missing_numbers(self) -> list[float]:
@@ -92,19 +104,11 @@ class Reading:
         return [f"{name} has no effect on {source}." for name in options if getattr(self, name)]
 
     def is_missing_number(self, cell: str) -> bool:
-        return cell in self.missing_cells or (
-            self.missing is None and cell.lower() in _MISSING_NUMBERS
+        return (
+            cell in self.missing_cells
+            or cell in USUALLY_MISSING
+            or cell.lower() in _MISSING_NUMBERS
         )
-
-
-def checked(reading: object) -> Reading:
-    if not isinstance(reading, Reading | None):
-        raise OptionError("reading must be a fitline.Reading, such as Reading(decimal=',').")
-    return reading or Reading()
-
-
-class ReadingEveryRow(Reading):
-    """For predictions, which must line up with their input: a row of empty cells is a row."""
 
 
 def how_to_set(option: str, value: object) -> str:

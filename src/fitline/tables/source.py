@@ -5,18 +5,21 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
+from fitline.core.threads import ordered_map
 from fitline.errors import DataError, listed, quoted, suggestion
 from fitline.tables.block import Block, Field, Kind
-from fitline.tables.names import formula_hint, formula_name
+from fitline.tables.evidence import Evidence
+from fitline.tables.meaning import Meaning, Unsettled
+from fitline.tables.names import formula_hint, formula_name, loosely
+from fitline.tables.reading import Reading
 
 # Reading is cut into tasks so that threads can parse blocks side by side.
 Task = Callable[[], Block]
 
 
-def loosely(name: str) -> str:
-    return " ".join(name.split()).casefold()
+Result = TypeVar("Result")
 
 
 class Source(ABC):
@@ -33,7 +36,35 @@ class Source(ABC):
 
     @abstractmethod
     def kind(self, name: str) -> Kind:
-        """What a column holds, to judge from a sample of it."""
+        """What a column holds."""
+
+    @abstractmethod
+    def meaning(self, name: str) -> Meaning: ...
+
+    @abstractmethod
+    def largest(self, name: str) -> float:
+        """The size of a column's largest number, roughly."""
+
+    @abstractmethod
+    def settle(self, name: str) -> None:
+        """Weigh every cell of a column, and go by that from now on."""
+
+    def settling(self, work: Callable[[], Result]) -> Result:
+        """Do some work on the rows, and start it again when a column has had to be settled."""
+        settled: set[str] = set()
+        while True:
+            try:
+                return work()
+            except Unsettled as doubt:
+                if doubt.column in settled:
+                    raise DataError(str(doubt)) from None
+                settled.add(doubt.column)
+                self.settle(self.resolve(doubt.column))
+
+    def whole_evidence(self, name: str, reading: Reading) -> Evidence:
+        field = Field(name, "text")
+        blocks = ordered_map(lambda task: task()[field].counts(), self.tasks([field]))
+        return Evidence.of_all(blocks, reading)
 
     @abstractmethod
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
@@ -55,10 +86,6 @@ class Source(ABC):
         """A unique name for each column to be read "verbatim", with its Arrow type or None."""
         return {}
 
-    def unit(self, name: str) -> str:
-        """The percent or currency sign that a column's numbers are written with."""
-        return ""
-
     def row_labels(self, fields: Sequence[Field]) -> Any:
         """The pandas index of the rows, if they have one."""
         return None
@@ -73,6 +100,10 @@ class Source(ABC):
         for name in self.names:
             spellings.setdefault(loosely(name), []).append(name)
         return spellings
+
+    def elsewhere(self, name: str) -> str:
+        """A sentence on where else a missing column may be."""
+        return ""
 
     def has(self, name: str) -> bool:
         return loosely(name) in self._spellings
@@ -90,11 +121,12 @@ class Source(ABC):
             )
         hint = suggestion(name, self.names)
         for own in self.names:
-            if own.startswith(name) and formula_name(own) != own:
+            near = own.startswith(name) or hint.endswith(f" {quoted(own)}?")
+            if near and formula_name(own) != own:
                 hint = f" Did you mean {formula_hint(formula_name(own))}, with the backticks?"
         raise DataError(
             f"There is no column {quoted(name)} in {self.title}.{hint} "
-            f"The columns are {listed(self.names, 20)}."
+            f"The columns are {listed(self.names, 20)}.{self.elsewhere(name)}"
         )
 
 

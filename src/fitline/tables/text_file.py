@@ -8,18 +8,21 @@ import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import IO, Any
 
-import numpy as np
 from charset_normalizer import from_bytes
 
-from fitline.core.arrays import slices
 from fitline.errors import DataError
+from fitline.tables import totals
 from fitline.tables.block import Block, Field, Places
-from fitline.tables.cells import CellSource
-from fitline.tables.layout import Line, find_header, refuse_totals
-from fitline.tables.reading import Reading, how_to_set
+from fitline.tables.cells import CellSource, Stretch
+from fitline.tables.column_parser import WordError
+from fitline.tables.header import SEARCHED_LINES, Header, Line, find_header, is_comment
+from fitline.tables.line_sets import LineSet
+from fitline.tables.meaning import ReadPlan
+from fitline.tables.raw_text import count_lines, lines_with, open_quote, swallows_rows
+from fitline.tables.reading import how_to_set
 from fitline.tables.source import Source, Task
 
 _HEAD_BYTES = 1 << 20
@@ -37,36 +40,48 @@ class TextFile(CellSource):
     _stretch = _WHOLE
 
     def __init__(
-        self, title: str, opener: Callable[[], IO[bytes]], reading: Reading, wanted: Collection[str]
+        self, title: str, opener: Callable[[], IO[bytes]], plan: ReadPlan, wanted: Collection[str]
     ) -> None:
         self.title, self._opener = title, opener
+        self.skipped = LineSet.of(plan.skip_lines, title)
         with self._bytes() as stream:
             head = stream.read(_HEAD_BYTES)
             if len(head) == _HEAD_BYTES:  # end on a whole line, and on a whole UTF-16 character
                 head += stream.readline(_HEAD_BYTES)
                 head += stream.read(len(head) % 2 * (b"\0" in head))
-            self._encoding = reading.encoding or self._encoding_of(head)
+            self._encoding = plan.encoding or self._encoding_of(head)
             text = head.decode(self._encoding).removeprefix("\ufeff")
         if "\0" in text:
             raise self._not_text()
         self._as_is = self._encoding in ("ascii", "utf_8") and not re.search("\r[^\n]", text)
 
-        def head_lines(delimiter: str, count: int) -> list[Line]:
-            lines = islice(self._split(text, 1, delimiter, strict=False), count)
-            return [line for line in lines if line[0] not in reading.skip_lines]
-
-        headers = {d: find_header(head_lines(d, 200), wanted, spaced=d == " ") for d in _DELIMITERS}
-        self.delimiter = max(_DELIMITERS, key=lambda d: getattr(headers[d], "score", ()))
-        sample = head_lines(self.delimiter, 20_000 if len(head) < _HEAD_BYTES else 3000)
-        super().__init__(
-            title, headers[self.delimiter], sample, reading, doubt_points=self.delimiter == ";"
+        lines = list(
+            islice(io.StringIO(text, newline=None), 20_000 if len(head) < _HEAD_BYTES else 3000)
         )
+        comments = sum(1 for _ in takewhile(lambda line: is_comment(line) or line.isspace(), lines))
+        top = lines[: min(comments, 1000) + 2 * SEARCHED_LINES]
+        # A quote in a comment opens nothing.
+        self._comments = comments if comments < len(lines) else 0
+
+        def header_by(delimiter: str) -> Header | None:
+            texts = dict(enumerate(top, 1)) if delimiter == " " else None
+            return find_header(
+                list(self._split(top, 1, delimiter, strict=False)), wanted, plan, texts
+            )
+
+        headers = {delimiter: header_by(delimiter) for delimiter in _DELIMITERS}
+        self.delimiter = max(_DELIMITERS, key=lambda d: getattr(headers[d], "score", ()))
+        header, self.spaced = headers[self.delimiter], self.delimiter == " "
+        sample = list(self._split(lines, 1, self.delimiter, strict=False))
+        separator = self.delimiter if header and len(header.names) > 1 else ""
+        super().__init__(title, header, sample, plan, separator)
 
     def _encoding_of(self, data: bytes) -> str:
-        match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10).best()
-        if match is None:
+        """Text that is valid UTF-8 is that, however unusual its letters."""
+        matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)
+        if not len(matches):
             raise self._not_text()
-        return match.encoding
+        return min((match.encoding for match in matches), key=_ENCODINGS.index)
 
     def _not_text(self) -> DataError:
         return DataError(
@@ -86,38 +101,81 @@ class TextFile(CellSource):
         except (OSError, EOFError, zlib.error) as error:
             raise DataError(f"Cannot read {self.title}: {error}.") from None
 
-    def _split(self, text: str, first: int, delimiter: str, *, strict: bool) -> Iterator[Line]:
-        lines: Iterator[str] = io.StringIO(text, newline=None)
-        if delimiter == " ":
-            lines = (line.replace("\t", " ").strip() for line in lines)
+    def _split(
+        self, texts: Sequence[str], first: int, delimiter: str, *, strict: bool
+    ) -> Iterator[Line]:
+        """The rows that are not skipped. Only if `strict` is a stray quote an error."""
+
+        def prepared(number: int, text: str) -> str:
+            if text.count('"') % 2 and (number <= self._comments or number in self.skipped):
+                text = text.replace('"', "")
+            return text.replace("\t", " ").strip() + "\n" if delimiter == " " else text
+
+        if self.skipped or first <= self._comments or delimiter == " ":
+            texts = [prepared(number, text) for number, text in enumerate(texts, first)]
         # An unclosed quote would swallow the rest of the file; then it swallows this line too.
         reader = csv.reader(
-            (*lines, "\0") if strict else lines, delimiter=delimiter, skipinitialspace=True
+            (*texts, "\0") if strict else texts, delimiter=delimiter, skipinitialspace=True
         )
         number = first
         try:
             for cells in reader:
                 if cells == ["\0"]:
                     return
+                following = first + reader.line_num
                 if strict and cells and cells[-1].endswith("\0"):
                     raise csv.Error("a quote is never closed")
-                yield number, cells
-                number = first + reader.line_num
+                if (
+                    strict
+                    and following > number + 1
+                    and swallows_rows(
+                        texts[number - first : following - first], delimiter, len(self.names)
+                    )
+                ):
+                    raise csv.Error(
+                        f"a quote is not closed until line {following - 1}, which would make one "
+                        "cell of the rows between"
+                    )
+                if not self.skipped or number not in self.skipped:
+                    yield number, cells
+                number = following
         except csv.Error as error:
             if strict:
                 raise DataError(
-                    f"Line {number} of {self.title}: {error}. Look for a stray quote."
+                    f"Line {number} of {self.title}: {error}. Look for a stray quote or a ditto "
+                    'mark. Remove it, or write it twice inside quotes, as in "12"" pipe".'
                 ) from None
 
-    def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
-        _, line, count = self._stretch
-        chunks = self._chunks()
+    def _numbered_chunks(
+        self, stretch: tuple[int, int, int]
+    ) -> Iterator[tuple[bytes, range, bool]]:
+        """Each chunk with its lines, and whether it is the file's last."""
+        offset, line, count = stretch
+        chunks = self._chunks(offset)
         chunk = next(chunks, b"")
         while chunk and count:
             following = next(chunks, b"")
-            lines = range(line, line + _count_lines(chunk))
-            yield partial(self._parse, chunk, lines, fields, not following or following.isspace())
+            lines = range(line, line + count_lines(chunk))
+            yield chunk, lines, not following or following.isspace()
             line, chunk, count = lines.stop, following, count - 1
+
+    def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
+        for field in fields:
+            self.require_alike(field)
+        return (
+            partial(self._parse, *chunk, fields) for chunk in self._numbered_chunks(self._stretch)
+        )
+
+    def doubtful_stretches(self) -> Iterator[Stretch]:
+        numeric = (name for name in self.places if self.parser.is_plain(name))
+        fields = [Field(next(numeric, self.names[0]), "number")]
+        for chunk, lines, last in self._numbered_chunks(_WHOLE):
+            try:
+                ordinary = not last and self._parse_tidy(chunk, lines, fields, last) is not None
+            except DataError:
+                ordinary = False
+            if not ordinary:
+                yield Stretch(self._lines(chunk, lines.start), lines.start == 1, last)
 
     def stretches(self) -> list[Any]:
         """The byte and the line at which each starts, and its number of chunks."""
@@ -125,19 +183,19 @@ class TextFile(CellSource):
             if not self._as_is or isinstance(stream, gzip.GzipFile):
                 return [_WHOLE]
         starts, offset, line = [], 0, 1
-        for chunk in self._chunks():
+        for chunk in self._chunks(0):
             starts.append((offset, line, _STRETCH_CHUNKS))
-            offset, line = offset + len(chunk), line + _count_lines(chunk)
+            offset, line = offset + len(chunk), line + count_lines(chunk)
         return starts[::_STRETCH_CHUNKS]
 
     def narrowed(self, stretch: Any) -> Source:
         self._stretch = stretch
         return self
 
-    def _chunks(self) -> Iterator[bytes]:
+    def _chunks(self, offset: int) -> Iterator[bytes]:
         """The file as UTF-8, cut at line ends that are outside quotes."""
         with self._bytes() as stream:
-            stream.seek(self._stretch[0])
+            stream.seek(offset)
             text = stream if self._as_is else io.TextIOWrapper(stream, self._encoding, newline=None)
 
             def read(method: Callable[[int], Any], size: int) -> bytes:
@@ -147,12 +205,12 @@ class TextFile(CellSource):
                 ends = [read(text.readline, _LONGEST_LINE)]
                 if len(ends[0]) >= _LONGEST_LINE:
                     raise DataError(f"{self.title} has a line of more than 64 MB.")
-                quotes = _count(chunk, b'"') + ends[0].count(b'"') if b'"' in chunk else 0
-                # A lone quote, as in 5" pipe, never closes; no real cell has this many lines.
-                while quotes % 2 and len(ends) < 1000:
+                chunk, ends = chunk + ends[0], []
+                still_open = open_quote(chunk, self.delimiter.encode())
+                while still_open and len(ends) < 1000:  # no real cell has this many lines
                     ends.append(read(text.readline, _LONGEST_LINE))
-                    quotes += ends[-1].count(b'"')
-                yield b"".join((chunk, *ends))
+                    still_open = open_quote(b'"' + ends[-1], self.delimiter.encode())
+                yield chunk + b"".join(ends) if ends else chunk
 
     def _lines(self, chunk: bytes, first: int) -> Iterator[Line]:
         # A file that starts in plain ASCII shows its encoding only where its first accent is.
@@ -160,14 +218,17 @@ class TextFile(CellSource):
             text = chunk.decode(self._encoding_of(chunk) if self._encoding == "ascii" else "utf_8")
         except UnicodeError:
             raise self._not_text() from None
-        return self._split(text.removeprefix("\ufeff"), first, self.delimiter, strict=True)
+        texts = io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
+        return self._split(texts, first, self.delimiter, strict=True)
 
-    def _parse(self, chunk: bytes, lines: range, fields: Sequence[Field], last: bool) -> Block:
-        block = self._parse_tidy(chunk, lines, fields, last)
+    def _parse(self, chunk: bytes, lines: range, last: bool, fields: Sequence[Field]) -> Block:
+        try:
+            block = self._parse_tidy(chunk, lines, fields, last)
+        except WordError:  # the other way sees the whole line, and so has more to say
+            block = None
         if block is None:
-            return self.block_of(
-                self._lines(chunk, lines.start), fields, first=lines.start == 1, last=last
-            )
+            stretch = Stretch(self._lines(chunk, lines.start), lines.start == 1, last)
+            return self.block_of(stretch, fields)
         return block
 
     def _parse_tidy(
@@ -175,36 +236,28 @@ class TextFile(CellSource):
     ) -> Block | None:
         """Arrow's parser, for a large chunk in which every line is one row."""
         rows = range(max(lines.start, self.header.line + 1), lines.stop)
-        if (
-            len(chunk) < _SMALL_BYTES
-            or self.delimiter == " "
-            or any(n in rows for n in self.skipped)
-        ):
+        if len(chunk) < _SMALL_BYTES or self.spaced or self.skipped.meets(rows):
             return None
         from fitline.tables.arrow_csv import parse_chunk
 
-        body = chunk.rstrip(b"\r\n") if last else chunk  # Arrow would make rows of empty lines
-        blank = max(chunk.count(b"\n", len(body)) - 1, 0)
+        body = chunk.split(b"\n", rows.start - lines.start)[-1] if rows != lines else chunk
+        if not self.parser.plan.keep_totals and self._may_hold_totals(body):
+            return None
+        stripped = body.rstrip(b"\r\n") if last else body  # Arrow would make rows of empty lines
+        blank = max(body.count(b"\n", len(stripped)) - 1, 0)
         rows = range(rows.start, rows.stop - blank)
         places = Places("line", rows, self.title)
-        parsed = parse_chunk(self, body, rows.start - lines.start, fields, places)
+        parsed = parse_chunk(self, stripped, fields, places)
         if parsed is None or (
-            parsed.has_empty_row and _BLANK_LINE.search(body.removesuffix(b"\n"))
+            parsed.has_empty_row and _BLANK_LINE.search(stripped.removesuffix(b"\n"))
         ):
             return None
-        if last and not self.reading.keep_totals:
-            tail = body.rsplit(b"\n", 20)[1:]
+        if last:
+            tail = stripped.rsplit(b"\n", 20)[1:]
             ending = self._lines(b"\n".join(tail), rows.stop - len(tail))
-            refuse_totals(self.data_lines(ending)[0], self.title, whole=False)
+            self.refuse_totals(Stretch(self.data_lines(ending)[0], False, True))
         return Block(len(rows), parsed.columns, places, blank)
 
-
-def _count_lines(chunk: bytes) -> int:
-    return _count(chunk, b"\n") + (not chunk.endswith(b"\n"))
-
-
-def _count(chunk: bytes, byte: bytes) -> int:
-    values = np.frombuffer(chunk, np.uint8)  # several times as fast as bytes.count
-    return sum(
-        int(np.count_nonzero(values[span] == byte[0])) for span in slices(len(values), 1 << 19)
-    )
+    def _may_hold_totals(self, body: bytes) -> bool:
+        texts = (text.decode(errors="replace") for text in lines_with(body, totals.WORDS))
+        return any(totals.label_in(text.replace('"', "").split(self.delimiter)) for text in texts)

@@ -9,44 +9,68 @@ import pyarrow as pa
 
 from fitline.errors import DataError, quoted
 from fitline.tables import arrow
-from fitline.tables.block import Block, Field, Kind, Places
+from fitline.tables.block import NUMERIC_KINDS, Block, Field, Kind, Labels, Places
 from fitline.tables.cells import SAMPLE_LINES
+from fitline.tables.column_parser import ColumnParser
 from fitline.tables.dates import DAY
-from fitline.tables.meaning import Meanings
-from fitline.tables.reading import Reading
-from fitline.tables.source import Source
+from fitline.tables.meaning import Meaning, ReadPlan
+from fitline.tables.parsed import ParsedSource
 
 BLOCK_ROWS = 65_536
 _BLOCK_CELLS = 4_000_000
 
 
-class TypedSource(Source):
+class TypedSource(ParsedSource):
     """Columns are float64 NumPy arrays or Arrow arrays. Text among them is read like a file's."""
 
-    def __init__(self, names: Sequence[str], reading: Reading) -> None:
+    def __init__(self, names: Sequence[str], plan: ReadPlan) -> None:
         self.names = names
-        self.meanings = Meanings(self._sample_text, (), reading, typed=True)
+        self.parser = ColumnParser(self.title, self._sample_text, (), plan, None)
 
     @abstractmethod
     def sample(self, name: str) -> Any:
-        """Some of a column's values."""
+        """Some of a column's values; of times, enough to show if any is not at midnight."""
+
+    def holds_text(self, name: str) -> bool:
+        sample = self.sample(name)
+        return not isinstance(sample, np.ndarray) and arrow.is_text(sample)
 
     def _sample_text(self, name: str) -> list[str]:
-        sample = self.sample(name)
-        if isinstance(sample, np.ndarray) or not arrow.is_text(sample):
-            return []
-        return [cell for cell in sample.to_pylist() if cell]
+        cells = self.sample(name).to_pylist() if self.holds_text(name) else []
+        return [cell for cell in cells if cell]
 
     def kind(self, name: str) -> Kind:
+        return super().kind(name) if self.holds_text(name) else self.meaning(name).kind
+
+    def meaning(self, name: str) -> Meaning:
+        if self.holds_text(name):
+            return super().meaning(name)
         sample = self.sample(name)
-        if isinstance(sample, np.ndarray):
-            return "number"
-        kind = self.meanings.sample(name).kind if arrow.is_text(sample) else arrow.kind_of(sample)
+        kind = "number" if isinstance(sample, np.ndarray) else arrow.kind_of(sample)
         if kind is None:
             raise DataError(
                 f"Column {quoted(name)} holds {sample.type}, not numbers, dates or text."
             )
-        return kind
+        if kind == "number":
+            return Meaning(kind, unit="", codes="by value")
+        return Meaning(kind, zone=arrow.zone_of(sample))
+
+    def largest(self, name: str) -> float:
+        if self.holds_text(name):
+            return super().largest(name)
+        sample = self.sample(name)
+        values = sample if isinstance(sample, np.ndarray) else arrow.numbers_of(sample)
+        return float(np.fmax.reduce(np.abs(values, dtype=float), initial=0.0))
+
+    def require_alike(self, field: Field) -> None:
+        earlier = self.parser.plan.precedent(field.name)
+        if earlier is None or field.kind not in NUMERIC_KINDS:
+            return
+        if self.holds_text(field.name):
+            super().require_alike(field)
+        elif (own := self.meaning(field.name)).kind in NUMERIC_KINDS:
+            largest = self.largest(field.name) if earlier.unit == "%" else 0.0
+            own.require_alike(earlier, f"Column {quoted(field.name)} of {self.title}", largest)
 
     def block_rows(self, fields: Sequence[Field]) -> int:
         """Each block names its levels anew, so with very many levels the blocks are larger."""
@@ -73,10 +97,12 @@ class TypedSource(Source):
         if not isinstance(column, np.ndarray) and (
             arrow.is_text(column) or pa.types.is_dictionary(column.type)
         ):
-            return self.meanings.convert(field, arrow.labels_of(column), places)
+            return self.parser.convert(field, arrow.labels_of(column), places)
+        if field.kind == "text":
+            return Labels(np.full(len(column), -1), [])
         if not numeric:
             values = pa.array(column) if isinstance(column, np.ndarray) else column
-            missing = self.meanings.reading.missing_levels
+            missing = self.parser.plan.missing_levels
             labels = arrow.labels_of(values)
             if missing.isdisjoint(labels.levels):
                 return labels
@@ -89,5 +115,5 @@ class TypedSource(Source):
                 f"Column {quoted(field.name)} holds {found}, where the model has {wanted}."
             )
         values = values.astype(np.float64, copy=False)
-        values = self.meanings.reading.blanked(values)
+        values = self.parser.plan.blanked(values)
         return values / DAY if field.kind == "days" else values

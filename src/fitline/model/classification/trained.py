@@ -43,7 +43,7 @@ class Trained:
         kind = spec.kinds[spec.response_fields[0].name]
         if kind == "boolean" and set(classes) <= {"TRUE", "FALSE"}:
             return [name == "TRUE" for name in classes]
-        for convert in (int, float) if kind == "number" else ():
+        for convert in (int, float) if kind in ("number", "labelled") else ():
             try:
                 if len(set(map(convert, classes))) == len(classes):
                     return list(map(convert, classes))
@@ -71,7 +71,7 @@ class Trained:
             encoding=encoding,
             rule=rule,
             tally=records.tally_from(record["tally"]),
-            carried=Carried(**record["carried"]),
+            carried=Carried.from_record(record["carried"], encoding.design.spec),
             **{key: record[key] for key in ("method", "confusions", "notes", "lines")},
         )
 

@@ -74,3 +74,9 @@ def run(capsys):
         return status, *capsys.readouterr()
 
     return command
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """So that a file of some thousand lines is read as a large one is."""
+    monkeypatch.setattr("fitline.tables.text_file.CHUNK_BYTES", 60_000)

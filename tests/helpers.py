@@ -51,3 +51,12 @@ def simulated(n=300, seed=0):
     )
     table["y"] = 30 + table.x**2 + 0.3 * (table.z - 2000) + 2 * (table.g == "b") + r.normal(size=n)
     return table
+
+
+def save_lines(path, *lines):
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return path
+
+
+def slope(model):
+    return model.coefficients["estimate"][1]

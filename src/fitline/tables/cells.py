@@ -19,6 +19,7 @@ from fitline.tables.source import unique_names
 from fitline.tables.totals import totals_among
 
 SAMPLE_LINES = 1000
+_NO_FIT = "No line fits the header. To do without it, use --no-header."
 
 
 class Stretch(NamedTuple):
@@ -54,6 +55,8 @@ class CellSource(ParsedSource):
         self.places = places_of(unique_names(self.names))
         rows = (self._row(cells) for number, cells in head if self._counts(number))
         sample = [cells for cells in rows if cells is not None]
+
+        self._has_rows = bool(sample)
 
         def cells_of(name: str) -> list[str]:
             column = (cells[self.places[name]] for cells in sample)
@@ -114,7 +117,7 @@ class CellSource(ParsedSource):
                     f"Line {number} of {self.title} has {counted(len(cells), 'cell')}, but the "
                     f"header has {width}: {quoted(' | '.join(cells))}. Correct the line (a cell "
                     "that holds the separator needs quotes). "
-                    + self._skipping(number, "If it is not data")
+                    + (self._skipping(number, "If it is not data") if self._has_rows else _NO_FIT)
                 )
         while last and keeping and data and is_blank(data[-1][1]) and (width > 1 or blank):
             data.pop()  # spreadsheets leave empty rows at the end

@@ -118,6 +118,14 @@ class ColumnParser:
                 evidence = self.evidence(name)
                 yield evidence.kind == "number" and evidence.decimal == mark
 
+    def witnesses(self, name: str) -> list[str]:
+        """The columns that may show the decimal mark, where this one needs it and does not."""
+        evidence = self.evidence(name)
+        if self.plan.decimal or evidence.decimal or not evidence.has_two_readings:
+            return []
+        others = (other for other in self._neighbours if other != name)
+        return [other for other in others if self.evidence(other).kind == "number"]
+
     def _doubts_points(self, name: str) -> bool:
         """Whether 1.234 could well be a thousand, though the column itself does not say so.
 
@@ -126,7 +134,8 @@ class ColumnParser:
         """
         marks = self._borrowed_marks(name)
         if self.meaning(name).decimal is None:
-            return self._separator == ";" or "," in marks
+            unseen = self._separator in ("\t", "|", " ") and not self.evidence(name).complete
+            return self._separator == ";" or "," in marks or (unseen and bool(self.witnesses(name)))
         return marks == {","} and self._separator == ","
 
     def is_plain(self, name: str) -> bool:

@@ -99,6 +99,10 @@ class Evidence:
         return decimal_mark(self.numbers.values())
 
     @cached_property
+    def has_two_readings(self) -> bool:
+        return any(number.with_point != number.with_comma for number in self.numbers.values())
+
+    @cached_property
     def unit(self) -> str | None:
         """A bare number may stand among dollars, but not among percentages."""
         units = Counter(n.unit for n in self.numbers.values() if n.with_point or n.with_comma)

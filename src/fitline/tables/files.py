@@ -126,7 +126,7 @@ class Files(Source):
             own = source.resolve(name)
             source.settle(own)
             evidence = source.parser.evidence(own)
-            self.plan = self.plan.knowing({(source.title, own): evidence})
+            self.plan = self.plan.knowing(source.parser.plan.evidence)
             if evidence.present or not source.holds_text(own):
                 weighed.append((source.meaning(own), evidence))
         self._settled[name] = joint_meaning(weighed, self.plan) or self._first.meaning(name)
@@ -182,8 +182,18 @@ class Files(Source):
 
 
 def _meanings(source: Source, fields: Sequence[Field]) -> dict[str, Meaning]:
-    names = (field.name for field in fields if field.kind not in ("verbatim", "text"))
-    return {name: source.meaning(source.resolve(name)) for name in names}
+    """How a file spells its codes counts only for a category, and then as the file has it."""
+    meanings = {}
+    for field in sorted(fields, key=lambda field: field.kind == "category"):
+        if field.kind not in ("verbatim", "text"):
+            name = source.resolve(field.name)
+            meaning = source.meaning(name)
+            if field.kind != "category":
+                meaning = replace(meaning, codes=None)
+            elif isinstance(source, ParsedSource) and source.holds_text(name):
+                meaning = replace(meaning, codes=source.parser.evidence(name).codes)
+            meanings[field.name] = meaning
+    return meanings
 
 
 class RemoteFiles(Files):

@@ -62,6 +62,10 @@ class InMemory(TypedSource):
             else None
         )
 
+    def elsewhere(self, name: str) -> str:
+        in_index = name in getattr(self._index, "names", ())
+        return " It is the frame's index: use .reset_index()." if in_index else ""
+
     def row_labels(self, fields: Sequence[Field]) -> Any:
         """A frame's index; for a dict, that of the longest Series among the fields."""
         if self._index is not None:

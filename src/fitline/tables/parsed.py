@@ -26,6 +26,12 @@ class ParsedSource(Source):
         self.parser.require_alike(field)
 
     def settle(self, name: str) -> None:
+        self._weigh(name)
+        for other in self.parser.witnesses(name):
+            if not self.parser.meaning(name).decimal:
+                self._weigh(other)
+
+    def _weigh(self, name: str) -> None:
         plan = self.parser.plan
         evidence = self.whole_evidence(name, plan.options)
         self.parser = self.parser.under(plan.knowing({(self.title, name): evidence}))

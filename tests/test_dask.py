@@ -9,6 +9,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pytest
+import test_one_table as one_table
 from distributed import Client, LocalCluster
 from helpers import close, same_fit, simulated
 
@@ -126,3 +127,29 @@ def test_a_worker_killed_midway(client, table, tmp_path):
     frame = partitioned(table).map_partitions(dies_on_the_second_pass, meta=table[:0])
     same_fit(fitline.fit(FORMULA, frame), fitline.fit(FORMULA, table))
     assert len((tmp_path / "visits").read_text()) > 2
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("locale", ["en_GB", "fr_FR", "de_DE"])
+def test_workers_settle_meanings_as_one_process_does(client, tmp_path, locale, seed):
+    random = np.random.default_rng(seed)
+    table = one_table.made_up_table(random, 3000)
+    expected = fitline.fit(one_table.FORMULA, table)
+    paths = [tmp_path / "a.txt", tmp_path / "b.txt"]
+    for path, part in zip(paths, (table[:1500], table[1500:]), strict=True):
+        path.write_bytes(one_table.as_text(part, locale, random))
+    for source in (paths, fitline.on_cluster(paths), partitioned(table)):
+        same_fit(fitline.fit(one_table.FORMULA, source), expected)
+
+
+def test_text_in_partitions_has_one_meaning(client):
+    x = np.arange(1000.0, 10_000)
+    cells = [f"{v:,.0f}".replace(",", ".") for v in x[:-1]] + ["9999,0"]
+    table = simulated(9000)[["y"]].assign(x=cells, g=[None] * 4500 + ["a", "b"] * 2250)
+    model = fitline.fit("y ~ x + g", partitioned(table))
+    same_fit(model, fitline.fit("y ~ x + g", table.assign(x=x)))
+    close(
+        model.predict(partitioned(table)).compute()["fit"], model.predict(table.assign(x=x))["fit"]
+    )
+    with pytest.raises(DataError, match="unit"):
+        fitline.fit("y ~ x", partitioned(table.assign(x=["$1", "$2"] * 3500 + ["£1"] * 2000)))

@@ -169,3 +169,10 @@ def test_without_the_extra_the_message_says_how_to_get_it(tmp_path, monkeypatch)
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     with pytest.raises(DataError, match=r"is a Stata file.*pip install.*\[stats\]"):
         fitline.fit("y ~ x", tmp_path / "t.dta")
+
+
+@pytest.mark.parametrize("banner", [2021, "Source: a survey"])
+def test_a_cell_merged_across_the_table_is_no_row_of_data(tmp_path, banner):
+    table = {"g": ["a"] * 24 + [banner], "y": [*Y, None], "x": [*X, None]}
+    path = workbook(tmp_path / "t.xlsx", table, lambda sheet: sheet.merge_cells("A26:C26"))
+    same_fit(fitline.fit("y ~ x", path), fitline.fit("y ~ x", PLAIN))

@@ -97,7 +97,7 @@ def test_a_first_line_that_could_be_either(tmp_path, run):
 
 
 def test_remarks_at_the_end_of_aligned_rows(tmp_path):
-    remarks = [""] * 25 + ["  Provisional"] * 4 + ["  site moved here"]
+    remarks = [""] * 25 + ["  Provisional"] * 4 + ["  new site"]
     lines = (f"{y:8}{x:8}{remark}" for (y, x), remark in zip(pairs(30), remarks, strict=True))
     path = save_lines(tmp_path / "t.txt", "       y       x", *lines)
     same_fit(fitline.fit("y ~ x", path), clean_fit(30))
@@ -179,3 +179,44 @@ def test_redirected_predictions_are_utf8_under_any_code_page(tmp_path):
         command, capture_output=True, check=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
     )
     assert done.stdout.decode().count("Łódź") == 9
+
+
+@SIZES
+@pytest.mark.parametrize("sep", ["\t", "|"])
+def test_spaces_and_empty_cells_do_not_make_a_file_an_aligned_one(tmp_path, n, sep):
+    def path(heading, line):
+        lines = (line(i, row).replace(",", sep) for i, row in enumerate(rows(n), 1))
+        return save_lines(tmp_path / "t.txt", heading.replace(",", sep), *lines)
+
+    for heading, line in (
+        ("id,y,x,dose", lambda i, row: f"{i},{row},5 mg"),
+        ("site,y,x", lambda i, row: f"Site {i % 3},{row}"),
+        ("y,x,lag,id", lambda i, row: f"{row},{i - 1 or ''},{i}"),
+    ):
+        same_fit(fitline.fit("y ~ x", path(heading, line)), clean_fit(n))
+
+
+@pytest.mark.parametrize(
+    ("heading", "line"),
+    [
+        ("site        y   x", lambda i: f"Plot {'AB'[i % 2]}    {i:3} {i % 7:3}"),
+        ("                  x   y", lambda i: f"2024-01-{i:02} 05:00:00 {i % 7:3}"),
+        (" id   y    dose   x", lambda i: f"{i:3} {i % 7:3}   >= 50 {i % 5:3}"),
+        ("  y   x", lambda i: f"{i:3} {i % 7:3} {'kg' if i % 2 else 'g'}"),
+        ("  y   x", lambda i: f"{i:3} {i % 7:3}{' million' * (i % 2)}"),
+    ],
+)
+def test_no_part_of_an_aligned_cell_is_dropped(tmp_path, heading, line):
+    with pytest.raises(DataError, match=r"Line 2 .* cells, but the header has"):
+        fitline.fit("y ~ x", save_lines(tmp_path / "t.txt", heading, *map(line, range(1, 20))))
+
+
+@SIZES
+def test_a_row_that_is_commented_out_is_not_fitted(tmp_path, run, n):
+    lines = [f"{i},{row}" for i, row in enumerate(rows(n))]
+    lines[-9:-9] = ["# 5,900,900", "#6,900,900"]
+    path = save_lines(tmp_path / "t.csv", "id,y,x", *lines)
+    skipped = advice(run("fit", path, "y ~ x")[2])[1:]
+    same_fit(fitline.fit("y ~ x", path, reading=Reading(skip_lines=skipped)), clean_fit(n))
+    ranked = (f"#{i},{row}" for i, row in enumerate(rows(n)))
+    same_fit(fitline.fit("y ~ x", save_lines(path, "rank,y,x", *ranked)), clean_fit(n))

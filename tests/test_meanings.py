@@ -226,3 +226,13 @@ def test_the_kind_of_a_column_does_not_depend_on_its_head(tmp_path, n):
     cells = ["1", "2"] * n + ["a", "b", "c"] * n
     for order in (1, -1):
         assert fitline.fit("y ~ g", in_groups(tmp_path, cells[::order])).stats.rank == 5
+
+
+def test_codes_do_not_settle_the_decimal_mark(tmp_path):
+    def file(name, sep, end=""):
+        rows = (f"{i % 7}{sep}{1 + i % 3}.1{i:02}{end}{sep}1.{1 + i % 2}" for i in range(20))
+        return save_lines(tmp_path / name, sep.join(["y", "x", "version"]), *rows)
+
+    for paths in ([file("a", ";")], [file("b", "\t"), file("c", "\t", ",5")]):
+        with pytest.raises(DataError, match=r"could be 1\.1 or 1100"):
+            fitline.fit("y ~ x", paths)

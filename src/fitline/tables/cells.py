@@ -32,7 +32,6 @@ class Stretch(NamedTuple):
 
 class CellSource(ParsedSource):
     is_text = True
-    spaced = False  # the columns are only lined up, so that a remark at the end makes more cells
 
     def __init__(
         self,
@@ -91,13 +90,21 @@ class CellSource(ParsedSource):
     def _row(self, cells: list[str]) -> list[str] | None:
         """The line's cells, one for each column; None if they do not fit."""
         width = len(self.names)
-        if len(cells) <= width:
-            return cells if len(cells) == width else None
-        last, beyond = cells[width - 1], cells[width:]
-        remark = self.spaced and width > 1 and not is_value(beyond[0])
-        if is_blank(beyond) or (remark and (is_value(last) or not last.strip("-*."))):
-            return cells[:width]
-        return None
+        if len(cells) == width:
+            return cells
+        return cells[:width] if len(cells) > width and is_blank(cells[width:]) else None
+
+    def is_commented_out(self, first_cell: str) -> bool:
+        """Whether a # was put before a row, in a table whose rows do not start with one."""
+        if not first_cell.startswith("#") or self._starts_with_hashes:
+            return False
+        spaced = first_cell.startswith("# ") and not first_cell.startswith("# of ")
+        return spaced or (0 in self._numeric_places and is_value(first_cell[1:]))
+
+    @cached_property
+    def _starts_with_hashes(self) -> bool:
+        cells = self.parser.evidence(next(iter(self.places))).cells
+        return 4 * sum(n for cell, n in cells.items() if cell.startswith("#")) > sum(cells.values())
 
     def data_lines(self, lines: Iterable[Line], last: bool = True) -> tuple[list[Line], int]:
         """The lines that hold data, and the number of blank ones."""
@@ -111,6 +118,9 @@ class CellSource(ParsedSource):
                 if keeping and (cells or width == 1):
                     data.append((number, [""] * width))
             elif (row := cells if len(cells) == width else self._row(cells)) is not None:
+                if row[0].startswith("#") and self.is_commented_out(row[0]):
+                    advice = self._skipping(number, "If it is")
+                    raise DataError(f"Line {number} of {self.title} looks commented out. {advice}")
                 data.append((number, row))
             else:
                 raise DataError(
@@ -160,11 +170,13 @@ class CellSource(ParsedSource):
         return [place for kind, place in kinds if kind in NUMERIC_KINDS]
 
     def _is_wordy(self, row: Sequence[str]) -> bool:
-        """Whether it has words, and nothing else, where the other rows have numbers."""
+        """Whether it is a comment, or has only words where the other rows have numbers."""
         cells = (row[place].strip() for place in self._numeric_places)
         present = [cell for cell in cells if not self.parser.plan.is_missing_number(cell)]
         words = sum(not is_value(cell) and ":" not in cell[1:-1] for cell in present)
-        return words > 0 and (words == len(present) or list(map(str.strip, row)) == self.names)
+        if words > 0 and (words == len(present) or list(map(str.strip, row)) == self.names):
+            return True
+        return self.is_commented_out(row[0])
 
     def _skipping(self, number: int, condition: str, *, alone: bool = False) -> str:
         """Advice that leaves out this line, and in one go every other that is not data."""

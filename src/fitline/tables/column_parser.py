@@ -106,7 +106,9 @@ class ColumnParser:
             return set()
         earlier = self.plan.precedent(name)
         remembered = {earlier.decimal} if earlier and earlier.decimal else set()
-        return self._marks_of_neighbours or remembered
+        if self._separator == ",":  # beside a point, the commas of other files count for nothing
+            return self._marks_of_neighbours or remembered
+        return self._marks_of_neighbours | remembered
 
     @cached_property
     def _marks_of_neighbours(self) -> set[str]:
@@ -116,7 +118,10 @@ class ColumnParser:
         for name in self._neighbours:
             if (self.title, name) in self.plan.evidence or mark in "".join(self._cells_of(name)):
                 evidence = self.evidence(name)
-                yield evidence.kind == "number" and evidence.decimal == mark
+                shows = evidence.kind == "number" and evidence.decimal == mark
+                yield shows and not (
+                    (mark, self._separator) == (".", ";") and evidence.could_be_codes
+                )
 
     def witnesses(self, name: str) -> list[str]:
         """The columns that may show the decimal mark, where this one needs it and does not."""
@@ -268,6 +273,13 @@ class ColumnParser:
         meaning, doubts_points = self.meaning(name), self._doubts_points(name)
         mark, unit = meaning.decimal, meaning.unit
         weighed = self.evidence(name).complete
+        # Files with semicolons mostly have decimal commas, whatever earlier data had.
+        shown = self.plan.decimal or self.evidence(name).decimal
+        doubts_commas = mark is None or (
+            (mark, self._separator) == (".", ";")
+            and not shown
+            and "." not in self._marks_of_neighbours
+        )
 
         def read(cell: str) -> float:
             if meaning.kind == "boolean" and cell.lower() in TRUTHS:
@@ -286,7 +298,7 @@ class ColumnParser:
                         f"is in another unit than the cells around it, which {usual}. Use one unit."
                     )
             two_readings = point is not None and comma is not None and point != comma
-            if two_readings and (mark is None if "," in cell else doubts_points):
+            if two_readings and (doubts_commas if "," in cell else doubts_points):
                 raise _BadCell(
                     f"could be {point:.15g} or {comma:.15g}. Give the decimal mark with "
                     f"{how_to_set('decimal', '.')} or --decimal ,"

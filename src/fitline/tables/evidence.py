@@ -127,6 +127,12 @@ class Evidence:
         return "by value" if padded and len(set(map(len, fractions))) == 1 else "as written"
 
     @property
+    def could_be_codes(self) -> bool:
+        """A few values such as 1.1 and 2.3, which recur, say little about the decimal mark."""
+        few = len(self.numbers) <= min(20, sum(self.present.values()) / 2)
+        return few and not any(cell.startswith(("0", "-", ".")) for cell in self.numbers)
+
+    @property
     def has_versions(self) -> bool:
         """Whether 1.1 and 1.10 both occur."""
         fractions = [cell.rstrip("0") for cell in self.numbers if decimals_of(cell)]

@@ -71,6 +71,8 @@ def find_header(
         """Of comments, the last is likeliest; of other lines, the first."""
         cells = headings[place]
         found = len(loose & set(map(loosely, cells))) if reading.header is not False else 0
+        if texts is not None and place < comments and len(cells) > width + 3:
+            found = 0  # a sentence about the columns
         spans = _filled(cells) >= max(usual - 1, min(usual, 2))
         return (
             found,
@@ -94,15 +96,17 @@ def find_header(
     names = [cell.strip() for cell in headings[place]]
     last = max(place, comments - 1)  # comments below the names, such as units, are not data
     below = lines[last + 1 :]
+    spread = False
     if texts is not None:
-        names = (
-            _lined_up(
-                texts[lines[place][0]], [texts[n] for n, c in below if len(c) == width], names
-            )
-            or names
-        )
-    if _has_row_names(names, [cells for _, cells in below], spaced=texts is not None):
+        heading, rows = texts[lines[place][0]], [texts[n] for n, c in below if len(c) == width]
+        spread = "  " in heading.rstrip() and '"' not in heading
+        if len(names) == width + 1 and names[0].endswith(":"):  # as in "Data:  y  x"
+            names = names[1:]
+        elif spread:
+            names = _lined_up(heading, rows, names) or names
+    if not spread and _has_row_names(names, [c for _, c in below], spaced=texts is not None):
         names.insert(0, "")
+
     end = lines[last][0] + sum(cell.count("\n") for cell in lines[last][1])
     return Header(end, names, place, _score(found, names, below))
 
@@ -116,7 +120,8 @@ def _score(
 ) -> tuple[int, float, bool, float]:
     fitting = sum(len(cells) == len(names) for _, cells in below) / len(below) if below else 1.0
     spans, first = len(names) > 1, below[0][1][:20] if below else [""]
-    return found, round(fitting + spans, 1), spans, sum(map(is_value, first)) / len(first)
+    values = 0.0 if found else sum(map(is_value, first)) / len(first)  # for want of names
+    return found, round(fitting + spans, 1), spans, values
 
 
 def _uncommented(cells: list[str], wanted: Collection[str], *, spaced: bool) -> list[str]:
@@ -178,7 +183,7 @@ def _lined_up(heading: str, rows: Sequence[str], names: Sequence[str]) -> list[s
     heading = heading.expandtabs().replace("#", " ", heading.lstrip().startswith("#"))
     words = list(re.finditer(r"\S+", heading))
     spans = [[word.span() for word in re.finditer(r"\S+", row.expandtabs())] for row in rows[:50]]
-    if "  " not in heading.rstrip() or '"' in heading or len(set(map(len, spans))) != 1:
+    if len(set(map(len, spans))) != 1:
         return None
     columns = [(min(a for a, _ in own), max(b for _, b in own)) for own in zip(*spans, strict=True)]
     above: list[list[str]] = [[] for _ in columns]
@@ -196,8 +201,14 @@ def _lined_up(heading: str, rows: Sequence[str], names: Sequence[str]) -> list[s
         any(a < w.end() and w.start() < b for a, b in columns) for w in words
     ):
         return None
+    numbered = not above[0] and all(row.split()[0].isdecimal() for row in rows)
+    for j in range(2 if numbered else 1, len(columns)):
+        beside = all(own[j][0] - own[j - 1][1] == 1 for own in spans)
+        if beside and not (above[j - 1] and above[j]):
+            return None  # a word with no heading may be part of the cell beside it
     if len(names) + 1 == len(columns) and not above[0] and all(len(own) == 1 for own in above[1:]):
         return ["", *phrases[1:]]  # row names
+
     return [phrase or f"V{j}" for j, phrase in enumerate(phrases, 1)]
 
 

@@ -46,7 +46,7 @@ class Meaning:
         """Whether knowing this could have changed how the earlier cells were read."""
         pairs = (self.kind, earlier.kind), (self.clock, earlier.clock), (self.codes, earlier.codes)
         differs = any(own and other and own != other for own, other in pairs)
-        return differs or (self.decimal == "," and earlier.decimal is None)
+        return differs or (self.decimal == "," and earlier.decimal != ",")
 
     def require_alike(self, earlier: Meaning, column: str, largest: float) -> None:
         """Refuse values that cannot stand beside earlier ones. `largest` is the size of these."""
@@ -97,7 +97,8 @@ def joint_meaning(files: Sequence[tuple[Meaning, Evidence]], plan: Reading) -> M
     for notation in ("decimal", "date_order"):
         if len({getattr(meaning, notation) for meaning in meanings} - {None}) > 1:
             joint = replace(joint, **{notation: None})  # type: ignore[arg-type]
-    return joint
+    shown = {evidence.decimal for _, evidence in files} - {None}  # and not only borrowed
+    return replace(joint, decimal=shown.pop()) if len(shown) == 1 and not plan.decimal else joint
 
 
 def units_clash(one: str, other: str) -> bool:

@@ -10,6 +10,7 @@ from fitline.core.arrays import slices
 from fitline.tables.header import is_value
 
 _CACHED_BYTES = 1 << 18
+_REMARK = re.compile(r"[#(*\[]|(?!\w+illion|Thousand)(?:[A-Z][a-z]{4}|[a-z]{8})")
 
 
 def count_lines(chunk: bytes) -> int:
@@ -64,3 +65,15 @@ def swallows_rows(texts: Sequence[str], delimiter: str, width: int) -> bool:
     rows = [own for own in others if len(own) == width]
     rows = [own for own in rows if not numeric or any(is_value(own[place]) for place in numeric)]
     return 2 * len(rows) >= max(len(others), 1)
+
+
+def is_flagged_value(cell: str) -> bool:
+    return is_value(cell.rstrip("*#")) or not cell.strip("-.*")
+
+
+def ends_in_remark(text: str, cells: Sequence[str], width: int) -> bool:
+    """Whether what follows a row's last number is set off from it, as a unit would not be."""
+    last, following = cells[width - 1 : width + 1]
+    apart = re.search(f"{re.escape(last)}  +{re.escape(following)}", text)
+    set_off = bool(apart or _REMARK.match(following))
+    return set_off and is_flagged_value(last) and not is_value(following)

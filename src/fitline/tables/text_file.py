@@ -21,7 +21,14 @@ from fitline.tables.column_parser import WordError
 from fitline.tables.header import SEARCHED_LINES, Header, Line, find_header, is_comment
 from fitline.tables.line_sets import LineSet
 from fitline.tables.meaning import ReadPlan
-from fitline.tables.raw_text import count_lines, lines_with, open_quote, swallows_rows
+from fitline.tables.raw_text import (
+    count_lines,
+    ends_in_remark,
+    is_flagged_value,
+    lines_with,
+    open_quote,
+    swallows_rows,
+)
 from fitline.tables.reading import how_to_set
 from fitline.tables.source import Source, Task
 
@@ -36,8 +43,12 @@ _DELIMITERS = (",", ";", "\t", "|", " ")
 _BLANK_LINE = re.compile(rb'^[\s,;|"]*$', re.MULTILINE)
 
 
+_HASHED_LINE = re.compile(rb"\n(#.*)")
+
+
 class TextFile(CellSource):
     _stretch = _WHOLE
+    _cells_before_remark = 0  # set for an aligned table whose rows end in a number
 
     def __init__(
         self, title: str, opener: Callable[[], IO[bytes]], plan: ReadPlan, wanted: Collection[str]
@@ -73,8 +84,13 @@ class TextFile(CellSource):
         self.delimiter = max(_DELIMITERS, key=lambda d: getattr(headers[d], "score", ()))
         header, self.spaced = headers[self.delimiter], self.delimiter == " "
         sample = list(self._split(lines, 1, self.delimiter, strict=False))
-        separator = self.delimiter if header and len(header.names) > 1 else ""
-        super().__init__(title, header, sample, plan, separator)
+        width, uncut = len(header.names) if header else 0, sample
+        if self.spaced and any(len(c) == width > 1 and is_flagged_value(c[-1]) for _, c in sample):
+            self._cells_before_remark = width
+            sample = list(self._split(lines, 1, self.delimiter, strict=False))
+        super().__init__(title, header, sample, plan, self.delimiter if width > 1 else "")
+        if any(a != b and self._counts(a[0]) for a, b in zip(sample, uncut, strict=True)):
+            self.notes = [*self.notes, f"Left out the remarks that end some lines of {title}."]
 
     def _encoding_of(self, data: bytes) -> str:
         """Text that is valid UTF-8 is that, however unusual its letters."""
@@ -109,7 +125,7 @@ class TextFile(CellSource):
         def prepared(number: int, text: str) -> str:
             if text.count('"') % 2 and (number <= self._comments or number in self.skipped):
                 text = text.replace('"', "")
-            return text.replace("\t", " ").strip() + "\n" if delimiter == " " else text
+            return text.replace("\t", "  ").strip() + "\n" if delimiter == " " else text
 
         if self.skipped or first <= self._comments or delimiter == " ":
             texts = [prepared(number, text) for number, text in enumerate(texts, first)]
@@ -136,6 +152,9 @@ class TextFile(CellSource):
                         f"a quote is not closed until line {following - 1}, which would make one "
                         "cell of the rows between"
                     )
+                width = self._cells_before_remark
+                if 0 < width < len(cells) and ends_in_remark(texts[number - first], cells, width):
+                    del cells[width:]
                 if not self.skipped or number not in self.skipped:
                     yield number, cells
                 number = following
@@ -243,6 +262,8 @@ class TextFile(CellSource):
         body = chunk.split(b"\n", rows.start - lines.start)[-1] if rows != lines else chunk
         if not self.parser.plan.keep_totals and self._may_hold_totals(body):
             return None
+        if b"#" in body and any(map(self.is_commented_out, self._hashed_cells(body))):
+            return None
         stripped = body.rstrip(b"\r\n") if last else body  # Arrow would make rows of empty lines
         blank = max(body.count(b"\n", len(stripped)) - 1, 0)
         rows = range(rows.start, rows.stop - blank)
@@ -261,3 +282,8 @@ class TextFile(CellSource):
     def _may_hold_totals(self, body: bytes) -> bool:
         texts = (text.decode(errors="replace") for text in lines_with(body, totals.WORDS))
         return any(totals.label_in(text.replace('"', "").split(self.delimiter)) for text in texts)
+
+    def _hashed_cells(self, body: bytes) -> Iterator[str]:
+        """The first cells of the lines that start with #."""
+        for line in _HASHED_LINE.finditer(b"\n" + body):
+            yield line[1].decode(errors="replace").split(self.delimiter)[0]

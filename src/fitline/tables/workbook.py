@@ -149,6 +149,8 @@ def _fill_merged(rows: list[list[str]], sheet: Any, header: Header) -> int:
     filled = 0
     for (top, left), (bottom, right) in merges:
         if header.line <= top < len(rows) and left < len(rows[top]) and (shown := rows[top][left]):
+            if right > left and sum(map(bool, rows[top])) == 1:
+                continue  # a heading or a footnote across the table
             for row in rows[top : bottom + 1]:
                 row[left : right + 1] = cells = [shown] * len(row[left : right + 1])
                 filled += len(cells)

@@ -30,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()
+        if argv is None:
+            gc.freeze()  # the process is ending, and need not look for garbage first
     except FitlineError as error:
         from fitline.tables.display import printable
 

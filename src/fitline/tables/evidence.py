@@ -16,7 +16,7 @@ from fitline.tables.reading import Reading
 
 TRUTHS = {"true": 1.0, "false": 0.0}
 _CELLS_OF_A_FORM = 2000
-_FRACTION = re.compile(r"[-+]?\d*[.,](\d*[1-9]\d*)")
+_FRACTION = re.compile(r"[-+]?\d*[.,](0*[1-9]\d*)")
 
 
 def decimals_of(cell: str) -> str:
@@ -118,9 +118,13 @@ class Evidence:
         return max(sizes, default=0.0)
 
     @cached_property
+    def _fractions(self) -> dict[str, str]:
+        return {cell: digits for cell in self.numbers if (digits := decimals_of(cell))}
+
+    @cached_property
     def codes(self) -> str | None:
         """As a level, 1.10 is 1.1 only where all fractions have as many digits."""
-        fractions = [digits for cell in self.numbers if (digits := decimals_of(cell))]
+        fractions = self._fractions.values()
         if not fractions:
             return None
         padded = any(digits.endswith("0") for digits in fractions)
@@ -135,8 +139,7 @@ class Evidence:
     @property
     def has_versions(self) -> bool:
         """Whether 1.1 and 1.10 both occur."""
-        fractions = [cell.rstrip("0") for cell in self.numbers if decimals_of(cell)]
-        return len(set(fractions)) < len(fractions)
+        return len({cell.rstrip("0") for cell in self._fractions}) < len(self._fractions)
 
     @cached_property
     def date_orders(self) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ _DIGITS = {
     mark: re.compile(rf"(?P<whole>[0-9]*|{_GROUPED.format(groups)})(?:[{mark}](?P<part>[0-9]*))?")
     for mark, groups in ((".", r",'’\s"), (",", r".'’\s"))
 }
-_PLAIN = re.compile(r"-?[0-9]+(\.(?:[0-9]{1,2}|[0-9]{4,}))?")  # the usual case, never in doubt
+_PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,2}\.[0-9]{3}|[0-9]+(?P<part>\.[0-9]+)?)")
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _LONGEST = 400
 
@@ -33,8 +33,8 @@ class Written(NamedTuple):
 
 
 def read_number(cell: str) -> Written | None:
-    if plain := _PLAIN.fullmatch(cell):
-        return Written(float(cell), None if plain[1] else float(cell), "")
+    if plain := _PLAIN.fullmatch(cell):  # the usual case, which is worth a short cut
+        return Written(float(cell), None if plain["part"] else float(cell.replace(".", "")), "")
     if _INFINITY.fullmatch(cell):
         return Written(float(cell), float(cell), "")
     match = _NUMBER.fullmatch(cell.replace("−", "-")) if len(cell) < _LONGEST else None

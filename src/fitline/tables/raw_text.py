@@ -13,14 +13,17 @@ _CACHED_BYTES = 1 << 18
 _REMARK = re.compile(r"[#(*\[]|(?!\w+illion|Thousand)(?:[A-Z][a-z]{4}|[a-z]{8})")
 
 
-def count_lines(chunk: bytes) -> int:
+def _count(chunk: bytes, character: str) -> int:
     values = np.frombuffer(chunk, np.uint8)  # several times as fast as bytes.count
     spans = slices(len(values), _CACHED_BYTES)
-    ends = sum(int(np.count_nonzero(values[span] == ord("\n"))) for span in spans)
-    return ends + (not chunk.endswith(b"\n"))
+    return sum(int(np.count_nonzero(values[span] == ord(character))) for span in spans)
 
 
-def lines_with(chunk: bytes, words: Sequence[bytes]) -> Iterator[bytes]:
+def count_lines(chunk: bytes) -> int:
+    return _count(chunk, "\n") + (not chunk.endswith(b"\n"))
+
+
+def lines_with(chunk: bytes, words: Sequence[bytes]) -> Iterator[slice]:
     """The lines that hold one of some words, in any letter case. A regex is 50 times as slow."""
     values = np.frombuffer(chunk, np.uint8)
     for word in words:
@@ -32,13 +35,17 @@ def lines_with(chunk: bytes, words: Sequence[bytes]) -> Iterator[bytes]:
                 starts = starts[values[starts + offset] | 32 == letter]
             for start in starts.tolist():
                 stop = chunk.find(b"\n", start)
-                yield chunk[chunk.rfind(b"\n", 0, start) + 1 : len(chunk) if stop < 0 else stop]
+                yield slice(chunk.rfind(b"\n", 0, start) + 1, len(chunk) if stop < 0 else stop)
 
 
 def open_quote(chunk: bytes, delimiter: bytes) -> bool:
     """Whether the chunk ends inside a quoted cell. A quote opens one only at its start."""
     if b'"' not in chunk:
         return False
+    ending = chunk[-_CACHED_BYTES:].rsplit(b"\n", 100)[1:]
+    paired = len(ending) == 100 and not any(line.count(b'"') % 2 for line in ending)
+    if paired and _count(chunk, '"') % 2 == 0:
+        return False  # the usual case, in which no cell near the end is wrapped
     values = np.frombuffer(chunk, np.uint8)
     quotes = np.flatnonzero(values == ord('"'))
     # If every other quote could open a cell, or double one inside it, counting them is enough.

@@ -25,7 +25,6 @@ from fitline.tables.raw_text import (
     count_lines,
     ends_in_remark,
     is_flagged_value,
-    lines_with,
     open_quote,
     swallows_rows,
 )
@@ -220,14 +219,26 @@ class TextFile(CellSource):
             def read(method: Callable[[int], Any], size: int) -> bytes:
                 return method(size) if self._as_is else method(size).encode()
 
-            while chunk := read(text.read, CHUNK_BYTES):
-                ends = [read(text.readline, _LONGEST_LINE)]
-                if len(ends[0]) >= _LONGEST_LINE:
+            def line_end() -> bytes:
+                if len(rest := read(text.readline, _LONGEST_LINE)) >= _LONGEST_LINE:
                     raise DataError(f"{self.title} has a line of more than 64 MB.")
-                chunk, ends = chunk + ends[0], []
+                return rest
+
+            def whole_lines() -> bytes:
+                if not self._as_is or isinstance(stream, gzip.GzipFile):
+                    return read(text.read, CHUNK_BYTES) + line_end()
+                start = stream.tell()  # looking ahead for the line's end spares a copy
+                stream.seek(start + CHUNK_BYTES)
+                size = CHUNK_BYTES + len(line_end())
+                stream.seek(start)
+                return stream.read(size)
+
+            while chunk := whole_lines():
+                ends: list[bytes] = []
+
                 still_open = open_quote(chunk, self.delimiter.encode())
                 while still_open and len(ends) < 1000:  # no real cell has this many lines
-                    ends.append(read(text.readline, _LONGEST_LINE))
+                    ends.append(line_end())
                     still_open = open_quote(b'"' + ends[-1], self.delimiter.encode())
                 yield chunk + b"".join(ends) if ends else chunk
 
@@ -260,8 +271,7 @@ class TextFile(CellSource):
         from fitline.tables.arrow_csv import parse_chunk
 
         body = chunk.split(b"\n", rows.start - lines.start)[-1] if rows != lines else chunk
-        if not self.parser.plan.keep_totals and self._may_hold_totals(body):
-            return None
+
         if b"#" in body and any(map(self.is_commented_out, self._hashed_cells(body))):
             return None
         stripped = body.rstrip(b"\r\n") if last else body  # Arrow would make rows of empty lines
@@ -273,15 +283,15 @@ class TextFile(CellSource):
             parsed.has_empty_row and _BLANK_LINE.search(stripped.removesuffix(b"\n"))
         ):
             return None
+        if not self.parser.plan.keep_totals and totals.may_be_in(
+            body, self.delimiter, parsed.columns
+        ):
+            return None
         if last:
             tail = stripped.rsplit(b"\n", 20)[1:]
             ending = self._lines(b"\n".join(tail), rows.stop - len(tail))
             self.refuse_totals(Stretch(self.data_lines(ending)[0], False, True))
         return Block(len(rows), parsed.columns, places, blank)
-
-    def _may_hold_totals(self, body: bytes) -> bool:
-        texts = (text.decode(errors="replace") for text in lines_with(body, totals.WORDS))
-        return any(totals.label_in(text.replace('"', "").split(self.delimiter)) for text in texts)
 
     def _hashed_cells(self, body: bytes) -> Iterator[str]:
         """The first cells of the lines that start with #."""

@@ -1,22 +1,29 @@
 """Recognise rows of totals, which are not data."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, islice, pairwise
+from typing import Any
+
+import numpy as np
 
 from fitline.errors import quoted
+from fitline.tables.block import Field
 from fitline.tables.header import Line
 from fitline.tables.numbers import read_number
+from fitline.tables.raw_text import lines_with
 
-WORDS = (b"total", b"summe")  # one of these is in every label that counts inside a table
+_WORDS = (b"total", b"summe")  # one of these is in every label that counts inside a table
+_CERTAIN_WORDS = (b"btotal", b"b-total", b"b total", b"grand total", b"zwischensumme")
 _AT_AN_END = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt)( \(.*\))?:?", re.IGNORECASE)
 _AVERAGES = re.compile(r"(mean|average|avg):?", re.IGNORECASE)
 _CERTAIN = re.compile(r"\b(sub-? ?totals?|grand total|zwischensumme)\b", re.IGNORECASE)
 _LIKELY = re.compile(r"^(totals?|summe)\b|\b(totals?|summe):?$", re.IGNORECASE)
 _LONGEST_LABEL = 50
+_ROWS_TRIED = 20
 
 
-def label_in(cells: Sequence[str]) -> str:
+def _label_in(cells: Sequence[str]) -> str:
     """The cell that calls the row a total, or nothing."""
     joined = "".join(cells).lower()
     if "total" not in joined and "summe" not in joined:
@@ -45,13 +52,35 @@ def totals_among(lines: Sequence[Line], *, first: bool, last: bool) -> dict[int,
     return found
 
 
+def may_be_in(chunk: bytes, delimiter: str, columns: Mapping[Field, Any]) -> bool:
+    """A quick look at a chunk with a row to a line, of which some `columns` have been parsed."""
+
+    def labelled(words: Sequence[bytes]) -> dict[int, str]:
+        lines = islice(lines_with(chunk, words), 5 * _ROWS_TRIED)
+        texts = {line.start: chunk[line].decode(errors="replace") for line in lines}
+        return {at: _label_in(text.replace('"', "").split(delimiter)) for at, text in texts.items()}
+
+    if not (labels := labelled(_WORDS)):
+        return False
+    if any(map(_CERTAIN.search, labelled(_CERTAIN_WORDS).values())):
+        return True
+    starts = [0, *sorted(at for at, label in labels.items() if label)[:_ROWS_TRIED]]
+    rows = accumulate(chunk.count(b"\n", *span) for span in pairwise(starts))
+    numbers = [values for field, values in columns.items() if field.kind == "number"]
+    return any(
+        row - above > 2 and np.isclose(np.nansum(values[above + 1 : row]), values[row], 1e-6, 0)
+        for above, row in pairwise((-1, *rows))
+        for values in numbers
+    )
+
+
 def _inside(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
     """Any text may say "total", so that counts only where such rows add up the ones between."""
     labelled = [
-        (place, label) for place, (_, cells) in enumerate(lines) if (label := label_in(cells))
+        (place, label) for place, (_, cells) in enumerate(lines) if (label := _label_in(cells))
     ]
     edges = [-1, *(place for place, _ in labelled)]
-    tried = list(pairwise(edges))[:20]
+    tried = list(pairwise(edges))[:_ROWS_TRIED]
     confirmed = sum(
         stop - start > 2 and _sums([c for _, c in lines[start + 1 : stop]], lines[stop][1])[0] > 0
         for start, stop in tried

@@ -113,7 +113,8 @@ def _chosen_sheet(book: Any, asked: str | None, title: str) -> str:
     names = book.sheet_names
     if asked is None:
         visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        return next((name for name in visible if _rows(book, name, 1)), (visible or names)[0])
+        filled = (name for name in visible if len(visible) == 1 or _rows(book, name, 1))
+        return next(filled, (visible or names)[0])
     if asked not in names:
         raise DataError(
             f"{title} has no sheet {quoted(asked)}.{suggestion(str(asked), names)} Its sheets are "

@@ -2,8 +2,11 @@
 
 import json
 
+import numpy as np
+import openpyxl
 import pytest
 from conftest import ROOT
+from helpers import close
 
 import fitline
 from fitline.tables.result import plain
@@ -31,3 +34,18 @@ def test_results_and_predictions_are_unchanged(path, penguins):
     assert_same(model.to_dict(), expected["results"])
     predicted = model.predict(penguins, **expected["options"]).take(slice(None, None, 57))
     assert_same(plain(predicted), expected["predictions"])
+
+
+def test_a_format_1_model_of_a_workbook_still_reads_percentages_as_fractions(tmp_path):
+    """It was fitted on these very rows."""
+    x = np.arange(1, 25)
+    table, book = {"y": 2 * x + x % 3, "x": x / 100}, openpyxl.Workbook()
+    for row in [["y", "x"], *zip(*table.values(), strict=True)]:
+        book.active.append(row)
+    for cell in book.active["B"][1:]:
+        cell.number_format = "0%"
+    book.save(path := tmp_path / "t.xlsx")
+    model = fitline.load(FOLDER / "v1-workbook-percent.json")
+    model.update(path).save(tmp_path / "m.json")
+    for own in (model, fitline.load(tmp_path / "m.json")):
+        close(own.predict(path)["fit"], fitline.fit("y ~ x", table).predict(table)["fit"])

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
 from functools import cached_property
 
 import numpy as np
@@ -10,22 +9,15 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.errors import DataError, quoted
 from fitline.tables.block import Field, Kind, Labels, Places
-from fitline.tables.dates import DAY, read_clock, read_date
+from fitline.tables.cell_readers import BadCell, Word, number_reader, time_reader
+from fitline.tables.dates import DAY
 from fitline.tables.evidence import TRUTHS, Evidence, decimals_of
-from fitline.tables.meaning import Meaning, ReadPlan, Unsettled, units_clash, zones_clash
+from fitline.tables.meaning import Meaning, ReadPlan, Unsettled
 from fitline.tables.names import formula_hint, formula_name, twin_key
 from fitline.tables.numbers import number_label, read_number
 from fitline.tables.reading import USUALLY_MISSING, how_to_set
 
 _LONGEST_ADVISED = 300
-
-
-class _BadCell(Exception):
-    """The rest of a sentence that starts with the cell."""
-
-
-class _Word(_BadCell):
-    """A cell that is no number or date in any reading."""
 
 
 class WordError(DataError):
@@ -143,6 +135,13 @@ class ColumnParser:
             return self._separator == ";" or "," in marks or (unseen and bool(self.witnesses(name)))
         return marks == {","} and self._separator == ","
 
+    def _doubts_commas(self, name: str) -> bool:
+        """Files with semicolons mostly have decimal commas, whatever the earlier data had."""
+        mark, shown = self.meaning(name).decimal, self.plan.decimal or self.evidence(name).decimal
+        if mark == "." and self._separator == ";" and not shown:
+            return "." not in self._marks_of_neighbours
+        return mark is None
+
     def is_plain(self, name: str) -> bool:
         """Whether a CSV library may convert the column by itself."""
         meaning, earlier = self.meaning(name), self.plan.precedent(name)
@@ -180,25 +179,23 @@ class ColumnParser:
         if field.kind in ("category", "boolean"):
             self._require_known_levels(field.name, text)
             return text.renamed(self._level_namer(field.name))
-        read = (
-            self._number_reader(field.name) if field.kind == "number" else self._time_reader(field)
-        )
+        read = self._reader(field)
         values = np.full(len(text.levels) + 1, np.nan)
         for code, level in enumerate(text.levels):
             cell = level.strip()
             try:
                 values[code] = np.nan if self.plan.is_missing_number(cell) else read(cell)
-            except _BadCell as problem:
+            except BadCell as problem:
                 if len(rows := np.flatnonzero(text.codes == code)):
                     raise self._refusal(field, text, cell, problem, places, int(rows[0])) from None
         return self.plan.blanked(values)[text.codes] / (DAY if field.kind == "days" else 1.0)
 
     def _refusal(
-        self, field: Field, text: Labels, cell: str, problem: _BadCell, places: Places, row: int
+        self, field: Field, text: Labels, cell: str, problem: BadCell, places: Places, row: int
     ) -> DataError:
         name = field.name
         message = f"Column {quoted(name)}, {places.name(row)}: {quoted(cell)} {problem}"
-        if not isinstance(problem, _Word):
+        if not isinstance(problem, Word):
             return self._doubt(name, message)
         # One stray word cannot change what the column is, but a block of them may.
         wordy = Evidence(text.counts(), self.plan).kind == "category"
@@ -269,110 +266,11 @@ class ColumnParser:
 
         return level_name
 
-    def _number_reader(self, name: str) -> Callable[[str], float]:
-        meaning, doubts_points = self.meaning(name), self._doubts_points(name)
-        mark, unit = meaning.decimal, meaning.unit
-        weighed = self.evidence(name).complete
-        # Files with semicolons mostly have decimal commas, whatever earlier data had.
-        shown = self.plan.decimal or self.evidence(name).decimal
-        doubts_commas = mark is None or (
-            (mark, self._separator) == (".", ";")
-            and not shown
-            and "." not in self._marks_of_neighbours
-        )
-
-        def read(cell: str) -> float:
-            if meaning.kind == "boolean" and cell.lower() in TRUTHS:
-                return TRUTHS[cell.lower()]
-            number = read_number(cell)
-            if number is None:
-                if read_date(cell) or read_clock(cell):
-                    raise _BadCell("is not a number. It looks like a date.")
-                raise _Word("is not a number.")
-            point, comma, own_unit = number
-            if own_unit != unit and (point or comma):
-                unseen = (own_unit or unit is None) and not weighed
-                if unseen or units_clash(own_unit, unit or ""):
-                    usual = f"are in {unit}" if unit else "are plain numbers"
-                    raise _BadCell(
-                        f"is in another unit than the cells around it, which {usual}. Use one unit."
-                    )
-            two_readings = point is not None and comma is not None and point != comma
-            if two_readings and (doubts_commas if "," in cell else doubts_points):
-                raise _BadCell(
-                    f"could be {point:.15g} or {comma:.15g}. Give the decimal mark with "
-                    f"{how_to_set('decimal', '.')} or --decimal ,"
-                )
-            value = comma if mark == "," else point
-            if value is None:
-                raise _BadCell(
-                    f"is not a number if the decimal mark is {mark or '.'!r}. Correct it, or set "
-                    f"the mark with {how_to_set('decimal', '.' if mark == ',' else ',')}."
-                )
-            return value
-
-        return read
-
-    def _time_reader(self, field: Field) -> Callable[[str], float]:
-        meaning, evidence = self.meaning(field.name), self.evidence(field.name)
-        orders = (meaning.date_order,) if meaning.date_order else evidence.date_orders
-        latest = datetime(datetime.now(UTC).year + 2, 1, 1, tzinfo=UTC).timestamp()
-        # The head chose between days and seconds, and between 12:30 in hours and in minutes.
-        provisional = not evidence.complete
-        chose_days = (
-            provisional and field.kind == "days" and self.plan.precedent(field.name) is None
-        )
-        forms = {clock.minutes_first is None for clock in evidence.clocks.values()}
-
-        def of_clock(cell: str) -> float:
-            clock = read_clock(cell)
-            if clock is None:
-                raise (_BadCell if read_number(cell) else _Word)("is not a date.")
-            hours, minutes = clock
-            if provisional and (
-                (minutes is None) not in forms or (minutes and (hours or 2 * DAY) > DAY)
-            ):
-                raise _BadCell("is not like the times before it.")
-            if hours is None or minutes is None:
-                return (minutes if hours is None else hours) or 0.0
-            if meaning.clock not in ("h:m", "m:s"):
-                raise _BadCell(
-                    "could be hours and minutes, or minutes and seconds. Say which with "
-                    f"{how_to_set('clock', 'm:s')} or --clock h:m"
-                )
-            return hours if meaning.clock == "h:m" else minutes
-
-        def of_date(cell: str) -> float:
-            date = read_date(cell)
-            if date is None:
-                return of_clock(cell)
-            if zones_clash(date.zone, meaning.zone, field.kind) or (
-                provisional and date.zone != meaning.zone
-            ):
-                raise _BadCell(
-                    f"has {'no' if date.zone == 'none' else 'a'} time zone, unlike the cells "
-                    "around it. Write them all with their zone, or all without."
-                )
-            readings = {getattr(date, order) for order in orders}
-            if len(readings) > 1:
-                first = (
-                    "the day, the month or the year" if "ymd" in orders else "the day or the month"
-                )
-                others = " or ".join(f"--date-order {order}" for order in orders[1:])
-                raise _BadCell(
-                    f"could have {first} first. Say which with "
-                    f"{how_to_set('date_order', orders[0])} or {others}"
-                )
-            if (moment := readings.pop()) is None:
-                raise _BadCell(f"is not a date in the order {orders[0]}. Write all dates one way.")
-            if date.short_year and moment >= latest:
-                raise _BadCell("could be in this century or the last. Write the year in full.")
-            return moment
-
-        def read(cell: str) -> float:
-            moment = of_date(cell)
-            if chose_days and moment % DAY:
-                raise _BadCell("has a time of day.")
-            return moment
-
-        return read
+    def _reader(self, field: Field) -> Callable[[str], float]:
+        name = field.name
+        meaning, evidence = self.meaning(name), self.evidence(name)
+        if field.kind != "number":
+            has_precedent = self.plan.precedent(name) is not None
+            return time_reader(meaning, evidence, field.kind, has_precedent=has_precedent)
+        points, commas = self._doubts_points(name), self._doubts_commas(name)
+        return number_reader(meaning, evidence, doubts_points=points, doubts_commas=commas)

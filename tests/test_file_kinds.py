@@ -176,3 +176,25 @@ def test_a_cell_merged_across_the_table_is_no_row_of_data(tmp_path, banner):
     table = {"g": ["a"] * 24 + [banner], "y": [*Y, None], "x": [*X, None]}
     path = workbook(tmp_path / "t.xlsx", table, lambda sheet: sheet.merge_cells("A26:C26"))
     same_fit(fitline.fit("y ~ x", path), fitline.fit("y ~ x", PLAIN))
+
+
+def test_labels_that_are_numbers_are_the_values(tmp_path):
+    table = SURVEY.assign(g=10 * SURVEY.g**2)
+    labels = {"g": {1: "10", 2: "40", 3: "90"}}
+    pyreadstat.write_dta(SURVEY, path := str(tmp_path / "t.dta"), variable_value_labels=labels)
+    model = fitline.fit("y ~ g", table)
+    close(model.predict(path)["fit"], model.predict(table)["fit"])
+    same_fit(fitline.fit("g ~ y", path), fitline.fit("g ~ y", table))
+
+
+def test_a_model_of_codes_takes_the_codes_of_a_labelled_file(tmp_path):
+    pyreadstat.write_sav(
+        SURVEY, path := str(tmp_path / "t.sav"), variable_value_labels={"g": LABELS}
+    )
+    assert fitline.fit("y ~ C(g)", SURVEY).update(path).stats.rank == 3
+
+
+def test_dates_before_1900_in_a_workbook_are_not_read_as_midnight(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", {"y": Y, "x": [datetime.date(1890 + x, 5, 1) for x in X]})
+    with pytest.raises(DataError, match="before 1900"):
+        fitline.fit("y ~ x", path)

@@ -77,9 +77,32 @@ def test_codes_that_are_equal_as_numbers_stay_apart(tmp_path, n, order):
 def test_codes_stay_apart_between_files(tmp_path):
     a = in_groups(tmp_path, ["1.1", "1.2"] * 9, "a.csv")
     b = in_groups(tmp_path, ["1.10", "1.11"] * 9, "b.csv")
+    keep, merge = Reading(level_case="keep"), Reading(level_case="merge")
     for paths in ([a, b], [b, a]):
-        assert fitline.fit("y ~ C(g)", paths).stats.rank == 4
+        with pytest.raises(DataError, match=r"'1\.10'.*--level-case"):
+            fitline.fit("y ~ C(g)", paths)
+        assert fitline.fit("y ~ C(g)", paths, reading=keep).stats.rank == 4
+        assert fitline.fit("y ~ C(g)", paths, reading=merge).stats.rank == 3
     assert np.isnan(fitline.fit("y ~ C(g)", a).predict(b)["fit"]).all()
+    with pytest.raises(DataError, match="--level-case"):
+        fitline.fit("y ~ C(g)", a).update(b)
+    assert fitline.fit("y ~ C(g)", a).update(b, reading=merge).stats.rank == 3
+
+
+def test_codes_keep_their_exact_spelling(tmp_path):
+    model = fitline.fit("y ~ C(g)", in_groups(tmp_path, ["1.1", "1.10", "2.0"] * 5))
+    assert levels(model) == ["1.10", "2.0"]
+    assert np.isfinite(model.predict(in_groups(tmp_path, ["2.0"]))["fit"]).all()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_true_is_one(tmp_path, order):
+    first, later = ([True, False] * 9, [1, 0] * 9)[::order]
+    y = np.arange(18) % 7
+    for data in (in_groups(tmp_path, later), {"y": y, "g": later}):
+        model = fitline.fit("y ~ C(g)", {"y": y, "g": first})
+        close(model.predict(data)["fit"], model.predict({"g": first})["fit"])
+        assert model.update(data).stats.rank == 2
 
 
 def test_padded_numbers_are_levels_by_value(tmp_path):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from fitline.errors import DataError, listed, quoted, shell_word, suggestion
 from fitline.tables.block import places_of
+from fitline.tables.evidence import decimals_of
 from fitline.tables.names import formula_name, twin_key
 from fitline.tables.reading import how_to_set
 
@@ -44,10 +45,13 @@ def refuse_identifier(column: str, counts: Mapping[str, int]) -> None:
         )
 
 
-def case_twins(levels: Sequence[str]) -> tuple[str, str] | None:
+def case_twins(levels: Sequence[str], codes: str | None) -> tuple[str, str] | None:
+    """0.5 and 0.50 are twins too, unless one table has shown both to be `codes`."""
     seen: dict[str, str] = {}
     for level in levels:
-        if (first := seen.setdefault(twin_key(level), level)) != level:
+        padded = codes == "as written" and decimals_of(level)
+        key = level.rstrip("0") if padded else twin_key(level)
+        if (first := seen.setdefault(key, level)) != level:
             return first, level
     return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +11,8 @@ from fitline.formula.specification import Specification
 from fitline.tables.meaning import Meaning, ReadPlan
 from fitline.tables.reading import Reading
 from fitline.tables.source import Source
+
+_PADDED = re.compile(r"-?\d*[.,]\d*0")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,9 @@ class Carried:
         return Carried(missing, reading.level_case, meanings, ReadPlan.of(reading).as_in_format_1)
 
     @staticmethod
-    def from_record(record: Mapping[str, Any], spec: Specification) -> Carried:
+    def from_record(
+        record: Mapping[str, Any], spec: Specification, levels: Mapping[str, Sequence[str]]
+    ) -> Carried:
         if "meanings" in record:
             meanings = {name: Meaning(**own) for name, own in record["meanings"].items()}
             return Carried(**{**record, "meanings": meanings})
@@ -42,6 +47,9 @@ class Carried:
             name: Meaning(kind, "", clock="h:m", codes="by value")
             for name, kind in spec.kinds.items()
         }
+        for name, own in levels.items():
+            if any(map(_PADDED.fullmatch, own)):
+                meanings[name] = replace(meanings[name], codes="exact")
         for name in record["percent"]:
             meanings[name] = replace(meanings[name], unit="%", largest=0.0)
         return Carried(record["missing"], record["level_case"], meanings, as_in_format_1=True)

@@ -280,11 +280,15 @@ class Groups(FittedModel):
     def from_record(cls, record: records.Record) -> Groups:
         spec = Specification(**record["specification"])
         options = Options(**record["options"])
+        levels = {str(options.by): list(record["names"])}
+        for model in record["models"]:
+            for name, own in ({} if isinstance(model, str) else model["design"]["levels"]).items():
+                levels.setdefault(name, []).extend(own)
         groups = cls(
             spec,
             options,
             records.tally_from(record["tally"]),
-            Carried.from_record(record["carried"], spec),
+            Carried.from_record(record["carried"], spec, levels),
             record["notes"],
             record["names"],
         )

@@ -133,7 +133,8 @@ class Intake:
 
     def _case_twins(self) -> Iterator[tuple[str, tuple[str, str]]]:
         for name, counts in self.survey.levels.items():
-            if twins := case_twins(sorted(counts, key=counts.__getitem__, reverse=True)):
+            codes = self.source.meaning(self.source.resolve(name)).codes
+            if twins := case_twins(sorted(counts, key=counts.__getitem__, reverse=True), codes):
                 yield name, twins
 
     def first_place(self, name: str, level: str) -> str:

@@ -84,5 +84,5 @@ def fit_from(record: Record) -> Fit:
         blind=record.get("blind"),
         details=record["details"],
         notes=tuple(record["notes"]),
-        carried=Carried.from_record(record["carried"], design.spec),
+        carried=Carried.from_record(record["carried"], design.spec, design.levels),
     )

@@ -115,10 +115,11 @@ def _widened(design: Design, intake: Intake) -> Design:
         levels[name] = sorted_levels(
             list({*old, *survey.levels[name]}), intake.declared_orders()[name] or declared
         )
-        twins = case_twins([*old, *survey.levels[name]])
+        codes = intake.carried.meanings[name].codes
+        twins = case_twins([*old, *survey.levels[name]], codes)
         if (
             twins
-            and not case_twins(old)
+            and not case_twins(old, codes)
             and intake.source.is_text
             and intake.reading.level_case is None
         ):

@@ -59,20 +59,26 @@ def number_reader(
 
 
 def time_reader(
-    meaning: Meaning, evidence: Evidence, kind: Kind, *, has_precedent: bool
+    meaning: Meaning, evidence: Evidence, kind: Kind, earlier: Meaning | None
 ) -> Callable[[str], float]:
     """Gives seconds since 1970, or since midnight."""
     orders = (meaning.date_order,) if meaning.date_order else evidence.date_orders
     latest = datetime(datetime.now(UTC).year + 2, 1, 1, tzinfo=UTC).timestamp()
     # The head chose between days and seconds, and between 12:30 in hours and in minutes.
     provisional = not evidence.complete
-    chose_days = provisional and kind == "days" and not has_precedent
+    chose_days = provisional and kind == "days" and earlier is None
+    dated = bool(evidence.dates or (earlier and earlier.zone))
     forms = {clock.minutes_first is None for clock in evidence.clocks.values()}
 
     def of_clock(cell: str) -> float:
         clock = read_clock(cell)
         if clock is None:
             raise (BadCell if read_number(cell) else Word)("is not a date.")
+        if dated:
+            raise BadCell(
+                "is a time with no date, among dates. (So is a date before 1900 in a workbook, "
+                "unless it is stored as text.)"
+            )
         hours, minutes = clock
         if provisional and (
             (minutes is None) not in forms or (minutes and (hours or 2 * DAY) > DAY)

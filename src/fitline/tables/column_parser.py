@@ -14,7 +14,7 @@ from fitline.tables.dates import DAY
 from fitline.tables.evidence import TRUTHS, Evidence, decimals_of
 from fitline.tables.meaning import Meaning, ReadPlan, Unsettled
 from fitline.tables.names import formula_hint, formula_name, twin_key
-from fitline.tables.numbers import number_label, read_number
+from fitline.tables.numbers import Written, label, number_label, read_number
 from fitline.tables.reading import USUALLY_MISSING, how_to_set
 
 _LONGEST_ADVISED = 300
@@ -71,11 +71,13 @@ class ColumnParser:
         evidence, plan = self.evidence(name), self.plan
         earlier = plan.precedent(name) or Meaning(evidence.kind)
         if evidence.kind == "category":
-            return Meaning("category", codes="as written" if evidence.numbers else None)
+            return Meaning("category", codes="exact" if evidence.numbers else None)
         if evidence.kind == "number":
             marks = self._borrowed_marks(name)
             decimal = plan.decimal or evidence.decimal or (min(marks) if len(marks) == 1 else None)
-            codes = "as written" if evidence.has_versions else earlier.codes or evidence.codes
+            codes = earlier.codes or evidence.codes
+            if codes == "by value" and evidence.codes == "exact" and plan.level_case != "merge":
+                codes = "as written"
             return Meaning("number", evidence.unit, decimal, codes=codes)
         orders = evidence.date_orders
         order = orders[0] if len(orders) == 1 else None
@@ -238,31 +240,48 @@ class ColumnParser:
         if novel:
             raise Unsettled(name, f"Column {quoted(name)} of {self.title} changes its form.")
 
+    def respellings(self, name: str, kind: Kind) -> dict[str, str]:
+        """Some formats have only 1 and 0 for true and false. Levels keep their first spelling."""
+        earlier = self.plan.precedent(name)
+        if earlier and (earlier.kind, kind) == ("boolean", "number"):
+            return {"1": "TRUE", "0": "FALSE"}
+        if earlier and (earlier.kind, kind) == ("number", "boolean"):
+            return {"TRUE": "1", "FALSE": "0"}
+        return {}
+
     def _level_namer(self, name: str) -> Callable[[str], str | None]:
         meaning, plan = self.meaning(name), self.plan
         literal = self._separator is None and plan.missing is None
+        merging, respelled = plan.level_case == "merge", self.respellings(name, meaning.kind)
 
-        def level_name(level: str) -> str | None:
-            cell = level.strip()
+        def of_number(cell: str, number: Written) -> str | None:
+            value = number.with_comma if meaning.decimal == "," else number.with_point
+            if value in plan.missing_numbers:
+                return None
+            if value is None or number.unit or abs(value) > 1e15 or meaning.codes == "exact":
+                return cell
+            padded = value % 1 and decimals_of(cell).endswith("0")
+            if padded and meaning.codes == "as written" and not merging:
+                return cell.replace(",", ".")
+            return number_label(value)
+
+        def own_name(cell: str) -> str | None:
             if not cell or (cell in plan.missing_cells and not literal):
                 return None
             if meaning.kind == "boolean" and cell.lower() in TRUTHS:
                 return cell.upper()
             # Whole numbers stay as written: they may be codes, with zeros in front or 20 digits.
             if meaning.kind == "number" and not cell.isdigit() and (number := read_number(cell)):
-                value = number.with_comma if meaning.decimal == "," else number.with_point
-                if value in plan.missing_numbers:
-                    return None
-                if value is None or number.unit or abs(value) > 1e15:
-                    return cell
-                if meaning.codes == "as written" and value % 1 and decimals_of(cell).endswith("0"):
-                    return cell.replace(",", ".")
-                return number_label(value)
+                return of_number(cell, number)
             if plan.as_in_format_1:
-                return cell.lower() if plan.level_case == "merge" else cell
-            return (
-                twin_key(cell) if plan.level_case == "merge" else unicodedata.normalize("NFC", cell)
-            )
+                return cell.lower() if merging else cell
+            if meaning.kind in ("days", "seconds"):
+                cell = label(cell)  # as a time in a frame is named
+            return twin_key(cell) if merging else unicodedata.normalize("NFC", cell)
+
+        def level_name(level: str) -> str | None:
+            own = own_name(level.strip())
+            return own and respelled.get(own, own)
 
         return level_name
 
@@ -270,7 +289,6 @@ class ColumnParser:
         name = field.name
         meaning, evidence = self.meaning(name), self.evidence(name)
         if field.kind != "number":
-            has_precedent = self.plan.precedent(name) is not None
-            return time_reader(meaning, evidence, field.kind, has_precedent=has_precedent)
+            return time_reader(meaning, evidence, field.kind, self.plan.precedent(name))
         points, commas = self._doubts_points(name), self._doubts_commas(name)
         return number_reader(meaning, evidence, doubts_points=points, doubts_commas=commas)

@@ -123,10 +123,14 @@ class Evidence:
 
     @cached_property
     def codes(self) -> str | None:
-        """As a level, 1.10 is 1.1 only where all fractions have as many digits."""
+        """How numbers name levels: "exact" where 1.1 and 1.10 both occur, "by value" where all
+        fractions are padded alike, and otherwise "as written", but for 2.0, which is 2.
+        """
         fractions = self._fractions.values()
         if not fractions:
             return None
+        if len({cell.rstrip("0") for cell in self._fractions}) < len(fractions):
+            return "exact"
         padded = any(digits.endswith("0") for digits in fractions)
         return "by value" if padded and len(set(map(len, fractions))) == 1 else "as written"
 
@@ -135,11 +139,6 @@ class Evidence:
         """A few values such as 1.1 and 2.3, which recur, say little about the decimal mark."""
         few = len(self.numbers) <= min(20, sum(self.present.values()) / 2)
         return few and not any(cell.startswith(("0", "-", ".")) for cell in self.numbers)
-
-    @property
-    def has_versions(self) -> bool:
-        """Whether 1.1 and 1.10 both occur."""
-        return len({cell.rstrip("0") for cell in self._fractions}) < len(self._fractions)
 
     @cached_property
     def date_orders(self) -> tuple[str, ...]:

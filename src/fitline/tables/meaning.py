@@ -87,18 +87,24 @@ def joint_meaning(files: Sequence[tuple[Meaning, Evidence]], plan: Reading) -> M
     joint = reduce(Meaning.completed_by, meanings)
     whole = Evidence.of_all((evidence.cells for _, evidence in files), plan)
     if all(evidence.present for _, evidence in files):  # all are text, and can be weighed as one
-        joint = replace(joint, kind=whole.kind, codes=whole.codes, clock=plan.clock or whole.clock)
+        joint = replace(joint, kind=whole.kind, clock=plan.clock or whole.clock)
     elif joint.kind == "days" and any(meaning.kind == "seconds" for meaning in meanings):
         joint = replace(joint, kind="seconds")
-    elif whole.has_versions:
-        joint = replace(joint, codes="as written")
-    elif joint.codes:
-        joint = replace(joint, codes="by value")
+    joint = replace(joint, codes=_joint_codes(files, whole) or joint.codes)
     for notation in ("decimal", "date_order"):
         if len({getattr(meaning, notation) for meaning in meanings} - {None}) > 1:
             joint = replace(joint, **{notation: None})  # type: ignore[arg-type]
     shown = {evidence.decimal for _, evidence in files} - {None}  # and not only borrowed
     return replace(joint, decimal=shown.pop()) if len(shown) == 1 and not plan.decimal else joint
+
+
+def _joint_codes(files: Sequence[tuple[Meaning, Evidence]], whole: Evidence) -> str | None:
+    """1.1 in one file and 1.10 in another may be one code or two. They are twins, to be asked."""
+    if any(meaning.codes == "exact" for meaning, _ in files):
+        return "exact"
+    if whole.codes == "exact":
+        return "as written"
+    return whole.codes if all(evidence.present for _, evidence in files) else "by value"
 
 
 def units_clash(one: str, other: str) -> bool:

@@ -29,7 +29,7 @@ class ParquetFile(TypedSource):
         plan: ReadPlan,
         keys: Mapping[str, str | None],
     ) -> None:
-        self.title, self._opener = title, opener
+        self.title, self._opener, self._plan = title, opener, plan
         self._groups: list[int] | None = None
         self._first_row = 0
         self._samples: dict[str, Any] = {}
@@ -61,7 +61,13 @@ class ParquetFile(TypedSource):
             return pa.repeat(pa.scalar(self._keys[name], pa.string()), batch.num_rows)
         column, field = batch[name], batch.schema.field(name)
         if frequency := _frequency_of(field):
-            return _period_starts(getattr(arrow.whole(column), "storage", column), frequency)
+            ordinals, earlier = (
+                getattr(arrow.whole(column), "storage", column),
+                self._plan.precedent(name),
+            )
+            if self._plan.as_in_format_1 and earlier and earlier.kind not in ("days", "seconds"):
+                return ordinals
+            return _period_starts(ordinals, frequency)
         return column
 
     def sample(self, name: str) -> Any:

@@ -1,10 +1,12 @@
 """A Stata, SPSS or SAS file as a source. It is read whole."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from fitline.errors import DataError, listed, quoted
@@ -15,11 +17,13 @@ from fitline.tables.meaning import Meaning, ReadPlan
 from fitline.tables.numbers import label, level_label
 from fitline.tables.source import Task
 
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9]|\.0)?")
+
 
 class StatisticalFile(InMemory):
     """A column whose values all have labels is a category, in the order of its codes.
 
-    In arithmetic, or as the response, it is its codes.
+    In arithmetic, or as the response, it is its codes. So it is if the earlier data had codes.
     """
 
     may_change = False
@@ -27,19 +31,26 @@ class StatisticalFile(InMemory):
     def __init__(self, title: str, path: str, program: str, reader: str, plan: ReadPlan) -> None:
         self.title = title
         columns, value_labels = _read(title, path, program, reader, plan)
-        super().__init__(columns, plan, title)
         self._labels: dict[str, dict[str, str]] = {}
         self._partly_labelled: dict[str, list[str]] = {}
         for name, labels in value_labels.items():
-            by_code = {
-                label(code): level_label(text)
-                for code, text in sorted(labels.items(), key=_by_code)
-            }
-            present = set(arrow.labels_of(columns[name]).levels) - {""}
-            if present <= by_code.keys():
+            ordered = sorted(labels.items(), key=_by_code)
+            by_code = {label(code): level_label(text) for code, text in ordered}
+            codes, earlier = arrow.labels_of(columns[name]), plan.precedent(name)
+            present = set(codes.levels) - {""}
+            if not present <= by_code.keys():
+                if used := [
+                    f"{code} = {text}" for code, text in by_code.items() if code in present
+                ]:
+                    self._partly_labelled[name] = used
+            elif all(map(_NUMBER.fullmatch, by_code.values())):  # then those are the values
+                values = [float(by_code.get(code, "nan")) for code in (*codes.levels, "")]
+                columns[name] = pa.array(np.array(values)[codes.codes], from_pandas=True)
+                self._labels[name] = {label(float(t)): label(float(t)) for t in by_code.values()}
+            elif earlier is None or earlier.kind not in ("number", "boolean"):
                 self._labels[name] = by_code
-            elif used := [f"{code} = {text}" for code, text in by_code.items() if code in present]:
-                self._partly_labelled[name] = used
+        super().__init__(columns, plan, title)
+
         self.notes = plan.unused(["keep_totals", "header"], f"{title}, a {program} file")
 
     def meaning(self, name: str) -> Meaning:

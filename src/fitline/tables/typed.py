@@ -67,7 +67,8 @@ class TypedSource(ParsedSource):
         if earlier is None or field.kind not in NUMERIC_KINDS:
             return
         if self.holds_text(field.name):
-            super().require_alike(field)
+            if not self.parser.plan.as_in_format_1:  # which kept no unit of a frame's text
+                super().require_alike(field)
         elif (own := self.meaning(field.name)).kind in NUMERIC_KINDS:
             largest = self.largest(field.name) if earlier.unit == "%" else 0.0
             own.require_alike(earlier, f"Column {quoted(field.name)} of {self.title}", largest)
@@ -104,9 +105,10 @@ class TypedSource(ParsedSource):
             values = pa.array(column) if isinstance(column, np.ndarray) else column
             missing = self.parser.plan.missing_levels
             labels = arrow.labels_of(values)
-            if missing.isdisjoint(labels.levels):
+            respelled = self.parser.respellings(field.name, arrow.kind_of(values) or "category")
+            if missing.isdisjoint(labels.levels) and not respelled:
                 return labels
-            return labels.renamed(lambda name: None if name in missing else name)
+            return labels.renamed(lambda n: None if n in missing else respelled.get(n, n))
         temporal = not isinstance(column, np.ndarray) and pa.types.is_temporal(column.type)
         values = column if isinstance(column, np.ndarray) else arrow.numbers_of(column)
         if temporal != (field.kind != "number") and not np.isnan(values).all():

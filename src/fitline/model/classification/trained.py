@@ -71,7 +71,9 @@ class Trained:
             encoding=encoding,
             rule=rule,
             tally=records.tally_from(record["tally"]),
-            carried=Carried.from_record(record["carried"], encoding.design.spec),
+            carried=Carried.from_record(
+                record["carried"], encoding.design.spec, encoding.design.levels
+            ),
             **{key: record[key] for key in ("method", "confusions", "notes", "lines")},
         )
 

@@ -246,7 +246,7 @@ def test_declaring_one_missing_value_does_not_quietly_make_na_a_level(tmp_path, 
 
 @pytest.mark.parametrize("n", [6, 1500])
 def test_the_kind_of_a_column_does_not_depend_on_its_head(tmp_path, n):
-    cells = ["1", "2"] * n + ["a", "b", "c"] * n
+    cells = ["1", "2"] * 4 * n + ["a", "b", "c"] * 4 * n
     for order in (1, -1):
         assert fitline.fit("y ~ g", in_groups(tmp_path, cells[::order])).stats.rank == 5
 

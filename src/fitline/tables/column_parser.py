@@ -18,6 +18,7 @@ from fitline.tables.numbers import Written, label, number_label, read_number
 from fitline.tables.reading import USUALLY_MISSING, how_to_set
 
 _LONGEST_ADVISED = 300
+_FEW_VALUES = 100
 
 
 class WordError(DataError):
@@ -199,8 +200,9 @@ class ColumnParser:
         message = f"Column {quoted(name)}, {places.name(row)}: {quoted(cell)} {problem}"
         if not isinstance(problem, Word):
             return self._doubt(name, message)
-        # One stray word cannot change what the column is, but a block of them may.
-        wordy = Evidence(text.counts(), self.plan).kind == "category"
+        # One stray word cannot change what a column of many values is, but a block of them may.
+        few = len(self.evidence(name).cells) < _FEW_VALUES
+        wordy = few or Evidence(text.counts(), self.plan).kind == "category"
         if wordy and not self.evidence(name).complete and self.plan.precedent(name) is None:
             return Unsettled(name, message)
         message += " Correct it"
@@ -233,7 +235,8 @@ class ColumnParser:
         if evidence.kind == "number":  # its fractions may be respelled, by the mark and as codes
             novel = any("," in cell or "." in cell for cell in new)
         elif evidence.kind == "category":
-            novel = any(cell[-1].isdigit() for cell in new) and self.plan.precedent(name) is None
+            digits = any(level.rstrip()[-1:].isdigit() for level in text.levels)
+            novel = digits and self.plan.precedent(name) is None
             novel = novel and Evidence(text.counts(), self.plan).kind != "category"
         else:
             novel = evidence.kind == "boolean" and any(cell.lower() not in TRUTHS for cell in new)

@@ -90,25 +90,26 @@ def predict_command(n: int) -> Race:
     names = [f"x{j}" for j in range(10)]
     model = fitline.fit("y ~ " + " + ".join(names), path)
     model.save(saved := scratch("model.json"))
-    X, output = frame[names].to_numpy(), scratch("predicted.csv")
+    X, ours, theirs = frame[names].to_numpy(), scratch("ours.csv"), scratch("theirs.csv")
     with open(pickled := scratch("model.pickle"), "wb") as stream:
         pickle.dump(linear_model.LinearRegression(tol=1e-12).fit(X, frame.y), stream)
     code = (
         f"import pickle, polars as pl; t = pl.read_csv({path!r})\n"
         f"m = pickle.load(open({pickled!r}, 'rb'))\n"
-        f"t.with_columns(fit=m.predict(t.select({names}).to_numpy())).write_csv({output!r})"
+        f"t.with_columns(fit=m.predict(t.select({names}).to_numpy())).write_csv({theirs!r})"
     )
 
-    def first_rows(_: str) -> Any:
+    def first_rows(output: str, _: str) -> Any:
         return pl.read_csv(output, n_rows=100)["fit"]
 
     peer = Peer(
         "polars and scikit-learn",
-        lambda: first_rows(script(code)),
+        lambda: first_rows(theirs, script(code)),
         1,
         lambda a, b: near(a, b, 1e-3),
     )
-    return Race(lambda: first_rows(process(FITLINE, "predict", saved, path, "-o", output)), [peer])
+    command = FITLINE, "predict", saved, path, "-o", ours
+    return Race(lambda: first_rows(ours, process(*command)), [peer])
 
 
 _PEER_CLASSIFIERS = {

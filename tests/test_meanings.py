@@ -259,3 +259,15 @@ def test_codes_do_not_settle_the_decimal_mark(tmp_path):
     for paths in ([file("a", ";")], [file("b", "\t"), file("c", "\t", ",5")]):
         with pytest.raises(DataError, match=r"could be 1\.1 or 1100"):
             fitline.fit("y ~ x", paths)
+
+
+def test_printed_predictions_go_on_after_a_late_surprise(tmp_path, run):
+    values = range(30_000)
+    path = line_through(tmp_path, [*map(str, values[:-1]), "$29999"], values)
+    model = fitline.fit("y ~ x", path)
+    model.save(tmp_path / "m.json")
+    status, printed, _ = run("predict", tmp_path / "m.json", path)
+    assert status == 0
+    close(
+        [float(line.split(",")[2]) for line in printed.splitlines()[1:]], model.predict(path)["fit"]
+    )

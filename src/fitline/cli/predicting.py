@@ -4,6 +4,7 @@ import csv
 import inspect
 import os
 import sys
+import zlib
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -20,7 +21,6 @@ from fitline.tables.exporting import (
     terminal_safe,
     write_parquet,
 )
-from fitline.tables.meaning import Unsettled
 from fitline.tables.result import plain
 from fitline.tables.writing import OutputKind, atomic, starts_with
 
@@ -65,21 +65,20 @@ def predict(arguments: Namespace) -> None:
     if arguments.json:
         print(json_text({"predictions": plain(answers_as_table(source, predictor))}))
     else:
-        source.settling(
-            lambda: _write(beside_input(source, predictor), output, parquet=ending == ".parquet")
-        )
+        printed: list[int] = []
+        source.settling(lambda: _write(beside_input(source, predictor), output, ending, printed))
     for text in source.notes:
         note(text)
 
 
-def _write(parts: Iterable[Part], output: str | None, *, parquet: bool) -> None:
+def _write(parts: Iterable[Part], output: str | None, ending: str, printed: list[int]) -> None:
     counts: Counter[str] = Counter()
     parts = _counting(parts, counts)
     if output is None:
-        _print(parts)
+        _print(parts, printed)
     else:
         with atomic(output, _PREDICTIONS) as stream:
-            if parquet:
+            if ending == ".parquet":
                 write_parquet(parts, stream)
             else:
                 stream.writelines(csv_pieces(parts))
@@ -88,23 +87,26 @@ def _write(parts: Iterable[Part], output: str | None, *, parquet: bool) -> None:
         note(f"See the note column for {counts['noted']:,} of {counted(counts['rows'], 'row')}.")
 
 
-def _print(parts: Iterable[Part]) -> None:
-    """A file or a pipe gets UTF-8, whatever the code page of the terminal is."""
-    terminal, started = sys.stdout.isatty(), False
-    try:
-        for piece in csv_pieces(parts, terminal_safe if terminal else spreadsheet_safe):
-            started = True
-            if terminal or not hasattr(sys.stdout, "buffer"):
-                sys.stdout.write(piece.decode())
-            else:
-                sys.stdout.buffer.write(piece)
-    except Unsettled as doubt:
-        if started:
-            raise DataError(
-                f"{doubt} The rows above may have been misread. With -o, the whole column is "
-                "weighed before anything is written."
-            ) from None
-        raise
+def _print(parts: Iterable[Part], printed: list[int]) -> None:
+    """A file or a pipe gets UTF-8, whatever the code page of the terminal is.
+
+    `printed` has a checksum for each piece, so that a pass that starts again can go on after them.
+    """
+    terminal = sys.stdout.isatty()
+    pieces = csv_pieces(parts, terminal_safe if terminal else spreadsheet_safe)
+    for place, piece in enumerate(pieces):
+        if place < len(printed):
+            if zlib.crc32(piece) != printed[place]:
+                raise DataError(
+                    "A later row shows that the rows above were misread. With -o, nothing is "
+                    "written until the meaning of each column is settled."
+                )
+            continue
+        printed.append(zlib.crc32(piece))
+        if terminal or not hasattr(sys.stdout, "buffer"):
+            sys.stdout.write(piece.decode())
+        else:
+            sys.stdout.buffer.write(piece)
 
 
 def _counting(parts: Iterable[Part], counts: Counter[str]) -> Iterator[Part]:

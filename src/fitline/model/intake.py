@@ -133,7 +133,7 @@ class Intake:
 
     def _case_twins(self) -> Iterator[tuple[str, tuple[str, str]]]:
         for name, counts in self.survey.levels.items():
-            codes = self.source.meaning(self.source.resolve(name)).codes
+            codes = self.carried.meanings[name].codes
             if twins := case_twins(sorted(counts, key=counts.__getitem__, reverse=True), codes):
                 yield name, twins
 
@@ -154,7 +154,7 @@ class Intake:
                 notes.append(
                     f"{quoted(name)} is counted in {_UNITS[kind]} (a time with no date, from zero)."
                 )
-            elif self.source.meaning(self.source.resolve(name)).unit == "%":
+            elif self.carried.meanings[name].unit == "%":
                 notes.append(f"{quoted(name)} is in percentage points: 12% is read as 12.")
         if self.reading.level_case is None:
             notes += [

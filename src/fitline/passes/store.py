@@ -6,8 +6,8 @@ import threading
 import weakref
 from typing import IO, Any
 
-from fitline.errors import DataError
 from fitline.tables.block import Block
+from fitline.tables.writing import no_room_for
 
 MEMORY_BYTES = 96 << 20
 
@@ -41,10 +41,7 @@ class Store:
                 pickle.dump(block, self._file, protocol=5)
                 self._entries.append((start, self._file.tell() - start))
         except OSError as error:
-            raise DataError(
-                f"Cannot keep the parsed rows in {tempfile.gettempdir()}: {error.strerror}. "
-                "Point the variable TMPDIR at a disk with more room."
-            ) from None
+            raise no_room_for("the parsed rows", error) from None
 
     def __getitem__(self, place: int) -> Block:
         entry = self._entries[place]

@@ -11,7 +11,7 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from fitline.errors import DataError
+from fitline.tables.writing import no_room_for
 
 
 def shuffles_in(collection: Any) -> frozenset[str]:
@@ -35,10 +35,7 @@ class _Folder:
             with (self.path / str(number)).open("wb") as stream:
                 pickle.dump(partition, stream, protocol=5)
         except OSError as error:
-            raise DataError(
-                f"Cannot keep the shuffled rows in {tempfile.gettempdir()}: {error.strerror}. "
-                "Point the variable TMPDIR at a disk with more room."
-            ) from None
+            raise no_room_for("the shuffled rows", error) from None
 
     def read(self, number: int) -> Any:
         with (self.path / str(number)).open("rb") as stream:

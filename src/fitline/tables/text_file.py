@@ -40,8 +40,6 @@ _WHOLE = 0, 1, -1
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _BLANK_LINE = re.compile(rb'^[\s,;|"]*$', re.MULTILINE)
-
-
 _HASHED_LINE = re.compile(rb"\n(#.*)")
 
 
@@ -81,10 +79,10 @@ class TextFile(CellSource):
 
         headers = {delimiter: header_by(delimiter) for delimiter in _DELIMITERS}
         self.delimiter = max(_DELIMITERS, key=lambda d: getattr(headers[d], "score", ()))
-        header, self.spaced = headers[self.delimiter], self.delimiter == " "
+        header, spaced = headers[self.delimiter], self.delimiter == " "
         sample = list(self._split(lines, 1, self.delimiter, strict=False))
         width, uncut = len(header.names) if header else 0, sample
-        if self.spaced and any(len(c) == width > 1 and is_flagged_value(c[-1]) for _, c in sample):
+        if spaced and any(len(c) == width > 1 and is_flagged_value(c[-1]) for _, c in sample):
             self._cells_before_remark = width
             sample = list(self._split(lines, 1, self.delimiter, strict=False))
         super().__init__(title, header, sample, plan, self.delimiter if width > 1 else "")
@@ -266,7 +264,7 @@ class TextFile(CellSource):
     ) -> Block | None:
         """Arrow's parser, for a large chunk in which every line is one row."""
         rows = range(max(lines.start, self.header.line + 1), lines.stop)
-        if len(chunk) < _SMALL_BYTES or self.spaced or self.skipped.meets(rows):
+        if len(chunk) < _SMALL_BYTES or self.delimiter == " " or self.skipped.meets(rows):
             return None
         from fitline.tables.arrow_csv import parse_chunk
 

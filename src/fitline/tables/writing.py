@@ -5,12 +5,13 @@ import re
 import secrets
 import stat
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from fitline.errors import OptionError, quoted
+from fitline.errors import DataError, OptionError, quoted
 
 PathLike = str | os.PathLike[str]
 
@@ -104,3 +105,10 @@ def atomic(output: PathLike, kind: OutputKind) -> Iterator[IO[bytes]]:
         raise OptionError(f"Cannot write {quoted(output, 200)}: {error.strerror}.") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def no_room_for(what: str, error: OSError) -> DataError:
+    return DataError(
+        f"Cannot keep {what} in {tempfile.gettempdir()}: {error.strerror}. "
+        "Point the variable TMPDIR at a disk with more room."
+    )

@@ -6,7 +6,7 @@ import numpy as np
 import openpyxl
 import pytest
 from conftest import ROOT
-from helpers import close
+from helpers import close, save_lines
 
 import fitline
 from fitline.tables.result import plain
@@ -49,3 +49,11 @@ def test_a_format_1_model_of_a_workbook_still_reads_percentages_as_fractions(tmp
     model.update(path).save(tmp_path / "m.json")
     for own in (model, fitline.load(tmp_path / "m.json")):
         close(own.predict(path)["fit"], fitline.fit("y ~ x", table).predict(table)["fit"])
+
+
+def test_a_format_1_model_keeps_the_spelling_of_its_codes(tmp_path):
+    """It was fitted on made-up rows in which y is about 0, 1 and 2 for these codes."""
+    path = save_lines(tmp_path / "t.csv", "y,c", "0,1.1", "1,1.10", "2,2.0")
+    model = fitline.load(FOLDER / "v1-codes.json")
+    close(model.predict(path)["fit"], [0, 1, 2], 0, 0.01)
+    assert model.update(path).stats.rank == 3

@@ -57,3 +57,17 @@ def test_a_format_1_model_keeps_the_spelling_of_its_codes(tmp_path):
     model = fitline.load(FOLDER / "v1-codes.json")
     close(model.predict(path)["fit"], [0, 1, 2], 0, 0.01)
     assert model.update(path).stats.rank == 3
+
+
+def key_paths(value, path=()):
+    if isinstance(value, dict):
+        return {path} | {p for key in value for p in key_paths(value[key], (*path, key))}
+    items = value if isinstance(value, list) else []
+    return {p for item in items for p in key_paths(item, path)}
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("v2-*.model.json")), ids=lambda path: path.name)
+def test_no_key_of_the_format_is_renamed_or_lost(path, tmp_path):
+    fitline.load(path).save(again := tmp_path / "m.json")
+    released, written = (key_paths(json.loads(file.read_text())) for file in (path, again))
+    assert released <= written

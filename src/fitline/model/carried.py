@@ -36,12 +36,10 @@ class Carried:
         return Carried(missing, reading.level_case, meanings, ReadPlan.of(reading).as_in_format_1)
 
     @staticmethod
-    def from_record(
+    def of_format_1(
         record: Mapping[str, Any], spec: Specification, levels: Mapping[str, Sequence[str]]
     ) -> Carried:
-        if "meanings" in record:
-            meanings = {name: Meaning(**own) for name, own in record["meanings"].items()}
-            return Carried(**{**record, "meanings": meanings})
+
         # Format 1 kept only which columns were in percent.
         meanings = {
             name: Meaning(kind, "", clock="h:m", codes="by value")

@@ -267,10 +267,10 @@ class Groups(FittedModel):
         self._complete(self.names)
         models = [self._models[name] for name in self.names]
         return {
-            "specification": records.specification_record(self._spec),
-            "options": asdict(self.options),
-            "tally": asdict(self.rows),
-            "carried": asdict(self._carried),
+            "specification": records.SPECIFICATION.record(self._spec),
+            "options": records.OPTIONS.record(self.options),
+            "tally": records.TALLY.record(self.rows),
+            "carried": records.carried_record(self._carried),
             "notes": self._notes,
             "names": self.names,
             "models": [model if isinstance(model, str) else model.to_record() for model in models],
@@ -278,8 +278,8 @@ class Groups(FittedModel):
 
     @classmethod
     def from_record(cls, record: records.Record) -> Groups:
-        spec = Specification(**record["specification"])
-        options = Options(**record["options"])
+        spec = records.SPECIFICATION.restore(record["specification"])
+        options = records.OPTIONS.restore(record["options"])
         levels = {str(options.by): list(record["names"])}
         for model in record["models"]:
             for name, own in ({} if isinstance(model, str) else model["design"]["levels"]).items():
@@ -288,7 +288,7 @@ class Groups(FittedModel):
             spec,
             options,
             records.tally_from(record["tally"]),
-            Carried.from_record(record["carried"], spec, levels),
+            records.carried_from(record["carried"], spec, levels),
             record["notes"],
             record["names"],
         )

@@ -1,7 +1,7 @@
-"""What a saved model holds. These names are the file format: see docs/model-format.md."""
+"""What a saved model holds. The keys written here are the file format: see docs/model-format.md."""
 
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
 
 from fitline.core.degree import Sweep
 from fitline.core.polynomial import NewtonBasis
@@ -14,33 +14,62 @@ from fitline.model.carried import Carried
 from fitline.model.options import Options
 from fitline.model.state import Fit
 from fitline.stats.fit_stats import FitStats
+from fitline.tables.meaning import Meaning
 
 Record = dict[str, Any]
+Value = TypeVar("Value")
 
 
-def pick(source: Any, names: str) -> Record:
-    return {name: getattr(source, name) for name in names.split()}
+class Keys(Generic[Value]):
+    """The keys of one kind of record, each with the attribute that it holds.
+
+    The keys never change. When an attribute is renamed, its key moves from `same` to `renamed`.
+    """
+
+    def __init__(self, kind: Callable[..., Value], same: str, **renamed: str) -> None:
+        self.kind, self.attributes = kind, {key: key for key in same.split()} | renamed
+
+    def record(self, value: Value) -> Record:
+        return {key: getattr(value, name) for key, name in self.attributes.items()}
+
+    def restore(self, record: Mapping[str, Any], **others: Any) -> Value:
+        """A key that an earlier format lacked leaves its attribute at the default."""
+        own = {name: record[key] for key, name in self.attributes.items() if key in record}
+        return self.kind(**own | others)
 
 
-def specification_record(spec: Specification) -> Record:
-    return pick(spec, "formula dot kinds roles labelled")
+SPECIFICATION = Keys(Specification, "formula dot kinds roles labelled")
+OPTIONS = Keys(
+    Options,
+    "weights se cluster lag order errors loss penalty alpha l1_ratio solver by criterion "
+    "max_degree",
+)
+TALLY = Keys(Tally, "total used zero_weight blank_lines missing examples")
+_STATS = Keys(FitStats, "n rank df_resid sigma rss r2 adj_r2 f f_p loglik aic bic")
+_SWEEP = Keys(Sweep, "degrees rss scores chosen cut_short")
+_NEWTON = Keys(NewtonBasis, "nodes scales")
+_FRAME = Keys(Frame, "shift pilot")
+_SUMMARY = Keys(Summary, "gram noise blur count log_weight exact")
+_SOLUTION = Keys(Solution, "shift coef root kept rss delicate")
+_MEANING = Keys(Meaning, "kind unit decimal date_order zone clock codes largest")
+_CARRIED = Keys(Carried, "missing level_case as_in_format_1")
 
 
 def design_record(design: Design) -> Record:
     return {
-        "specification": specification_record(design.spec),
-        "bases": {text: pick(basis, "nodes scales") for text, basis in design.bases.items()},
+        "specification": SPECIFICATION.record(design.spec),
+        "bases": {text: _NEWTON.record(basis) for text, basis in design.bases.items()},
         "centred": sorted(design.centred),
-        **pick(design, "levels ranges limits moments degrees"),
+        **Keys(Design, "levels ranges limits moments degrees").record(design),
     }
 
 
 def design_from(record: Record) -> Design:
     design = Design(
-        Specification(**record["specification"]),
+        SPECIFICATION.restore(record["specification"]),
         record["levels"],
         {text: (low, high) for text, (low, high) in record["ranges"].items()},
-        {text: NewtonBasis(**basis) for text, basis in record["bases"].items()},
+        {text: _NEWTON.restore(basis) for text, basis in record["bases"].items()},
         record["limits"],
         frozenset(record["centred"]),
         record["moments"],
@@ -51,38 +80,49 @@ def design_from(record: Record) -> Design:
 
 
 def tally_from(record: Record) -> Tally:
-    return Tally(**{**record, "examples": tuple(record["examples"])})
+    return TALLY.restore(record, examples=tuple(record["examples"]))
+
+
+def carried_record(carried: Carried) -> Record:
+    meanings = {name: _MEANING.record(meaning) for name, meaning in carried.meanings.items()}
+    return _CARRIED.record(carried) | {"meanings": meanings}
+
+
+def carried_from(record: Record, spec: Specification, levels: Mapping[str, Any]) -> Carried:
+    if "meanings" not in record:
+        return Carried.of_format_1(record, spec, levels)
+    meanings = {name: _MEANING.restore(own) for name, own in record["meanings"].items()}
+    return _CARRIED.restore(record, meanings=meanings)
 
 
 def fit_record(fit: Fit) -> Record:
     return {
         "design": design_record(fit.design),
-        "options": asdict(fit.options),
-        "tally": asdict(fit.tally),
-        "stats": asdict(fit.stats),
-        "sweeps": {text: asdict(sweep) for text, sweep in fit.sweeps.items()},
-        "summary": pick(fit.summary.frame, "shift pilot")
-        | pick(fit.summary, "gram noise blur count log_weight exact"),
-        "solution": pick(fit.solution, "shift coef root kept rss delicate"),
-        "carried": asdict(fit.carried),
-        **pick(fit, "df own_spread blind details notes"),
+        "options": OPTIONS.record(fit.options),
+        "tally": TALLY.record(fit.tally),
+        "stats": _STATS.record(fit.stats),
+        "sweeps": {text: _SWEEP.record(sweep) for text, sweep in fit.sweeps.items()},
+        "summary": _FRAME.record(fit.summary.frame) | _SUMMARY.record(fit.summary),
+        "solution": _SOLUTION.record(fit.solution),
+        "carried": carried_record(fit.carried),
+        **Keys(Fit, "df own_spread blind details notes").record(fit),
     }
 
 
 def fit_from(record: Record) -> Fit:
-    summary, design = dict(record["summary"]), design_from(record["design"])
+    design = design_from(record["design"])
     return Fit(
-        options=Options(**record["options"]),
+        options=OPTIONS.restore(record["options"]),
         design=design,
         tally=tally_from(record["tally"]),
-        summary=Summary(Frame(summary.pop("shift"), summary.pop("pilot")), **summary),
-        solution=Solution(**record["solution"]),
-        stats=FitStats(**record["stats"]),
+        summary=_SUMMARY.restore(record["summary"], frame=_FRAME.restore(record["summary"])),
+        solution=_SOLUTION.restore(record["solution"]),
+        stats=_STATS.restore(record["stats"]),
         df=record["df"],
-        sweeps={text: Sweep(**sweep) for text, sweep in record["sweeps"].items()},
+        sweeps={text: _SWEEP.restore(sweep) for text, sweep in record["sweeps"].items()},
         own_spread=record["own_spread"],
         blind=record.get("blind"),
         details=record["details"],
         notes=tuple(record["notes"]),
-        carried=Carried.from_record(record["carried"], design.spec, design.levels),
+        carried=carried_from(record["carried"], design.spec, design.levels),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,14 @@ from fitline.model.carried import Carried
 from fitline.model.classification.examples import Encoding
 from fitline.model.classification.learners import LinearRule, NeighbourRule, Rule
 
-_RULE_KEYS = {
-    LinearRule: "scores mistakes",
-    NeighbourRule: "centre scale points codes rows classes metric k scores",
-}
+_LINEAR_RULE = records.Keys(LinearRule, "scores mistakes")
+_NEIGHBOUR_RULE = records.Keys(
+    NeighbourRule, "centre scale points codes rows classes metric k scores"
+)
+
+
+def _rule_keys(method: str) -> records.Keys[Any]:
+    return _NEIGHBOUR_RULE if method == "neighbors" else _LINEAR_RULE
 
 
 @dataclass(frozen=True)
@@ -55,23 +59,23 @@ class Trained:
         return {
             "design": records.design_record(self.encoding.design),
             "classes": self.encoding.classes,
-            "rule": records.pick(self.rule, _RULE_KEYS[type(self.rule)]),
-            "tally": asdict(self.tally),
-            "carried": asdict(self.carried),
-            **records.pick(self, "method confusions notes lines"),
+            "rule": _rule_keys(self.method).record(self.rule),
+            "tally": records.TALLY.record(self.tally),
+            "carried": records.carried_record(self.carried),
+            **records.Keys(Trained, "method confusions notes lines").record(self),
         }
 
     @staticmethod
     def from_record(record: records.Record) -> Trained:
         encoding = Encoding(records.design_from(record["design"]), record["classes"])
-        rule = (NeighbourRule if record["method"] == "neighbors" else LinearRule)(**record["rule"])
+        rule = _rule_keys(record["method"]).restore(record["rule"])
         if not _suits(rule, len(encoding.design.columns), len(encoding.classes)):
             raise ValueError("the rule does not fit the design")
         return Trained(
             encoding=encoding,
             rule=rule,
             tally=records.tally_from(record["tally"]),
-            carried=Carried.from_record(
+            carried=records.carried_from(
                 record["carried"], encoding.design.spec, encoding.design.levels
             ),
             **{key: record[key] for key in ("method", "confusions", "notes", "lines")},

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from fitline.cli.main import main
-from fitline.core import lasso, summarise
-from fitline.core.neighbours import index
+from fitline.core.classify.neighbours import index
+from fitline.core.solvers.lasso import gram as lasso
+from fitline.core.summary import summarise
 
 ROOT = Path(__file__).parent.parent
 R_CASES = [
@@ -50,7 +51,12 @@ def penguins():
     return ROOT / "examples" / "penguins.csv"
 
 
-RENTALS = summarise.FAST_RENTAL, summarise.EXACT_RENTAL, lasso.RENTAL, index.RENTAL
+JIT_BUDGETS = (
+    summarise.FAST_JIT_BUDGET,
+    summarise.EXACT_JIT_BUDGET,
+    lasso.JIT_BUDGET,
+    index.JIT_BUDGET,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -58,8 +64,8 @@ def compiled(monkeypatch):
     """Tests run the compiled kernels whatever ran before, unless they call this with False."""
 
     def choose(wanted):
-        for rental in RENTALS:
-            monkeypatch.setattr(rental, "left", 0 if wanted else float("inf"))
+        for budget in JIT_BUDGETS:
+            monkeypatch.setattr(budget, "left", 0 if wanted else float("inf"))
 
     choose(True)
     return choose
@@ -79,4 +85,4 @@ def run(capsys):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """So that a file of some thousand lines is read as a large one is."""
-    monkeypatch.setattr("fitline.tables.text_file.CHUNK_BYTES", 60_000)
+    monkeypatch.setattr("fitline.tables.read.text_file.CHUNK_BYTES", 60_000)

@@ -11,7 +11,7 @@ from conftest import ROOT
 from helpers import simulated
 
 import fitline
-from fitline.model.archive import _checksum
+from fitline.model.saving.archive import _checksum
 
 pytestmark = pytest.mark.filterwarnings("default::RuntimeWarning")
 SAVED = sorted((ROOT / "tests" / "saved_models").glob("*.model.json"))

@@ -33,20 +33,20 @@ if TYPE_CHECKING:
     from fitline.model.classification.classify import classify as classify
     from fitline.model.comparing import compare as compare
     from fitline.model.fit import fit as fit
-    from fitline.model.groups import Groups as Groups
+    from fitline.model.groups.groups import Groups as Groups
     from fitline.model.linear import Model as Model
-    from fitline.model.loading import load as load
-    from fitline.tables.opening import on_cluster as on_cluster
+    from fitline.model.saving.loading import load as load
+    from fitline.tables.read.opening import on_cluster as on_cluster
     from fitline.tables.reading import Reading as Reading
     from fitline.tables.result import Table as Table
 
 _HOMES = {
     "fit": "model.fit",
-    "Groups": "model.groups",
-    "on_cluster": "tables.opening",
+    "Groups": "model.groups.groups",
+    "on_cluster": "tables.read.opening",
     "Model": "model.linear",
     "compare": "model.comparing",
-    "load": "model.loading",
+    "load": "model.saving.loading",
     "Reading": "tables.reading",
     "Table": "tables.result",
     "LinearRegression": "estimators.least_squares",

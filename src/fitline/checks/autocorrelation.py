@@ -6,7 +6,7 @@ from fitline.checks.finding import ALARM, CannotRun, Finding, verdict
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.errors import quoted
-from fitline.passes.regression import Part, Regression
+from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.distributions import chi2_upper, normal_lower, quadratic_form_below_zero
 from fitline.stats.lagged import Lagged
 from fitline.tables.display import p_text
@@ -83,7 +83,7 @@ def _statistics(regression: Regression) -> dict[str, float]:
 
 def _exact_p(regression: Regression, statistic: float) -> float:
     """P(d <= statistic), from the eigenvalues of the differencing form on the residual space."""
-    basis = np.concatenate(regression.collect(Part.basis))
+    basis = np.concatenate(regression.collect(ResidualBlock.basis))
     differences = np.diff(np.linalg.qr(basis, mode="complete")[0][:, basis.shape[1] :], axis=0)
     return quadratic_form_below_zero(np.linalg.eigvalsh(differences.T @ differences) - statistic)
 
@@ -112,7 +112,7 @@ def _lag_along_columns(regression: Regression) -> Array:
     The few pairs across blocks are left out.
     """
 
-    def project(part: Part) -> Array:
+    def project(part: ResidualBlock) -> Array:
         earlier = np.append(0.0, part.weighted_residuals[:-1]) / np.sqrt(part.weights)
         return part.project(earlier[:, None])[:, 0]
 
@@ -122,7 +122,7 @@ def _lag_along_columns(regression: Regression) -> Array:
 def _moments_by_rows(regression: Regression) -> tuple[float, float]:
     """For very many columns: the mean of d from a run in each block, and its limiting variance."""
 
-    def differences(part: Part) -> Array:
+    def differences(part: ResidualBlock) -> Array:
         run = part[:1000].basis()
         return np.array([np.square(np.diff(run, axis=0)).sum(), np.square(run[1:]).sum()])
 

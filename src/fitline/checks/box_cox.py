@@ -8,7 +8,7 @@ from fitline.checks.finding import CannotRun
 from fitline.core.arrays import Array
 from fitline.core.search import minimise
 from fitline.formula.expressions import text_of
-from fitline.passes.regression import Part, Regression
+from fitline.passes.regression import Regression, ResidualBlock
 
 _WIDEST = 4.0
 _HALF_CHI2 = 1.9207294103470620  # half the 95% point of chi-square with one degree of freedom
@@ -33,7 +33,7 @@ def box_cox(regression: Regression) -> BoxCox:
     def deviance(powers: Array) -> Array:
         """Minus the log-likelihood. Dividing y by its geometric mean takes care of the Jacobian."""
 
-        def sums(part: Part) -> tuple[Array, ...]:
+        def sums(part: ResidualBlock) -> tuple[Array, ...]:
             logs = np.log(part.rows.targets) - mean_log
             values = np.where(
                 powers == 0,

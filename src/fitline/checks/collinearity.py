@@ -21,8 +21,12 @@ def check(subject: Subject) -> Finding:
     aliased = np.setdiff1d(design.reported, solution.kept)
     if len(rows) < 2 and not len(aliased):
         raise CannotRun("It takes two terms to move together.")
-    root, names = solution.root.hi, list(map(term_text, terms))
-    shown = subject.change.exactly(solution.root).hi if subject.change.couples_terms() else root
+    root, names = solution.inverse_cholesky.hi, list(map(term_text, terms))
+    shown = (
+        subject.change.exactly(solution.inverse_cholesky).hi
+        if subject.change.couples_terms()
+        else root
+    )
     gvif = _gvif(shown, rows) if len(rows) > 1 else dict.fromkeys(rows, 1.0)
     statistics: dict[str, Any] = {
         "gvif": {names[t]: value for t, value in gvif.items()},

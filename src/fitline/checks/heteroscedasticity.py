@@ -7,10 +7,10 @@ import numpy as np
 from fitline.checks.finding import ALARM, CannotRun, Finding, verdict
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
-from fitline.core.least_squares import Goal
-from fitline.core.solution import Solution
-from fitline.core.twofold import Twofold
-from fitline.passes.regression import Part, Regression
+from fitline.core.solvers.least_squares import Goal
+from fitline.core.solvers.solution import Solution
+from fitline.core.summary.double_double import DoubleDouble
+from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.distributions import chi2_upper
 from fitline.tables.display import p_text
 
@@ -68,7 +68,7 @@ def check(subject: Subject) -> Finding:
 def _variance_model(regression: Regression, unit: float) -> tuple[Solution, float]:
     """Regress the squared residuals, less their mean, on a constant and the columns, unweighted."""
 
-    def excess(part: Part) -> Array:
+    def excess(part: ResidualBlock) -> Array:
         return part.weighted_residuals**2 / unit - 1
 
     solution, rows_of = regression.solution, regression.rows_of
@@ -76,12 +76,14 @@ def _variance_model(regression: Regression, unit: float) -> tuple[Solution, floa
     if regression.design.spec.intercept and not weighted:  # the fit's own factorisation serves
         effects = regression.reduce(lambda part: part.project(excess(part)[:, None]))
         coef = (
-            solution.root @ effects if solution.delicate else Twofold.of(solution.root.hi @ effects)
+            solution.inverse_cholesky @ effects
+            if solution.needs_extended_precision
+            else DoubleDouble.of(solution.inverse_cholesky.hi @ effects)
         )
         return replace(solution, coef=coef), float(np.square(effects[1:]).sum())
     summariser = regression.derived(lambda part: part.rows.with_targets(excess(part), None))
     goal = Goal(True, solution.columns, statistics=False, tolerance=1e-9)
-    _, attempt = summariser.climb(summariser.first_summary(regression.count, intercept=True), goal)
+    _, attempt = summariser.refine(summariser.first_summary(regression.count, intercept=True), goal)
     return attempt.solution, float(np.square(attempt.effects()[1:]).sum())
 
 
@@ -91,7 +93,7 @@ def _contrast(
     """How much larger residuals are where more variance is predicted; the test along the fit."""
     n, (low, high) = subject.regression.count, subject.overview.fitted_range
 
-    def sums(part: Part) -> Array:
+    def sums(part: ResidualBlock) -> Array:
         squares = part.weighted_residuals**2 / unit
         noisy = trend.fitted(part.rows)[:, 0] > 0
         fitted = (part.fitted - (low + high) / 2) / (high - low or 1.0)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.core.arrays import Array, scatter
-from fitline.passes.regression import Part, Regression
+from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.shapiro import MOST_VALUES
 
 Columns = dict[str, Array]
 _EXTREMES = 200
 
 
-def influence_columns(part: Part, rss: float, df_resid: int) -> Columns:
+def influence_columns(part: ResidualBlock, rss: float, df_resid: int) -> Columns:
     """As in R. A row of leverage 1 has no residual to judge, and gets NaN."""
     hat, residuals = part.hat, part.weighted_residuals
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -76,7 +76,7 @@ class Overview:
     def of(regression: Regression) -> Overview:
         rss, df_resid, count = regression.rss, regression.df_resid, regression.count
 
-        def of_part(part: Part) -> Overview:
+        def of_part(part: ResidualBlock) -> Overview:
             scaled = part.weighted_residuals / ((rss / count) ** 0.5 or 1.0)
             columns = influence_columns(part, rss, df_resid) | {"scaled": scaled}
             squares = scaled**2

@@ -13,7 +13,7 @@ from fitline.core.arrays import Array
 from fitline.formula.design import Design
 from fitline.formula.expressions import Expression
 from fitline.formula.specification import Specification
-from fitline.passes.regression import Part, Regression
+from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.distributions import f_upper
 from fitline.tables.display import p_text
 
@@ -94,13 +94,13 @@ def degrees_in_model(design: Design) -> dict[str, int]:
 class _Ladder(NamedTuple):
     """Values to be centred and scaled, and the power that the model already has."""
 
-    values: Callable[[Part], Array]
+    values: Callable[[ResidualBlock], Array]
     centre: float
     scale: float
     degree: int
 
 
-def _values(spec: Specification, expression: Expression, part: Part) -> Array:
+def _values(spec: Specification, expression: Expression, part: ResidualBlock) -> Array:
     return spec.values(expression, part.block)
 
 
@@ -108,7 +108,9 @@ def _ladders(subject: Subject, degrees: dict[str, int]) -> Iterator[_Ladder]:
     design = subject.regression.design
     spec = design.spec
 
-    def ladder(values: Callable[[Part], Array], ends: tuple[float, float], degree: int) -> _Ladder:
+    def ladder(
+        values: Callable[[ResidualBlock], Array], ends: tuple[float, float], degree: int
+    ) -> _Ladder:
         centre = (ends[0] + ends[1]) / 2 * spec.intercept
         reach = max(abs(end - centre) for end in ends)
         return _Ladder(values, centre, 1 / reach if reach > 1e-14 * abs(centre) else 0.0, degree)
@@ -125,7 +127,7 @@ def _ladders(subject: Subject, degrees: dict[str, int]) -> Iterator[_Ladder]:
 def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Test | None]:
     """For each ladder, the test of its next two powers; None if they add nothing to the model."""
 
-    def sums(part: Part) -> tuple[Array, ...]:
+    def sums(part: ResidualBlock) -> tuple[Array, ...]:
         added = np.empty((len(ladders), 2, len(part.rows)))
         for pair, ladder in zip(added, ladders, strict=True):
             u = (ladder.values(part) - ladder.centre) * ladder.scale

@@ -5,7 +5,7 @@ import numpy as np
 from fitline.checks.finding import ALARM, CannotRun, Finding, percent, verdict
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
-from fitline.core.losses import NORMAL_MEDIAN
+from fitline.core.solvers.descent.losses import NORMAL_MEDIAN
 from fitline.errors import counted
 from fitline.stats.distributions import t_critical, t_two_sided
 from fitline.tables.display import p_text

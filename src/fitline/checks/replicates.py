@@ -3,9 +3,8 @@
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.passes.regression import Part, Regression
-from fitline.tables.block import Block, Field
-from fitline.tables.hashing import row_hashes
+from fitline.passes.regression import Regression, ResidualBlock
+from fitline.tables.block import Block, Field, row_hashes
 
 _MOST_GROUPS = 20_000
 _Groups = tuple[Array, Array] | None  # keys, and for each the sums of w, w e and w e^2
@@ -18,7 +17,7 @@ def pure_error(regression: Regression) -> tuple[float, int] | None:
     def repeats_occur(block: Block) -> bool:
         return len(np.unique(_keys(block, fields))) < block.size
 
-    def of_part(part: Part) -> _Groups:
+    def of_part(part: ResidualBlock) -> _Groups:
         weighted = part.weights * part.residuals
         return _grouped(
             _keys(part.block, fields), np.array([part.weights, weighted, weighted * part.residuals])

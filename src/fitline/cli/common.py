@@ -10,9 +10,9 @@ from typing import Any
 
 from fitline.errors import OptionError, quoted
 from fitline.tables.display import printable
-from fitline.tables.paths import expand
+from fitline.tables.read.paths import expand
 from fitline.tables.reading import Reading
-from fitline.tables.writing import OutputKind, refuse_overwrite
+from fitline.tables.write.atomic import OutputKind, refuse_overwrite
 
 
 def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:

@@ -11,11 +11,11 @@ import fitline
 from fitline.cli.common import given, guard_outputs, json_text, note, reading_of
 from fitline.cli.process import discard_output, ignore_stops
 from fitline.errors import OptionError, quoted, shell_option, shell_word
-from fitline.model.archive import write_archive
-from fitline.model.options import Options, with_changes
+from fitline.methods.options import Options, with_changes
+from fitline.model.saving.archive import write_archive
 from fitline.render.findings import findings_text
 from fitline.tables.reading import Reading
-from fitline.tables.writing import MODEL, REPORT, locked
+from fitline.tables.write.atomic import MODEL, REPORT, locked
 
 
 def _finish(model: Any, path: str | None, results: str) -> None:

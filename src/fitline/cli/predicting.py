@@ -13,16 +13,16 @@ from pathlib import Path
 import fitline
 from fitline.cli.common import given, guard_outputs, json_text, note, reading_of
 from fitline.errors import DataError, OptionError, counted
-from fitline.model.answering import answers_as_table, beside_input
-from fitline.tables.exporting import (
-    Part,
+from fitline.model.predict.answering import answers_as_table, beside_input
+from fitline.tables.result import plain
+from fitline.tables.write.atomic import OutputKind, atomic, starts_with
+from fitline.tables.write.exporting import (
+    Columns,
     csv_pieces,
     spreadsheet_safe,
     terminal_safe,
     write_parquet,
 )
-from fitline.tables.result import plain
-from fitline.tables.writing import OutputKind, atomic, starts_with
 
 
 def _holds_predictions(path: Path) -> bool:
@@ -71,7 +71,7 @@ def predict(arguments: Namespace) -> None:
         note(text)
 
 
-def _write(parts: Iterable[Part], output: str | None, ending: str, printed: list[int]) -> None:
+def _write(parts: Iterable[Columns], output: str | None, ending: str, printed: list[int]) -> None:
     counts: Counter[str] = Counter()
     parts = _counting(parts, counts)
     if output is None:
@@ -87,7 +87,7 @@ def _write(parts: Iterable[Part], output: str | None, ending: str, printed: list
         note(f"See the note column for {counts['noted']:,} of {counted(counts['rows'], 'row')}.")
 
 
-def _print(parts: Iterable[Part], printed: list[int]) -> None:
+def _print(parts: Iterable[Columns], printed: list[int]) -> None:
     """A file or a pipe gets UTF-8, whatever the code page of the terminal is.
 
     `printed` has a checksum for each piece, so that a pass that starts again can go on after them.
@@ -109,7 +109,7 @@ def _print(parts: Iterable[Part], printed: list[int]) -> None:
             sys.stdout.buffer.write(piece)
 
 
-def _counting(parts: Iterable[Part], counts: Counter[str]) -> Iterator[Part]:
+def _counting(parts: Iterable[Columns], counts: Counter[str]) -> Iterator[Columns]:
     for part in parts:
         counts.update(rows=len(part["note"]), noted=int((part["note"] != "").sum()))
         yield part

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from fitline.core.arrays import Array, power_of_two_above, spread_sample
-from fitline.core.twofold import Twofold
+from fitline.core.summary.double_double import DoubleDouble
 
 MAX_DEGREE = 100
 _SKETCH, _TAIL = 512, 32
@@ -63,14 +63,16 @@ class NewtonBasis:
         for node, scale in zip(self.nodes[:degree], self.scales, strict=False):
             factor = x - node
             factor = (
-                factor.scaled(1 / scale) if isinstance(factor, Twofold) else factor * (1 / scale)
+                factor.scaled(1 / scale)
+                if isinstance(factor, DoubleDouble)
+                else factor * (1 / scale)
             )
             columns.append(columns[-1] * factor if columns else factor)
         return columns
 
-    def powers(self, degree: int) -> Twofold:
+    def powers(self, degree: int) -> DoubleDouble:
         """Column k holds the coefficients of N_k in ascending powers of x."""
-        table = Twofold.zeros(degree + 1, degree + 1)
+        table = DoubleDouble.zeros(degree + 1, degree + 1)
         table[0, 0] = 1.0
         for k in range(degree):
             column = table[:, k] * -self.nodes[k]
@@ -105,10 +107,10 @@ def products(ladders: Sequence[Sequence[Any]], exponents: Sequence[Exponents]) -
 
 def in_powers(
     bases: Sequence[NewtonBasis], powers: Sequence[Exponents], columns: Sequence[Exponents]
-) -> Twofold:
+) -> DoubleDouble:
     """Entry (i, j): the coefficient of monomial `powers[i]` in basis product `columns[j]`."""
     rows, cols = np.array(powers), np.array(columns)
-    table = Twofold.of(np.ones((len(rows), len(cols))))
+    table = DoubleDouble.of(np.ones((len(rows), len(cols))))
     for variable, basis in enumerate(bases):
         table = table * basis.powers(int(rows.max()))[rows[:, variable, None], cols[:, variable]]
     return table

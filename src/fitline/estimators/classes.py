@@ -8,13 +8,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.discriminant import decided
+from fitline.core.classify.discriminant import decided
 from fitline.errors import DataError, listed
 from fitline.estimators import inputs
 from fitline.estimators.linear_base import linear_values
 from fitline.estimators.shuffled import Classifier, keeping_order
-from fitline.passes.pairing import computed_together
-from fitline.passes.remote_rows import is_dask
+from fitline.passes.dask.arrays import is_dask
+from fitline.passes.dask.pairing import computed_together
 
 
 def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Array, Array]:

@@ -6,17 +6,17 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.lasso import gram_path
-from fitline.core.least_squares import PROMISED_ERROR, Attempt, Goal, solve
-from fitline.core.limits import MAX_COLUMNS, require_width
-from fitline.core.minimum_norm import minimum_norm, shortest_of_summary
-from fitline.core.online import faded_weights
-from fitline.core.penalty import Penalty
-from fitline.core.quadratic import Quadratic
-from fitline.core.refinement import fit_rows
-from fitline.core.rows import Rows
-from fitline.core.summary import Summary
-from fitline.core.threads import blas_for
+from fitline.core.runtime.threads import blas_for
+from fitline.core.solvers.lasso.gram import gram_path
+from fitline.core.solvers.least_squares import PROMISED_ERROR, Attempt, Goal, solve
+from fitline.core.solvers.minimum_norm import minimum_norm, shortest_of_summary
+from fitline.core.solvers.penalty import Penalty
+from fitline.core.solvers.quadratic import Quadratic
+from fitline.core.solvers.refinement import fit_rows
+from fitline.core.summary.limits import MAX_COLUMNS, require_width
+from fitline.core.summary.online import faded_weights
+from fitline.core.summary.rows import Rows
+from fitline.core.summary.summary import Summary
 from fitline.errors import (
     DataError,
     FitlineWarning,
@@ -24,10 +24,10 @@ from fitline.errors import (
 )
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn, warn_of_aliased, warn_of_least_norm
+from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.linear_base import LinearRegressor
 from fitline.estimators.online import OnlineMixin
-from fitline.estimators.rollback import all_or_nothing
-from fitline.passes.remote_rows import is_dask
+from fitline.passes.dask.arrays import is_dask
 
 
 class DirectRegressor(OnlineMixin, LinearRegressor):
@@ -111,7 +111,7 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
         self._adopt(self._stream.summary, {})
 
     def _adopt(self, summary: Summary, known: dict[float, Attempt]) -> None:
-        strengths = self._strengths(len(summary.frame.shift) - summary.width)
+        strengths = self._strengths(len(summary.centring.shift) - summary.width)
         if self.positive:
             solution = self._attempt(summary, strengths.min(), known).solution
             self.rank_ = solution.rank - bool(self.fit_intercept)

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.penalty import Penalty
-from fitline.core.quadratic import Quadratic
+from fitline.core.solvers.penalty import Penalty
+from fitline.core.solvers.quadratic import Quadratic
 from fitline.errors import require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
-from fitline.estimators.lasso_problem import Problem, alphas_for, check_stopping
+from fitline.estimators.elastic_net import Problem, alphas_for, check_stopping
+from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.linear_base import LinearRegressor, is_wide
-from fitline.estimators.rollback import all_or_nothing
 from fitline.estimators.splitting import Split, splits_of, summarised_splits
 from fitline.passes.progress import progress
 

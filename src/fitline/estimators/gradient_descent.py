@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitline.core.descent import Descent
-from fitline.core.descent_plan import (
+from fitline.core.solvers.descent.batch import Descent
+from fitline.core.solvers.descent.plan import (
     Plan,
     Start,
     descend_rows,
@@ -15,17 +15,17 @@ from fitline.core.descent_plan import (
     resisting_outliers,
     row_loss,
 )
-from fitline.core.penalty import Penalty
-from fitline.core.quadratic import Quadratic
-from fitline.core.refinement import summary_of
-from fitline.core.scaling import Moments, Scaling
-from fitline.core.summary import Summary
+from fitline.core.solvers.penalty import Penalty
+from fitline.core.solvers.quadratic import Quadratic
+from fitline.core.solvers.refinement import summary_of
+from fitline.core.solvers.scaling import Moments, Scaling
+from fitline.core.summary.summary import Summary
 from fitline.errors import OptionError, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
+from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.linear_base import LinearRegressor, measured
 from fitline.estimators.online import OnlineMixin
-from fitline.estimators.rollback import all_or_nothing
 from fitline.passes.progress import progress
 
 _L1_SHARES = {"l2": 0.0, "ridge": 0.0, "l1": 1.0, "lasso": 1.0, "elasticnet": None, None: None}

@@ -17,11 +17,11 @@ from sklearn.utils.validation import (
 )
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.limits import OutOfRange
-from fitline.core.rows import Rows
+from fitline.core.summary.limits import OutOfRange
+from fitline.core.summary.rows import Rows
 from fitline.errors import DataError, OptionError, listed, quoted
-from fitline.passes.pairing import paired_arrays
-from fitline.passes.remote_rows import RemoteRows, by_rows, is_dask
+from fitline.passes.dask.arrays import RemoteRows, by_rows, is_dask
+from fitline.passes.dask.pairing import paired_arrays
 
 _FLOATS = (np.float64, np.float32)
 
@@ -234,3 +234,20 @@ def generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     return np.random.default_rng(0 if random_state is None else random_state)
+
+
+class all_or_nothing:
+    """Put the estimator back as it was if the block fails or is interrupted.
+
+    The block must replace attributes, and not change arrays in place.
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator, self.before = estimator, vars(estimator).copy()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, failure: Any, *_: Any) -> None:
+        if failure is not None:
+            self.estimator.__dict__ = self.before

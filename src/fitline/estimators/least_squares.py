@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.centred import CentredRows
-from fitline.core.limits import require_width
-from fitline.core.minimum_norm import minimum_norm
-from fitline.core.rows import Rows
-from fitline.core.wide_ridge import conjugate_gradients, dual_solution
+from fitline.core.solvers.minimum_norm import minimum_norm
+from fitline.core.solvers.ridge.wide import conjugate_gradients, dual_solution
+from fitline.core.summary.centred_rows import CentredRows
+from fitline.core.summary.limits import require_width
+from fitline.core.summary.rows import Rows
 from fitline.errors import (
     ConvergenceWarning,
     OptionError,

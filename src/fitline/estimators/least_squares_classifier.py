@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.centred import CentredRows
-from fitline.core.discriminant import (
+from fitline.core.classify.discriminant import (
     RULES,
     class_scores,
     class_shares,
@@ -15,21 +14,22 @@ from fitline.core.discriminant import (
     one_hot,
     scores_of_fit,
 )
-from fitline.core.least_squares import Attempt, Goal, solve
-from fitline.core.limits import require_width
-from fitline.core.minimum_norm import column_units, minimum_norm
-from fitline.core.refinement import fit_rows
-from fitline.core.rows import Rows
-from fitline.core.summary import Summary
-from fitline.core.threads import blas_for
-from fitline.core.wide_ridge import dual_solution
+from fitline.core.runtime.threads import blas_for
+from fitline.core.solvers.least_squares import Attempt, Goal, solve
+from fitline.core.solvers.minimum_norm import column_units, minimum_norm
+from fitline.core.solvers.refinement import fit_rows
+from fitline.core.solvers.ridge.wide import dual_solution
+from fitline.core.summary.centred_rows import CentredRows
+from fitline.core.summary.limits import require_width
+from fitline.core.summary.rows import Rows
+from fitline.core.summary.summary import Summary
 from fitline.errors import require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_of_aliased, warn_of_least_norm
 from fitline.estimators.classes import LinearClassifier
+from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.linear_base import is_wide, linear_values
 from fitline.estimators.online import OnlineMixin
-from fitline.estimators.rollback import all_or_nothing
 from fitline.estimators.shuffled import keeping_order
 
 

@@ -7,15 +7,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from fitline.core.arrays import Array, Sparse, slices
-from fitline.core.limits import LARGEST_VALUE, MAX_COLUMNS, require_width
-from fitline.core.scaling import Moments, column_moments
-from fitline.core.threads import map_spans
+from fitline.core.runtime.threads import map_spans
+from fitline.core.solvers.scaling import Moments, column_moments
+from fitline.core.summary.limits import LARGEST_VALUE, MAX_COLUMNS, require_width
 from fitline.errors import ConvergenceWarning, DataError
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn
 from fitline.estimators.shuffled import Regressor, keeping_order
-from fitline.passes.pairing import computed_together
-from fitline.passes.remote_rows import is_dask
+from fitline.passes.dask.arrays import is_dask
+from fitline.passes.dask.pairing import computed_together
 
 
 def linear_values(estimator: Any, X: Any) -> Array:

@@ -8,18 +8,18 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from fitline.core.arrays import Array, slices
-from fitline.core.neighbours.index import Index
-from fitline.core.neighbours.metrics import Metric
-from fitline.core.neighbours.votes import Electorate
-from fitline.core.threads import ordered_map
+from fitline.core.classify.neighbours.index import Index
+from fitline.core.classify.neighbours.metrics import Metric
+from fitline.core.classify.neighbours.votes import NeighbourVoter
+from fitline.core.runtime.threads import ordered_map
 from fitline.errors import DataError, OptionError, listed, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
 from fitline.estimators.classes import encoded
-from fitline.estimators.rollback import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.shuffled import Classifier, Regressor, keeping_order
-from fitline.estimators.text_columns import levels_of, with_codes
-from fitline.passes.pairing import computed_together
+from fitline.passes.dask.pairing import computed_together
+from fitline.tables.block import places_of
 
 _METRIC_PARAMS = {"mahalanobis": ("V", "VI"), "gower": ("categorical",), "minkowski": ("p",)}
 _DENSE_CELLS = 1 << 28
@@ -121,7 +121,7 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         return self._points(X, reset=True)
 
     def _finish(self, x: Array, outcomes: Array, classes: int) -> None:
-        self._electorate = Electorate(
+        self._voter = NeighbourVoter(
             Index(x, self._metric(x), self.algorithm, self.leaf_size),
             outcomes,
             classes,
@@ -129,9 +129,7 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         )
         self.n_samples_fit_ = len(x)
         self.n_neighbors_, self.scores_ = (
-            self._electorate.choose_k()
-            if isinstance(self.n_neighbors, str)
-            else (self.n_neighbors, {})
+            self._voter.choose_k() if isinstance(self.n_neighbors, str) else (self.n_neighbors, {})
         )
 
     def _k(self) -> int:
@@ -140,12 +138,12 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
     def _answers(self, X: Any) -> Array:
         inputs.require_fitted(self)
         points = None if X is None else self._points(X, reset=False)
-        electorate = (
-            self._electorate
-            if self.weights is self._electorate.weighting
-            else replace(self._electorate, weighting=self.weights)
+        voter = (
+            self._voter
+            if self.weights is self._voter.weighting
+            else replace(self._voter, weighting=self.weights)
         )
-        return electorate.answers(points, self._k())
+        return voter.answers(points, self._k())
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -157,7 +155,7 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         inputs.require_fitted(self)
         k = self._k() if n_neighbors is None else n_neighbors
         require_number("n_neighbors", k, 1, whole=True)
-        distances, rows = self._electorate.index.nearest(
+        distances, rows = self._voter.index.nearest(
             None if X is None else self._points(X, reset=False), k
         )
         return (distances, rows) if return_distance else rows
@@ -264,3 +262,26 @@ class KNeighborsRegressor(Regressor, _Neighbours):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+Levels = dict[Any, list[Any]]
+
+
+def levels_of(frame: Any) -> Levels:
+    texts = frame.select_dtypes(exclude=["number", "datetime", "datetimetz"])
+    return {name: frame[name].dropna().drop_duplicates().tolist() for name in texts}
+
+
+def with_codes(frame: Any, levels: Levels) -> Any:
+    """Each level gets its number. An unseen level differs from all."""
+    frame = frame.copy()
+    for name in frame.select_dtypes(["datetime", "datetimetz"]):
+        frame[name] = _mapped(frame[name], lambda moment: moment.timestamp())
+    for name in levels.keys() & set(frame.columns):
+        codes = places_of(levels[name])
+        frame[name] = _mapped(frame[name], lambda level, codes=codes: codes.get(level, -1))
+    return frame
+
+
+def _mapped(column: Any, number: Any) -> Any:
+    return column.astype(object).map(number, na_action="ignore").astype(float)

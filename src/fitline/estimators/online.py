@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.limits import require_width
-from fitline.core.online import Stream
-from fitline.core.rows import Rows
+from fitline.core.summary.limits import require_width
+from fitline.core.summary.online import Stream
+from fitline.core.summary.rows import Rows
 from fitline.errors import OptionError, require_number
 from fitline.estimators import inputs
-from fitline.estimators.rollback import all_or_nothing
-from fitline.passes.remote_rows import is_dask
+from fitline.estimators.inputs import all_or_nothing
+from fitline.passes.dask.arrays import is_dask
 
 
 class OnlineMixin:

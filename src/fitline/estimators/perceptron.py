@@ -5,16 +5,16 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.discriminant import decided
-from fitline.core.perceptron import Weights, in_own_units, order_of_appearance
-from fitline.core.scaling import Moments, Scaling
-from fitline.core.shuffling import shuffle
+from fitline.core.classify.discriminant import decided
+from fitline.core.classify.perceptron import Weights, in_own_units, order_of_appearance
+from fitline.core.runtime.shuffling import shuffle
+from fitline.core.solvers.scaling import Moments, Scaling
 from fitline.errors import ConvergenceWarning, OptionError, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn, warn_if_set
 from fitline.estimators.classes import LinearClassifier
+from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.linear_base import measured, product
-from fitline.estimators.rollback import all_or_nothing
 from fitline.passes.progress import progress
 
 

@@ -6,20 +6,20 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fitline.core.arrays import Array, slices
-from fitline.core.degree import CRITERIA
 from fitline.core.polynomial import MAX_DEGREE
-from fitline.core.threads import ordered_map
+from fitline.core.runtime.threads import ordered_map
+from fitline.core.solvers.degree import CRITERIA
 from fitline.errors import RankWarning, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn, warn_if_set
-from fitline.estimators.rollback import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.shuffled import Regressor, keeping_order
 from fitline.formula.matrix import design_rows
-from fitline.model.designing import learn_design
-from fitline.model.exact import fit_least_squares
-from fitline.model.intake import Intake
-from fitline.model.options import Options
-from fitline.passes.pairing import computed_together
+from fitline.methods.fitting import learn_design
+from fitline.methods.least_squares import fit_least_squares
+from fitline.methods.options import Options
+from fitline.passes.dask.pairing import computed_together
+from fitline.passes.model_frame import ModelFrame
 from fitline.tables.block import Block, Field
 
 
@@ -72,9 +72,9 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
             columns = {f"x{j}": X[:, j] for j in range(X.shape[1])}
             formula, options = self._model(list(columns), weights is not None)
             data = columns | {"y": y} | ({} if weights is None else {"w": weights})
-            intake = Intake.of_formula(formula, data, options.roles, None)
+            frame = ModelFrame.of_formula(formula, data, options.roles, None)
             self._fit = fit = fit_least_squares(
-                intake.dataset, learn_design(intake, options), options, intake.survey.tally
+                frame.dataset, learn_design(frame, options), options, frame.survey.tally
             )
             self._report(fit.design.spec.intercept)
         return self
@@ -101,8 +101,8 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
         self.degree_ = int(self.powers_.sum(axis=1).max())
         self.scores_ = {
             int(d): float(s)
-            for sweep in fit.sweeps.values()
-            for d, s in zip(sweep.degrees, sweep.scores, strict=True)
+            for search in fit.searches.values()
+            for d, s in zip(search.degrees, search.scores, strict=True)
         }
         if fit.aliased.any():
             names = ", ".join(
@@ -122,7 +122,9 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
             part = X[span].astype(np.float64, copy=False)
             columns = {Field(f"x{j}", "number"): part[:, j] for j in range(part.shape[1])}
             block = Block.of_columns(columns)
-            rows = design_rows(fit.design, block, exact=fit.solution.delicate, response=False)
+            rows = design_rows(
+                fit.design, block, exact=fit.solution.needs_extended_precision, response=False
+            )
             return fit.solution.fitted(rows)[:, 0]
 
         return np.concatenate(

@@ -6,24 +6,24 @@ from typing import Any, Self
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.centred import CentredRows
-from fitline.core.least_squares import Goal
-from fitline.core.limits import MAX_COLUMNS
-from fitline.core.quadratic import Quadratic
-from fitline.core.refinement import ArrayPasses, climb, summary_of
-from fitline.core.ridge import TallPath
-from fitline.core.rows import Rows
-from fitline.core.summary import Summary
-from fitline.core.threads import blas_for, map_spans
-from fitline.core.wide_ridge import WidePath
+from fitline.core.runtime.threads import blas_for, map_spans
+from fitline.core.solvers.least_squares import Goal
+from fitline.core.solvers.quadratic import Quadratic
+from fitline.core.solvers.refinement import ArrayPasses, refine, summary_of
+from fitline.core.solvers.ridge.tall import TallPath
+from fitline.core.solvers.ridge.wide import WidePath
+from fitline.core.summary.centred_rows import CentredRows
+from fitline.core.summary.limits import MAX_COLUMNS
+from fitline.core.summary.rows import Rows
+from fitline.core.summary.summary import Summary
 from fitline.errors import DataError, OptionError, require_number
 from fitline.estimators import inputs
+from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.least_squares import Ridge
 from fitline.estimators.linear_base import LinearRegressor, is_wide
-from fitline.estimators.rollback import all_or_nothing
 from fitline.estimators.scoring import held_out_r2, scores_of_fitted, scores_of_models
 from fitline.estimators.splitting import splits_of, summarised_splits
-from fitline.passes.remote_rows import is_dask
+from fitline.passes.dask.arrays import is_dask
 
 
 class RidgeCV(LinearRegressor):
@@ -114,7 +114,7 @@ class RidgeCV(LinearRegressor):
         """Solve for the chosen alpha to full accuracy, from what the search left if it can."""
         if isinstance(solved, Summary) and self.alpha_ > 0:
             goal = Goal(self.fit_intercept, statistics=False, ridge=self.alpha_)
-            solution = climb(solved, ArrayPasses(rows), goal)[1].solution
+            solution = refine(solved, ArrayPasses(rows), goal)[1].solution
             coef = solution.unshifted(solution.coef).hi
             self._set_coefficients(coef[1:], coef[0], y.ndim == 1)
         elif isinstance(solved, WidePath) and solved.is_accurate(best):

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.quadratic import Quadratic
-from fitline.core.ridge import TallPath
-from fitline.core.rows import Rows
-from fitline.core.summary import Summary
+from fitline.core.solvers.quadratic import Quadratic
+from fitline.core.solvers.ridge.tall import TallPath
+from fitline.core.summary.rows import Rows
+from fitline.core.summary.summary import Summary
 
 
 class _Echo(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -8,8 +8,8 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from fitline.estimators.inputs import require_unmasked
-from fitline.passes.pairing import computed_together, is_dask_frame
-from fitline.tables.shuffles import shuffles_in
+from fitline.passes.dask.pairing import computed_together, is_dask_frame
+from fitline.tables.read.shuffles import shuffles_in
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -9,11 +9,10 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.folds import complements
-from fitline.core.framing import choose_frame
-from fitline.core.refinement import summary_of
-from fitline.core.rows import Rows
-from fitline.core.summary import Summary
+from fitline.core.solvers.refinement import summary_of
+from fitline.core.summary.centring import choose_centring
+from fitline.core.summary.rows import Rows
+from fitline.core.summary.summary import Summary, complements
 from fitline.errors import DataError
 
 Split = tuple[Array, Array]
@@ -37,10 +36,10 @@ def summarised_splits(
     rows: Rows, splits: Sequence[Split], intercept: bool
 ) -> tuple[Summary, list[tuple[Summary, Summary]]]:
     """The summary of all the rows, and those of each split's training and test rows."""
-    frame = rows.on_some(lambda some: choose_frame(some, intercept, exact=False))
+    centring = rows.on_some(lambda some: choose_centring(some, intercept, exact=False))
 
     def summary(part: Rows) -> Summary:
-        return summary_of(part, intercept, frame)
+        return summary_of(part, intercept, centring)
 
     trains, tests = ([_as_slice(index) for index in side] for side in zip(*splits, strict=True))
     if _is_partition(splits, len(rows)):  # then each row is summed only once

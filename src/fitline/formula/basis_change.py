@@ -13,16 +13,16 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.polynomial import in_powers
-from fitline.core.twofold import Twofold
+from fitline.core.summary.double_double import DoubleDouble
 from fitline.errors import DataError
-from fitline.formula.design import Design, Part
+from fitline.formula.design import Design, Label
 from fitline.formula.matrix import orthonormaliser
 from fitline.formula.specification import Category, Numeric, term_text
 
 _WIDEST_CENTRED_TERM = 1000
 
 # A column is known by its parts. x and I(x^2) share an owner, the text "x"; others own themselves.
-_Key = frozenset[tuple[Category | str, Part]]
+_Key = frozenset[tuple[Category | str, Label]]
 
 
 def _owner(factor: Category | Numeric) -> Category | str:
@@ -31,7 +31,7 @@ def _owner(factor: Category | Numeric) -> Category | str:
     return factor.text if factor.is_poly else factor.argument_texts[0]
 
 
-def _key(factors: Sequence[Category | Numeric], parts: Sequence[Part]) -> _Key:
+def _key(factors: Sequence[Category | Numeric], parts: Sequence[Label]) -> _Key:
     pairs = zip(factors, parts, strict=True)
     return frozenset((_owner(f), part) for f, part in pairs if isinstance(part, str) or any(part))
 
@@ -63,7 +63,7 @@ class _Columns:
                 return [(self.rows[key | {(category, level)}], 1) for level in levels]
         return None
 
-    def parts(self, term: int) -> list[list[Part]]:
+    def parts(self, term: int) -> list[list[Label]]:
         """For each factor of a term, the parts that its selected columns use."""
         columns = [self.design.columns[row - 1].parts for row in self.of_term[term]]
         return [list(dict.fromkeys(parts)) for parts in zip(*columns, strict=True)]
@@ -89,7 +89,7 @@ class _Columns:
         return rows, matrix
 
 
-def _with_lower(factor: Category | Numeric, parts: list[Part]) -> list[Part]:
+def _with_lower(factor: Category | Numeric, parts: list[Label]) -> list[Label]:
     if isinstance(factor, Category):
         return parts
     if factor.is_poly:
@@ -116,7 +116,7 @@ class _Piece:
     term: int
     sources: Array
     targets: Array
-    matrix: Twofold
+    matrix: DoubleDouble
 
 
 class BasisChange:
@@ -142,7 +142,7 @@ class BasisChange:
                 raise DataError(
                     f"{term_text(term)} has too many levels to extend. Fit all the rows anew."
                 )
-            expansion = Twofold.of(np.ones((1, 1)))
+            expansion = DoubleDouble.of(np.ones((1, 1)))
             for factor, parts in zip(term, columns.parts(place), strict=True):
                 expansion = _kronecker(self._expansion(factor, parts), expansion)
             if not np.abs(expansion.hi).max() < 1e280:
@@ -151,16 +151,16 @@ class BasisChange:
                     "float. Lower the degree, or subtract the offset, as in poly(x - 2000)."
                 )
             # Each row of the spill has few entries, so this sum keeps every digit of small ones.
-            matrix = Twofold.zeros(len(spill[0]), expansion.shape[1])
+            matrix = DoubleDouble.zeros(len(spill[0]), expansion.shape[1])
             for key, signs in enumerate(spill[1].T):
                 rows = np.flatnonzero(signs)
                 matrix[rows] = matrix[rows] + expansion[None, key] * signs[rows, None]
             yield _Piece(place, np.array(columns.of_term[place]), spill[0], matrix)
 
-    def _expansion(self, factor: Category | Numeric, parts: list[Part]) -> Twofold:
+    def _expansion(self, factor: Category | Numeric, parts: list[Label]) -> DoubleDouble:
         """Column j writes working part j in the user's parts and those below them."""
         if isinstance(factor, Category):
-            return Twofold.of(np.eye(len(parts)))
+            return DoubleDouble.of(np.eye(len(parts)))
         if factor.orthonormal or (self._orthonormal and factor.degree is None):
             root = orthonormaliser(self.design, factor)
             triangle = root.T @ self.design.moments[factor.text][: len(root), : len(root)]
@@ -169,7 +169,7 @@ class BasisChange:
         bases = [self.design.bases[text] for text in factor.argument_texts]
         return in_powers(bases, _with_lower(factor, parts), parts)  # type: ignore[arg-type]
 
-    def exactly(self, coefficients: Twofold) -> Twofold:
+    def exactly(self, coefficients: DoubleDouble) -> DoubleDouble:
         result = coefficients.copy() if self.pieces else coefficients
         for piece in self.pieces:
             result[piece.sources] = 0.0
@@ -202,7 +202,7 @@ class BasisChange:
         return any(len(np.setdiff1d(piece.targets, [0, *piece.sources])) for piece in self.pieces)
 
 
-def _kronecker(slow: Twofold, fast: Twofold) -> Twofold:
+def _kronecker(slow: DoubleDouble, fast: DoubleDouble) -> DoubleDouble:
     table = slow[:, None, :, None] * fast[None, :, None, :]
     shape = len(slow) * len(fast), -1
-    return Twofold(table.hi.reshape(shape), table.lo.reshape(shape))
+    return DoubleDouble(table.hi.reshape(shape), table.lo.reshape(shape))

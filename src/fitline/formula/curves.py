@@ -6,11 +6,11 @@ from math import prod
 
 import numpy as np
 
-from fitline.core import twofold
 from fitline.core.arrays import Array, spread_sample
-from fitline.core.rows import Rows
-from fitline.core.summary import Summary
-from fitline.core.twofold import Twofold
+from fitline.core.summary import double_double
+from fitline.core.summary.double_double import DoubleDouble
+from fitline.core.summary.rows import Rows
+from fitline.core.summary.summary import Summary
 from fitline.formula.design import Design
 from fitline.formula.matrix import basis_columns
 from fitline.formula.specification import Category, Numeric
@@ -33,7 +33,7 @@ def curve_rows(design: Design, summary: Summary, factor: Numeric) -> Rows:
     values = {text: np.tile(path, count) for text, path in values.items()}
     cells = {category: codes.repeat(size) for category, codes in cells.items()}
 
-    # Only plain powers cancel so much that they need twofold precision.
+    # Only plain powers cancel so much that they need double-double precision.
     exact = not all(design.is_centred(term) for term in design.spec.terms if factor in term)
     pieces = []
     with np.errstate(all="ignore"):
@@ -46,7 +46,7 @@ def curve_rows(design: Design, summary: Summary, factor: Numeric) -> Rows:
             )
             for other in others:  # the first factor varies fastest
                 crossed = other[:, None] * first[None]
-                first = Twofold(
+                first = DoubleDouble(
                     *(part.reshape(-1, count * size) for part in (crossed.hi, crossed.lo))
                 )
             pieces.append(first.T)
@@ -55,22 +55,22 @@ def curve_rows(design: Design, summary: Summary, factor: Numeric) -> Rows:
 
 def _powers(
     design: Design, factor: Numeric, values: Mapping[str, Array], centred: bool, exact: bool
-) -> Twofold:
+) -> DoubleDouble:
     arguments = [values[text] for text in factor.argument_texts]
     columns = basis_columns(design, factor, arguments, centred, exact)
     if exact:
-        return twofold.stacked([Twofold.of(column) for column in columns])
-    return Twofold.of(np.array(columns))
+        return double_double.stacked([DoubleDouble.of(column) for column in columns])
+    return DoubleDouble.of(np.array(columns))
 
 
 def _shares(
     design: Design, category: Category, cells: Mapping[Category, Array], size: int
-) -> Twofold:
+) -> DoubleDouble:
     """Levels x rows. A category that has no curves of its own is an even mixture of its levels."""
     levels = len(design.parts(category))
     if category in cells:
-        return Twofold.of(np.arange(levels)[:, None] == cells[category])
-    return Twofold.of(np.full((levels, size), 1 / levels))
+        return DoubleDouble.of(np.arange(levels)[:, None] == cells[category])
+    return DoubleDouble.of(np.full((levels, size), 1 / levels))
 
 
 def _cells(design: Design, factor: Numeric, most: int) -> dict[Category, Array]:
@@ -126,5 +126,5 @@ def _moments(design: Design, summary: Summary) -> tuple[list[str], Array, Array]
     gram = summary.gram[index[:, None], index]
     offsets = gram[0, 1:] / gram[0, 0]
     sums = (gram[1:, 1:] - offsets[:, None] * gram[None, 0, 1:]).hi
-    means = origins + scales * (offsets.hi + summary.frame.shift[index[1:] - 1])
+    means = origins + scales * (offsets.hi + summary.centring.shift[index[1:] - 1])
     return list(found), means, sums * np.outer(scales, scales)

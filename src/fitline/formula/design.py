@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.limits import LARGEST_VALUE, OutOfRange, require_width
 from fitline.core.polynomial import Exponents, NewtonBasis, count_monomials, monomials
-from fitline.core.twofold import Twofold
+from fitline.core.summary.double_double import DoubleDouble
+from fitline.core.summary.limits import LARGEST_VALUE, OutOfRange, require_width
 from fitline.errors import DataError, counted, quoted
 from fitline.formula.expressions import Name, text_of
 from fitline.formula.levels import base_level, sorted_levels
@@ -32,12 +32,12 @@ _SEARCH_COLUMNS = 300  # a search for degrees stops before its polynomials have 
 
 _MOST_DIGITS = 100  # before or after the point, in a product of plain powers
 
-Part = str | Exponents  # a level of a category, or a monomial of a numeric factor
+Label = str | Exponents  # a level of a category, or a monomial of a numeric factor
 
 
 class Column(NamedTuple):
     term: int
-    parts: tuple[Part, ...]
+    parts: tuple[Label, ...]
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Design:
     bases: Mapping[str, NewtonBasis]
     limits: Mapping[str, int]
     centred: frozenset[str] = frozenset()
-    moments: Mapping[str, Twofold] = field(default_factory=dict)
+    moments: Mapping[str, DoubleDouble] = field(default_factory=dict)
     degrees: Mapping[str, int] = field(default_factory=dict)
 
     @staticmethod
@@ -164,7 +164,7 @@ class Design:
         working = sum(prod(width(f, False) for f in term) for term, _ in terms)
         require_width(working if working > 15_000 else 0)
 
-    def parts(self, factor: Category | Numeric) -> Sequence[Part]:
+    def parts(self, factor: Category | Numeric) -> Sequence[Label]:
         return (
             self.levels[factor.column.name]
             if isinstance(factor, Category)
@@ -268,7 +268,7 @@ class Design:
         return term_text(term) in self.centred
 
 
-def _part_name(factor: Category | Numeric, part: Part, as_powers: bool) -> str:
+def _part_name(factor: Category | Numeric, part: Label, as_powers: bool) -> str:
     if isinstance(factor, Category):
         return (
             f"[{text_of(Name(factor.column.name))} = {part}]"

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from fitline.core.polynomial import MAX_DEGREE
-from fitline.core.twofold import Twofold, rounded
+from fitline.core.summary.double_double import DoubleDouble, rounded
 from fitline.tables.names import formula_name
-from fitline.tables.numbers import number_label
+from fitline.tables.parse.numbers import number_label
 
 FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     name: getattr(np, name)
@@ -112,7 +112,7 @@ def as_power(node: Expression) -> tuple[Expression, int]:
 
 
 def evaluate(node: Expression, column: Callable[[str], Any], exact: bool = False) -> Any:
-    """The values of an expression. If `exact`, sums, products and powers are twofold."""
+    """The values of an expression. If `exact`, sums, products and powers are double-double."""
     match node:
         case Number(value):
             return np.float64(value)
@@ -125,12 +125,12 @@ def evaluate(node: Expression, column: Callable[[str], Any], exact: bool = False
         case Call(function, argument):
             return FUNCTIONS[function](evaluate(argument, column))
         case Power(base, Number(value)) if exact and value in range(MAX_DEGREE + 1):
-            return Twofold.of(evaluate(base, column, exact)) ** int(value)
+            return DoubleDouble.of(evaluate(base, column, exact)) ** int(value)
         case Power(base, exponent):
             return rounded(evaluate(base, column)) ** evaluate(exponent, column)
         case Chain(first, steps):
             result = evaluate(first, column, exact)
-            result = Twofold.of(result) if exact else result
+            result = DoubleDouble.of(result) if exact else result
             for sign, operand in steps:
                 result = _OPERATORS[sign](result, evaluate(operand, column, exact))
             return result

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from fitline.errors import DataError, listed, quoted, shell_word, suggestion
 from fitline.tables.block import places_of
-from fitline.tables.evidence import decimals_of
 from fitline.tables.names import formula_name, twin_key
+from fitline.tables.parse.evidence import decimals_of
 from fitline.tables.reading import how_to_set
 
 

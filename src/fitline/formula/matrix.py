@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitline.core import twofold
 from fitline.core.arrays import Array, Sparse
-from fitline.core.cholesky import careful_inverse_root
 from fitline.core.polynomial import products
-from fitline.core.rows import Piece, Rows
-from fitline.core.twofold import Twofold, rounded
+from fitline.core.solvers.cholesky import careful_inverse_cholesky
+from fitline.core.summary import double_double
+from fitline.core.summary.double_double import DoubleDouble, rounded
+from fitline.core.summary.rows import Piece, Rows
 from fitline.errors import DataError
 from fitline.formula.design import Design
 from fitline.formula.expressions import Call, Name
@@ -35,7 +35,7 @@ def rows_per_block(design: Design) -> int:
 def design_rows(
     design: Design, block: Block, *, exact: bool = False, response: bool = True
 ) -> Rows:
-    """The block as rows. With `exact`, products and powers are formed in twofold precision."""
+    """The block as rows. With `exact`, products and powers are formed in double-double."""
     spec = design.spec
     dense: list[Piece] = []
     computed: list[bool] = []
@@ -81,7 +81,9 @@ def _term_values(
     for combination in product(*choices[::-1]):
         value = None
         for _, column in combination:
-            value = column if value is None else (Twofold.of(value) if exact else value) * column
+            value = (
+                column if value is None else (DoubleDouble.of(value) if exact else value) * column
+            )
         values.append(value)
         places.append(sum(place for place, _ in combination))
     return None if codes is None else [codes + place for place in places], values, stride
@@ -101,7 +103,7 @@ def basis_columns(
     degree, ladders = design.top_degree(factor), []
     newton = centred or factor.orthonormal
     for text, x in zip(factor.argument_texts, arguments, strict=True):
-        x = Twofold.of(x) if exact and (newton or factor.is_poly or degree > 1) else x
+        x = DoubleDouble.of(x) if exact and (newton or factor.is_poly or degree > 1) else x
         ladders.append(
             design.bases[text].values(x, degree)
             if newton
@@ -114,20 +116,20 @@ def basis_columns(
     return [orthonormal[:, j] if exact else orthonormal.hi[:, j] for j in range(degree)]
 
 
-def _with_constant(columns: Sequence[Any]) -> Twofold:
-    stacked = Twofold.of(np.ones((1 + len(columns), len(columns[0]))))
+def _with_constant(columns: Sequence[Any]) -> DoubleDouble:
+    stacked = DoubleDouble.of(np.ones((1 + len(columns), len(columns[0]))))
     for place, column in enumerate(columns, 1):
         stacked[place] = column
     return stacked
 
 
-def basis_moments(design: Design, factor: Numeric, block: Block) -> Twofold:
+def basis_moments(design: Design, factor: Numeric, block: Block) -> DoubleDouble:
     """Sums of products of [1, the factor's Newton basis].
 
     As in R, they take no weights, and count rows that were dropped for the sake of other columns.
     """
     size = 1 + len(design.exponents(factor))
-    total = Twofold.zeros(size, size)
+    total = DoubleDouble.zeros(size, size)
     for part in (
         piece for whole in filter(None, (block, block.rest)) for piece in whole.pieces(8192)
     ):
@@ -135,17 +137,17 @@ def basis_moments(design: Design, factor: Numeric, block: Block) -> Twofold:
             basis = _with_constant(numeric_columns(design, factor, part, True, True))
         defined = np.isfinite(basis.hi).all(axis=0)
         if defined.any():
-            total = total + twofold.gram(basis if defined.all() else basis[:, defined])
+            total = total + double_double.gram(basis if defined.all() else basis[:, defined])
     return total
 
 
-def orthonormaliser(design: Design, factor: Numeric) -> Twofold:
+def orthonormaliser(design: Design, factor: Numeric) -> DoubleDouble:
     """The triangle that makes [1, the Newton basis] orthonormal, up to the factor's degree."""
     degree = design.degrees.get(factor.text, design.top_degree(factor))
     size = 1 + sum(sum(exponents) <= degree for exponents in design.exponents(factor))
     moments = design.moments[factor.text][:size, :size]
     lengths = np.sqrt(moments.hi.diagonal())
-    root = careful_inverse_root(moments, lengths, 1e-15 * lengths)
+    root = careful_inverse_cholesky(moments, lengths, 1e-15 * lengths)
     if not root.hi.diagonal().all():
         raise DataError(
             f"The data have too few different values for {factor.text}. Lower its degree."
@@ -156,18 +158,18 @@ def orthonormaliser(design: Design, factor: Numeric) -> Twofold:
 def _sparse(
     entries: list[tuple[Array, Any]], rows: int, width: int
 ) -> tuple[Sparse | None, Sparse | None]:
-    """The sparse columns, and the low parts of their values if any are twofold."""
+    """The sparse columns, and the low parts of their values if any are double-double."""
     if not entries:
         return None, None
     indices = np.empty((rows, len(entries)), np.int32)
     values = np.ones(indices.shape)
-    twofold_values = any(isinstance(value, Twofold) for _, value in entries)
-    lows = np.zeros(indices.shape if twofold_values else 0)
+    has_low_parts = any(isinstance(value, DoubleDouble) for _, value in entries)
+    lows = np.zeros(indices.shape if has_low_parts else 0)
     for place, (columns, value) in enumerate(entries):
         indices[:, place] = columns
         if value is not None:
             values[:, place] = rounded(value)
-        if isinstance(value, Twofold):
+        if isinstance(value, DoubleDouble):
             lows[:, place] = value.lo
     starts = np.arange(0, indices.size + 1, len(entries), dtype=np.int32)
 
@@ -175,4 +177,4 @@ def _sparse(
         return sparse.csr_array((data.ravel(), columns.ravel(), starts), shape=(rows, width))
 
     # SciPy may sort the indices of a matrix in place, so the two cannot share them.
-    return matrix(values, indices), matrix(lows, indices.copy()) if twofold_values else None
+    return matrix(values, indices), matrix(lows, indices.copy()) if has_low_parts else None

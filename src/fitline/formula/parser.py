@@ -29,13 +29,13 @@ from fitline.formula.syntax import (
     Variable,
 )
 from fitline.formula.tokens import Cursor, Token
-from fitline.tables.numbers import number_label
+from fitline.tables.parse.numbers import number_label
 
 MAX_LENGTH = 1_000_000
 MAX_NESTING = 50
 
 _TRUTHS = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False, "F": False}
-Part = TypeVar("Part")
+Operand = TypeVar("Operand")
 
 
 def parse(text: str) -> Formula:
@@ -73,7 +73,7 @@ class _Parser(Cursor):
         yield
         self.depth -= 1
 
-    def steps(self, signs: str, operand: Callable[[], Part]) -> tuple[tuple[str, Part], ...]:
+    def steps(self, signs: str, operand: Callable[[], Operand]) -> tuple[tuple[str, Operand], ...]:
         steps = []
         while sign := self.accept(signs):
             steps.append((sign, operand()))

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.limits import MAX_COLUMNS
 from fitline.core.polynomial import sketch
+from fitline.core.summary.limits import MAX_COLUMNS
 from fitline.errors import DataError, counted, listed, quoted
 from fitline.formula.expressions import Expression, Name, names_in, text_of
 from fitline.formula.specification import Numeric, Specification

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from fitline.core.limits import MAX_COLUMNS
+from fitline.core.summary.limits import MAX_COLUMNS
 from fitline.errors import FormulaError
 from fitline.formula.expressions import Name
 from fitline.formula.syntax import Combination, Constant, Crossing, Dot, Factor, Node, Variable

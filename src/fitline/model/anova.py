@@ -4,7 +4,7 @@ import numpy as np
 
 from fitline.errors import OptionError
 from fitline.formula.specification import Numeric, Term, term_text
-from fitline.model.state import Fit
+from fitline.methods.state import Fit
 from fitline.stats.distributions import f_upper
 from fitline.stats.inference import wald
 from fitline.tables.result import Table
@@ -15,10 +15,10 @@ def anova_table(fit: Fit) -> Table:
         raise OptionError("A penalised fit has no tests, and so no ANOVA. Refit with penalty=None.")
     terms, rows = fit.design.spec.terms, fit.design.term_rows(fit.solution.kept)
     classic = not fit.options.methods
-    spread = fit.solution.root if classic else fit.spread
-    working = fit.solution.coef.hi[:, 0], spread.hi
+    cov_factor = fit.solution.inverse_cholesky if classic else fit.cov_factor
+    working = fit.solution.coef.hi[:, 0], cov_factor.hi
     coupled = fit.change.couples_terms()
-    shown = (fit.shown(fit.solution.coef)[:, 0], fit.shown(spread)) if coupled else working
+    shown = (fit.shown(fit.solution.coef)[:, 0], fit.shown(cov_factor)) if coupled else working
 
     table = []
     for place, own in rows.items():

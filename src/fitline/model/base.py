@@ -10,29 +10,33 @@ from fitline.checks.finding import FindingsByName
 from fitline.errors import DataError, OptionError, require_choice
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
-from fitline.model.answering import BlockPredictor, answers_as_table
-from fitline.model.archive import write_archive
-from fitline.model.carried import Carried
-from fitline.model.intake import Intake
+from fitline.model.predict.answering import BlockPredictor, answers_as_table
+from fitline.model.saving.archive import write_archive
+from fitline.passes.model_frame import ModelFrame
+from fitline.passes.read_settings import ReadSettings
 from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.render.findings import Spelling, as_call
 from fitline.render.text import description_text
-from fitline.tables.opening import open_source
+from fitline.tables.read.opening import open_source
 from fitline.tables.reading import Reading
 from fitline.tables.result import plain
 from fitline.tables.source import Source
-from fitline.tables.writing import MODEL, PICTURE, REPORT, PathLike, atomic, refuse_overwrite
+from fitline.tables.write.atomic import MODEL, PICTURE, REPORT, PathLike, atomic, refuse_overwrite
 
 
 class FittedModel(ABC):
     KIND: ClassVar[str]
 
     def __init__(
-        self, spec: Specification, tally: Tally, carried: Carried, intake: Intake | None
+        self,
+        spec: Specification,
+        tally: Tally,
+        read_settings: ReadSettings,
+        frame: ModelFrame | None,
     ) -> None:
-        self._spec, self._carried, self._intake = spec, carried, intake
-        self._inputs = [os.path.abspath(path) for path in intake.source.paths] if intake else []
+        self._spec, self._read_settings, self._frame = spec, read_settings, frame
+        self._inputs = [os.path.abspath(path) for path in frame.source.paths] if frame else []
         self.rows = tally
 
     @property
@@ -106,16 +110,16 @@ class FittedModel(ABC):
     def __getstate__(self) -> dict[str, Any]:
         # A pickle, like a saved model, leaves the rows behind.
         state = {name: value for name, value in vars(self).items() if name != "_subject"}
-        return state | {"_intake": None}
+        return state | {"_frame": None}
 
-    def intake(self, purpose: str) -> Intake:
+    def frame(self, purpose: str) -> ModelFrame:
         """The rows that the model was fitted to."""
-        if self._intake is None:
+        if self._frame is None:
             raise DataError(
                 f"{purpose}() needs the rows that the model was fitted to, and a loaded or updated "
                 "model does not hold them. Call model.with_data(data) first."
             )
-        return self._intake
+        return self._frame
 
     def _plain(self, **results: Any) -> dict[str, Any]:
         rows = asdict(self.rows) | {"dropped": self.rows.dropped}
@@ -124,13 +128,13 @@ class FittedModel(ABC):
     def new_rows(self, data: Any, reading: Reading | None) -> Source:
         """Rows to predict, read as the model's own were."""
         return open_source(
-            data, self._carried.plan(reading, every_row=True), list(self._spec.kinds)
+            data, self._read_settings.plan(reading, every_row=True), list(self._spec.kinds)
         )
 
-    def _more_rows(self, data: Any, reading: Reading | None) -> Intake:
-        plan = self._carried.plan(reading)
+    def _more_rows(self, data: Any, reading: Reading | None) -> ModelFrame:
+        plan = self._read_settings.plan(reading)
         source = open_source(data, plan, list(self._spec.kinds))
-        return source.settling(lambda: Intake.of_spec(self._spec, source, plan))
+        return source.settling(lambda: ModelFrame.of_spec(self._spec, source, plan))
 
     def _predict(self, data: Any, predictor: BlockPredictor, reading: Reading | None) -> Any:
         source = self.new_rows(data, reading)
@@ -146,10 +150,10 @@ class FittedModel(ABC):
             raise OptionError(
                 "These AR(1) forecasts count rows, which partitions cannot. Refit with order=."
             )
-        spec, carried = self._spec, self._carried
+        spec, read_settings = self._spec, self._read_settings
 
         def predict(partition: Any) -> Any:
-            source = open_source(partition, carried.plan(reading), list(spec.kinds))
+            source = open_source(partition, read_settings.plan(reading), list(spec.kinds))
             return (
                 answers_as_table(source, predictor)
                 .to_pandas()

@@ -6,12 +6,12 @@ from fitline.core.arrays import Array
 from fitline.errors import OptionError
 from fitline.formula.expressions import text_of
 from fitline.formula.matrix import design_rows
-from fitline.model.fitting import regression_of
-from fitline.model.intake import dataset_for
+from fitline.methods.fitting import regression_of
+from fitline.methods.state import Fit
 from fitline.model.linear import Model
-from fitline.model.screening import screen
-from fitline.model.state import Fit
-from fitline.passes.regression import Part
+from fitline.model.predict.screening import screen
+from fitline.passes.model_frame import dataset_for
+from fitline.passes.regression import ResidualBlock
 from fitline.stats.distributions import f_upper
 from fitline.stats.fit_stats import ratio
 from fitline.tables.result import Table
@@ -80,15 +80,15 @@ def _require_comparable(a: Fit, b: Fit) -> None:
 def _is_nested(small: Model, large: Model) -> bool:
     """Whether the larger model's columns can make a random mixture of the smaller one's."""
     inner, outer = small.state, large.state
-    intake = large.intake("compare")
-    dataset = intake.dataset
+    frame = large.frame("compare")
+    dataset = frame.dataset
     fields = [*outer.design.spec.fields, *inner.design.spec.predictor_fields]
-    if not all(intake.source.has(field.name) for field in fields):
+    if not all(frame.source.has(field.name) for field in fields):
         return False
     if len(set(fields)) > len(outer.design.spec.fields):
-        dataset = dataset_for(intake.source)
+        dataset = dataset_for(frame.source)
         dataset.scan(
-            intake.source,
+            frame.source,
             list(dict.fromkeys(fields)),
             outer.design.spec.usable_rows,
             lambda block: block.size,
@@ -97,11 +97,16 @@ def _is_nested(small: Model, large: Model) -> bool:
     design, solution = inner.design, inner.solution
     if not dataset.reduce(lambda block: bool(screen(design, block).usable.all()), min):
         return False
-    mixture = inner.solution.root @ np.random.default_rng(0).normal(size=(inner.solution.rank, 1))
+    mixture = inner.solution.inverse_cholesky @ np.random.default_rng(0).normal(
+        size=(inner.solution.rank, 1)
+    )
 
-    def sums(part: Part) -> tuple[Array, ...]:
+    def sums(part: ResidualBlock) -> tuple[Array, ...]:
         values = solution.apply(
-            design_rows(design, part.block, exact=solution.delicate, response=False), mixture
+            design_rows(
+                design, part.block, exact=solution.needs_extended_precision, response=False
+            ),
+            mixture,
         )
         return part.weights @ values**2, part.project(values)
 

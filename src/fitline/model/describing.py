@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fitline.core.degree import CRITERIA
+from fitline.core.solvers.degree import CRITERIA
 from fitline.errors import counted, listed, quoted
 from fitline.formula.expressions import text_of
 from fitline.formula.survey import Tally
-from fitline.model.state import Fit
+from fitline.methods.state import Fit
 from fitline.render.description import Description
 from fitline.tables.display import number_text, p_text
 from fitline.tables.result import Table
@@ -95,11 +95,13 @@ def _method(fit: Fit) -> str:
 
 def _degree_lines(fit: Fit) -> Iterator[str]:
     criterion = CRITERIA[fit.options.criterion]
-    for text, sweep in fit.sweeps.items():
-        line = f"{text}: degree {sweep.chosen}, chosen by {criterion} from 1 to {sweep.degrees[-1]}"
-        if sweep.cut_short:
+    for text, search in fit.searches.items():
+        line = (
+            f"{text}: degree {search.chosen}, chosen by {criterion} from 1 to {search.degrees[-1]}"
+        )
+        if search.cut_short:
             line += "; the data do not pin down a higher degree across the whole range"
-        elif sweep.chosen == fit.options.max_degree:
+        elif search.chosen == fit.options.max_degree:
             line += ", the highest allowed"
         yield line
 

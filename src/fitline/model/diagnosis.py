@@ -1,34 +1,36 @@
 """Set a fit and its rows before the checks."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fitline.checks.finding import CannotRun
+from fitline.checks.finding import CannotRun, FindingsByName
 from fitline.checks.influence import influence_columns, joined
 from fitline.checks.subject import Subject
-from fitline.core.degree import rounding_rss
-from fitline.core.least_squares import solve
+from fitline.core.solvers.degree import rounding_rss
+from fitline.core.solvers.least_squares import solve
 from fitline.errors import DataError, counted
-from fitline.model.autoregression import innovations
-from fitline.model.exact import goal_for
-from fitline.model.fitting import regression_of
-from fitline.model.huber import huber_weights, winsorised
-from fitline.model.intake import Intake
-from fitline.model.options import SANDWICHES
-from fitline.model.state import Fit
-from fitline.passes.regression import Part, Regression
-from fitline.tables.result import Table
+from fitline.methods.ar1 import innovations
+from fitline.methods.fitting import regression_of
+from fitline.methods.huber import huber_weights, winsorised
+from fitline.methods.least_squares import goal_for
+from fitline.methods.options import SANDWICHES
+from fitline.methods.state import Fit
+from fitline.passes.model_frame import ModelFrame
+from fitline.passes.regression import Regression, ResidualBlock
+from fitline.render.findings import findings_text
+from fitline.tables.result import Table, plain
 
 
-def require_same_rows(fit: Fit, intake: Intake) -> None:
+def require_same_rows(fit: Fit, frame: ModelFrame) -> None:
     """A table in memory is not copied, so it may have been changed since the fit."""
-    same = intake.survey.tally.used == fit.tally.used and all(
-        set(intake.survey.levels[name]) == set(levels) for name, levels in fit.design.levels.items()
+    same = frame.survey.tally.used == fit.tally.used and all(
+        set(frame.survey.levels[name]) == set(levels) for name, levels in fit.design.levels.items()
     )
     if same:
         with np.errstate(all="ignore"):
-            rss = regression_of(fit, intake.dataset).reduce(
+            rss = regression_of(fit, frame.dataset).reduce(
                 lambda part: part.weighted_residuals @ part.weighted_residuals
             )
         # Penalties and descent work in float64, so their RSS is known only to 1e-13 of the total.
@@ -41,7 +43,7 @@ def require_same_rows(fit: Fit, intake: Intake) -> None:
         )
 
 
-def subject_of(fit: Fit, intake: Intake) -> Subject | CannotRun:
+def subject_of(fit: Fit, frame: ModelFrame) -> Subject | CannotRun:
     """Every kind of fit is checked through the least-squares problem that it stands for."""
     if fit.options.penalty:
         if fit.tally.used <= len(fit.design.reported):
@@ -49,8 +51,8 @@ def subject_of(fit: Fit, intake: Intake) -> Subject | CannotRun:
                 "The checks use the fit without its penalty, which needs more rows than columns."
             )
         fit = replace(fit, solution=solve(fit.summary, goal_for(fit.change)).solution)
-    regression = regression_of(fit, intake.dataset)
-    ordered = regression_of(fit, intake.ordered)
+    regression = regression_of(fit, frame.dataset)
+    ordered = regression_of(fit, frame.ordered)
     perfect = regression.rss <= rounding_rss(fit.summary)
     if fit.options.loss == "huber" and np.isnan(fit.stats.sigma):
         return CannotRun("Most rows lie exactly on the fit, so there is no scatter to examine.")
@@ -59,7 +61,7 @@ def subject_of(fit: Fit, intake: Intake) -> Subject | CannotRun:
         regression = ordered = innovations(fit, ordered)
     elif fit.options.loss == "huber":
         regression, ordered = winsorised(fit, regression), winsorised(fit, ordered)
-    series = None if intake.repeats_times else ordered
+    series = None if frame.repeats_times else ordered
     differenced = fit.options.errors is not None
     return Subject(regression, series, fit.change, perfect, differenced, _handled(fit))
 
@@ -86,22 +88,22 @@ def _handled(fit: Fit) -> dict[str, str]:
     return handled
 
 
-def influence_table(fit: Fit, intake: Intake) -> Table:
-    subject = subject_of(fit, intake)
+def influence_table(fit: Fit, frame: ModelFrame) -> Table:
+    subject = subject_of(fit, frame)
     if isinstance(subject, CannotRun):
         raise DataError(str(subject))
     regression: Regression = subject.regression
     rss, df = regression.rss * (not subject.perfect) or np.nan, regression.df_resid
     scale = fit.number("scale") if fit.options.loss == "huber" else None
     if scale is not None:
-        regression, rss = regression_of(fit, intake.dataset), scale**2 * df
+        regression, rss = regression_of(fit, frame.dataset), scale**2 * df
 
     penalised, solution = bool(fit.options.penalty), fit.solution
 
-    def of_part(part: Part) -> dict[str, np.ndarray]:
+    def of_part(part: ResidualBlock) -> dict[str, np.ndarray]:
         columns = influence_columns(part, rss, df)
         if penalised:  # show the model's own fit
-            own = Part(part.block, part.rows, solution)
+            own = ResidualBlock(part.block, part.rows, solution)
             return columns | {"fitted": own.fitted, "residual": own.residuals}
         if scale is None:
             return columns
@@ -117,9 +119,30 @@ def influence_table(fit: Fit, intake: Intake) -> Table:
             lambda part: {"fitted": part.fitted, "residual": part.residuals}
         )
         columns |= joined(*own)
-    labels = intake.source.row_labels(intake.spec.fields)
+    labels = frame.source.row_labels(frame.spec.fields)
     table = Table(
-        columns | intake.dataset.locations(columns["row"]),
+        columns | frame.dataset.locations(columns["row"]),
         None if labels is None else labels[columns["row"]],
     )
     return table.take(np.argsort(columns["row"])) if fit.options.order else table
+
+
+class Findings(FindingsByName):
+    """The seven findings by name, such as `findings["outliers"]`. It prints as the verdicts."""
+
+    def __repr__(self) -> str:
+        return findings_text(self)
+
+    def _repr_html_(self) -> str:
+        from fitline.render.page import notebook_view
+
+        return notebook_view(findings=self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as `--json` prints them. It tries no remedy that has not been tried."""
+        fields = "flagged", "status", "message", "statistics", "rows", "terms"
+        return {
+            name: plain({field: getattr(finding, field) for field in fields})
+            | dict(zip(("remedy", "remedy_outcome"), finding.tried or (None, None), strict=True))
+            for name, finding in self.items()
+        }

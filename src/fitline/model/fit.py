@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from fitline.model.fitting import fit_intake
-from fitline.model.groups import Groups
-from fitline.model.intake import Intake
+from fitline.methods.fitting import fit_frame
+from fitline.methods.options import Options
+from fitline.model.groups.groups import Groups
 from fitline.model.linear import Model
-from fitline.model.options import Options
+from fitline.passes.model_frame import ModelFrame
 from fitline.tables.reading import Reading
 
 
@@ -81,5 +81,5 @@ def fit(
         criterion=criterion,
         max_degree=max_degree,
     )
-    intake = Intake.of_formula(formula, data, options.roles, reading)
-    return Model(fit_intake(intake, options), intake) if by is None else Groups.fit(intake, options)
+    frame = ModelFrame.of_formula(formula, data, options.roles, reading)
+    return Model(fit_frame(frame, options), frame) if by is None else Groups.fit(frame, options)

@@ -14,23 +14,22 @@ from fitline.checks.finding import CannotRun
 from fitline.checks.subject import Subject
 from fitline.errors import DataError, OptionError, require_number
 from fitline.formula.expressions import Name, text_of
-from fitline.model import describing, records
+from fitline.methods.fitting import refit, regression_of
+from fitline.methods.options import PLAIN_METHODS, Options
+from fitline.methods.state import Fit
+from fitline.methods.updating import require_updatable, updated
+from fitline.model import describing
 from fitline.model.anova import anova_table
 from fitline.model.base import FittedModel
 from fitline.model.charts.effects import effect_charts
 from fitline.model.charts.residuals import residual_charts
 from fitline.model.charts.search import search_charts, solver_charts
-from fitline.model.diagnosis import influence_table, require_same_rows, subject_of
-from fitline.model.findings import Findings
-from fitline.model.fitting import regression_of
-from fitline.model.intake import Intake
-from fitline.model.inversion import invert
-from fitline.model.options import PLAIN_METHODS, Options
-from fitline.model.prediction import Predictor
-from fitline.model.refitting import refit
-from fitline.model.remedies import Clinic
-from fitline.model.state import Fit
-from fitline.model.updating import require_updatable, updated
+from fitline.model.diagnosis import Findings, influence_table, require_same_rows, subject_of
+from fitline.model.predict.inversion import invert
+from fitline.model.predict.linear import Predictor
+from fitline.model.remedies.search import RemedySearch
+from fitline.model.saving import records
+from fitline.passes.model_frame import ModelFrame
 from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.stats.fit_stats import FitStats
@@ -50,8 +49,8 @@ class Model(FittedModel):
 
     KIND = "linear"
 
-    def __init__(self, fit: Fit, intake: Intake | None = None) -> None:
-        super().__init__(fit.design.spec, fit.tally, fit.carried, intake)
+    def __init__(self, fit: Fit, frame: ModelFrame | None = None) -> None:
+        super().__init__(fit.design.spec, fit.tally, fit.read_settings, frame)
         self._fit = fit
 
     @property
@@ -93,15 +92,15 @@ class Model(FittedModel):
     @property
     def degrees(self) -> dict[str, int]:
         """What each poly(x) chose, by variable."""
-        return {self._variables(text): sweep.chosen for text, sweep in self._fit.sweeps.items()}
+        return {self._variables(text): search.chosen for text, search in self._fit.searches.items()}
 
     @property
     def degree_search(self) -> Table:
         """variable, degree, rss, the criterion's score, and whether the degree was chosen."""
         rows = [
-            (self._variables(text), degree, rss, score, degree == sweep.chosen)
-            for text, sweep in self._fit.sweeps.items()
-            for degree, rss, score in zip(sweep.degrees, sweep.rss, sweep.scores, strict=True)
+            (self._variables(text), degree, rss, score, degree == search.chosen)
+            for text, search in self._fit.searches.items()
+            for degree, rss, score in zip(search.degrees, search.rss, search.scores, strict=True)
         ]
         return Table.of_rows(("variable", "degree", "rss", self.options.criterion, "chosen"), rows)
 
@@ -148,7 +147,7 @@ class Model(FittedModel):
         """A new model of the same data, with another formula or other options of `fit`."""
         if options.get("by") is not None:
             raise OptionError("refit gives one model. For one to each group, use fit(..., by=...).")
-        return Model(*refit(self._fit, self.intake("refit"), {"formula": formula, **options}))
+        return Model(*refit(self._fit, self.frame("refit"), {"formula": formula, **options}))
 
     def update(
         self, data: Any, *, forgetting: float = 1.0, reading: Reading | None = None
@@ -159,24 +158,24 @@ class Model(FittedModel):
         """
         require_number("forgetting", forgetting, 0, 1, strict=True)
         require_updatable(self._fit)
-        intake = self._more_rows(data, reading)
-        return Model(updated(self._fit, intake, forgetting))
+        frame = self._more_rows(data, reading)
+        return Model(updated(self._fit, frame, forgetting))
 
     def with_data(self, data: Any, *, reading: Reading | None = None) -> Model:
         """A loaded or updated model, joined again with all the rows that it was fitted to."""
-        intake = self._more_rows(data, reading)
-        require_same_rows(self._fit, intake)
-        return Model(self._fit, intake)
+        frame = self._more_rows(data, reading)
+        require_same_rows(self._fit, frame)
+        return Model(self._fit, frame)
 
-    def _checked_intake(self, purpose: str) -> Intake:
-        intake = self.intake(purpose)
-        if intake.source.may_change:
-            require_same_rows(self._fit, intake)
-        return intake
+    def _checked_frame(self, purpose: str) -> ModelFrame:
+        frame = self.frame(purpose)
+        if frame.source.may_change:
+            require_same_rows(self._fit, frame)
+        return frame
 
     @cached_property
     def _subject(self) -> Subject | CannotRun:
-        return subject_of(self._fit, self.intake("check"))
+        return subject_of(self._fit, self.frame("check"))
 
     def check(self, *, remedies: bool | None = None) -> Findings:
         """Look for the classic problems of a regression, and try a remedy for each that is found.
@@ -184,11 +183,11 @@ class Model(FittedModel):
         Remedies take more fits. By default they are tried at once on small data, and on large
         data only when a finding's `remedy` is asked for.
         """
-        clinic = Clinic(self._fit, self._checked_intake("check"))
+        search = RemedySearch(self._fit, self._checked_frame("check"))
         findings = Findings([run_check(name, self._subject) for name in CHECKS])
         small = self.rows.used * len(self._fit.design.reported) <= _REMEDY_CELLS
         for finding in map(findings.__getitem__, findings.flagged):
-            finding.trial = partial(clinic.remedy, finding)
+            finding.trial = partial(search.remedy, finding)
             if remedies or (remedies is None and small):
                 _ = finding.remedy
         return findings
@@ -198,25 +197,25 @@ class Model(FittedModel):
 
         `row` counts data rows from 0. A file's rows also have their `line`.
         """
-        return influence_table(self._fit, self._checked_intake("influence"))
+        return influence_table(self._fit, self._checked_frame("influence"))
 
     def box_cox(self) -> BoxCox:
         """The power of the response that suits the model best, with its 95% interval."""
         plain = self if not self.options.methods else self.refit(**PLAIN_METHODS)
         try:
-            return box_cox(regression_of(plain.state, plain._checked_intake("box_cox").dataset))
+            return box_cox(regression_of(plain.state, plain._checked_frame("box_cox").dataset))
         except CannotRun as reason:
             raise DataError(str(reason)) from None
 
     def charts(self) -> list[Chart]:
         charts = [*search_charts(self._fit), *solver_charts(self._fit)]
-        if self._intake is None and charts:
+        if self._frame is None and charts:
             return charts
-        intake, subject = self._checked_intake("plot"), self._subject
-        charts = [*effect_charts(self._fit, intake, subject), *charts]
+        frame, subject = self._checked_frame("plot"), self._subject
+        charts = [*effect_charts(self._fit, frame, subject), *charts]
         if isinstance(subject, CannotRun) or subject.perfect or subject.regression.df_resid < 3:
             return charts
-        unclipped = replace(subject, regression=regression_of(self._fit, intake.dataset))
+        unclipped = replace(subject, regression=regression_of(self._fit, frame.dataset))
         return [
             *charts,
             *residual_charts(subject, unclipped if self.options.loss == "huber" else subject),

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fitline.core.arrays import Array, spread_sample
-from fitline.core.threads import ordered_map
+from fitline.core.runtime.threads import ordered_map
 from fitline.passes.dataset import Dataset, Merge, Result, Work
 from fitline.passes.progress import progress
 from fitline.passes.store import MEMORY_BYTES, Store

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.passes.regression import Part, Regression
+from fitline.passes.regression import Regression, ResidualBlock
 
 GATHERED_VALUES = 2_000_000
 _BINS = 1 << 16
 
 
-def median_magnitude(regression: Regression, values: Callable[[Part], Array]) -> float:
+def median_magnitude(regression: Regression, values: Callable[[ResidualBlock], Array]) -> float:
     """The median of |values|. Histograms narrow down the range until it is small enough to sort."""
     n = regression.count
     if n <= GATHERED_VALUES:
@@ -20,13 +20,13 @@ def median_magnitude(regression: Regression, values: Callable[[Part], Array]) ->
     return float(np.mean([_at_rank(regression, values, rank) for rank in {(n - 1) // 2, n // 2}]))
 
 
-def _at_rank(regression: Regression, values: Callable[[Part], Array], rank: int) -> float:
+def _at_rank(regression: Regression, values: Callable[[ResidualBlock], Array], rank: int) -> float:
     # The bits of floats that are not negative sort as the floats do, so each pass fixes 16 more.
-    def matching(part: Part, prefix: int, unknown: int) -> Array:
+    def matching(part: ResidualBlock, prefix: int, unknown: int) -> Array:
         bits = np.abs(values(part)).view(np.int64)
         return bits if unknown == 64 else bits[bits >> unknown == prefix]
 
-    def histogram(part: Part, prefix: int, unknown: int) -> Array:
+    def histogram(part: ResidualBlock, prefix: int, unknown: int) -> Array:
         digits = (matching(part, prefix, unknown) >> (unknown - 16)) % _BINS
         return np.bincount(digits, minlength=_BINS)
 

@@ -10,8 +10,8 @@ from operator import add
 import numpy as np
 
 from fitline.core.arrays import Array, slices
-from fitline.core.rows import Rows
-from fitline.core.solution import Solution
+from fitline.core.solvers.solution import Solution
+from fitline.core.summary.rows import Rows
 from fitline.formula.design import Design
 from fitline.passes.dataset import Dataset, Merge, Result
 from fitline.passes.summaries import RowsOf, Summariser
@@ -21,16 +21,16 @@ from fitline.tables.block import Block
 _PART_CELLS = 250_000
 
 
-class Part:
+class ResidualBlock:
     """One block of a regression. Each quantity is computed when it is first asked for."""
 
     def __init__(self, block: Block, rows: Rows, solution: Solution) -> None:
         self.block, self.rows, self.solution = block, rows, solution
 
-    def __getitem__(self, span: slice) -> Part:
-        return Part(self.block.take(span), self.rows[span], self.solution)
+    def __getitem__(self, span: slice) -> ResidualBlock:
+        return ResidualBlock(self.block.take(span), self.rows[span], self.solution)
 
-    def pieces(self, rows: int) -> Iterable[Part]:
+    def pieces(self, rows: int) -> Iterable[ResidualBlock]:
         return (
             [self]
             if len(self.rows) <= rows
@@ -57,21 +57,23 @@ class Part:
 
     @cached_property
     def hat(self) -> Array:
-        hat = self.weights * self.solution.variances(self.rows, self.solution.root)
+        hat = self.weights * self.solution.variances(self.rows, self.solution.inverse_cholesky)
         return np.where(hat > 1 - 1e-10, 1.0, hat)
 
     def slack(self) -> Array:
-        """1 - hat. Where the two nearly cancel, it is taken in twofold precision."""
+        """1 - hat. Where the two nearly cancel, it is taken in double-double precision."""
         slack = 1 - self.hat
         if len(close := np.flatnonzero((slack > 0) & (slack < 1e-3))):
-            basis = self.rows[close].times_exactly(self.solution.shift, self.solution.root)
+            basis = self.rows[close].times_exactly(
+                self.solution.shift, self.solution.inverse_cholesky
+            )
             hat = (basis * basis) @ np.ones((self.solution.rank, 1))
             slack[close] = (1 - hat[:, 0] * self.weights[close]).hi
         return slack
 
     def basis(self) -> Array:
         """These rows of Q, the orthonormal basis of the weighted columns."""
-        basis = self.solution.apply(self.rows, self.solution.root)
+        basis = self.solution.apply(self.rows, self.solution.inverse_cholesky)
         return basis if self.rows.weights is None else basis * np.sqrt(self.weights)[:, None]
 
     def project(self, columns: Array) -> Array:
@@ -98,31 +100,37 @@ class Regression:
         return float(self.solution.rss[0])
 
     def reduce(
-        self, work: Callable[[Part], Result], merge: Merge[Result] = add, *, width: int = 1
+        self, work: Callable[[ResidualBlock], Result], merge: Merge[Result] = add, *, width: int = 1
     ) -> Result:
         """A pass over the parts. Work that holds `width` numbers for each row gets small parts."""
         rows_of, solution, rows = self.rows_of, self.solution, max(256, _PART_CELLS // width)
 
         def on_block(block: Block) -> Result:
-            part = Part(block, rows_of(block, solution.delicate), solution)
+            part = ResidualBlock(block, rows_of(block, solution.needs_extended_precision), solution)
             return reduce(merge, map(work, part.pieces(rows)))
 
         return self.dataset.reduce(on_block, merge)
 
-    def collect(self, work: Callable[[Part], Result]) -> list[Result]:
+    def collect(self, work: Callable[[ResidualBlock], Result]) -> list[Result]:
         return self.reduce(lambda part: [work(part)])
 
-    def sums(self, work: Callable[[Part], tuple[Array, ...]], width: int = 1) -> tuple[Array, ...]:
+    def sums(
+        self, work: Callable[[ResidualBlock], tuple[Array, ...]], width: int = 1
+    ) -> tuple[Array, ...]:
         return self.reduce(work, lambda a, b: tuple(map(add, a, b)), width=width)
 
-    def lagged(self, rows: Callable[[Part], Array], kernels: Array, width: int) -> Lagged:
+    def lagged(self, rows: Callable[[ResidualBlock], Array], kernels: Array, width: int) -> Lagged:
         return self.reduce(lambda part: Lagged.of(rows(part), kernels), width=width)
 
-    def derived(self, change: Callable[[Part], Rows]) -> Summariser:
+    def derived(self, change: Callable[[ResidualBlock], Rows]) -> Summariser:
         """A summariser of other rows with the same columns, such as those with other weights."""
         rows_of, solution = self.rows_of, self.solution
 
         def changed(block: Block, exact: bool) -> Rows:
-            return change(Part(block, rows_of(block, exact or solution.delicate), solution))
+            return change(
+                ResidualBlock(
+                    block, rows_of(block, exact or solution.needs_extended_precision), solution
+                )
+            )
 
         return Summariser(self.dataset, self.design, changed, self.joinable)

@@ -7,7 +7,7 @@ import weakref
 from typing import IO, Any
 
 from fitline.tables.block import Block
-from fitline.tables.writing import no_room_for
+from fitline.tables.write.atomic import no_room_for
 
 MEMORY_BYTES = 96 << 20
 

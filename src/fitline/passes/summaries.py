@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.core.framing import choose_frame
-from fitline.core.least_squares import Attempt, Goal
-from fitline.core.limits import OutOfRange
-from fitline.core.refinement import climb, is_small
-from fitline.core.rows import Rows
-from fitline.core.summarise import summarise
-from fitline.core.summary import Frame, Summary
-from fitline.core.twofold import Twofold
+from fitline.core.solvers.least_squares import Attempt, Goal
+from fitline.core.solvers.refinement import is_small, refine
+from fitline.core.summary.centring import choose_centring
+from fitline.core.summary.double_double import DoubleDouble
+from fitline.core.summary.limits import OutOfRange
+from fitline.core.summary.rows import Rows
+from fitline.core.summary.summarise import summarise
+from fitline.core.summary.summary import Centring, Summary
 from fitline.errors import quoted
 from fitline.formula.design import Design
 from fitline.formula.matrix import design_rows, rows_per_block
@@ -20,7 +20,7 @@ from fitline.passes.dataset import Dataset
 from fitline.tables.block import Block
 
 _KEPT_ROWS = 5000
-RowsOf = Callable[[Block, bool], Rows]  # the flag asks for products in twofold precision
+RowsOf = Callable[[Block, bool], Rows]  # the flag asks for products in double-double precision
 
 
 def rows_of_design(design: Design) -> RowsOf:
@@ -47,17 +47,17 @@ class Summariser:
     rows_of: RowsOf
     joinable: bool = True  # false if `rows_of` depends on which block it is given
 
-    def frame(self, exact: bool, intercept: bool) -> Frame:
+    def centring(self, exact: bool, intercept: bool) -> Centring:
         rows_of, columns = self.rows_of, self.design.selected
         return self.dataset.on_sample(
-            lambda block: choose_frame(rows_of(block, False), intercept, columns, exact=exact)
+            lambda block: choose_centring(rows_of(block, False), intercept, columns, exact=exact)
         )
 
-    def summary(self, frame: Frame, exact: bool) -> Summary:
+    def summary(self, centring: Centring, exact: bool) -> Summary:
         rows_of = self.rows_of
         try:
             return self._dataset().reduce(
-                lambda block: summarise(rows_of(block, exact), frame, exact=exact)
+                lambda block: summarise(rows_of(block, exact), centring, exact=exact)
             )
         except OutOfRange as error:
             inside = error.column < len(self.design.columns)
@@ -76,15 +76,15 @@ class Summariser:
 
     def first_summary(self, count: float, intercept: bool) -> Summary:
         exact = is_small(int(count) // 4, len(self.design.columns))  # a formula's overhead hides it
-        return self.summary(self.frame(exact, intercept), exact)
+        return self.summary(self.centring(exact, intercept), exact)
 
-    def climb(self, summary: Summary, goal: Goal) -> tuple[Summary, Attempt]:
-        return climb(summary, self, goal)
+    def refine(self, summary: Summary, goal: Goal) -> tuple[Summary, Attempt]:
+        return refine(summary, self, goal)
 
-    def total(self, work: Callable[[Rows], Twofold]) -> Twofold:
+    def total(self, work: Callable[[Rows], DoubleDouble]) -> DoubleDouble:
         rows_of = self.rows_of
         return self.dataset.reduce(lambda block: work(rows_of(block, True)))
 
     def gram(self, shift: np.ndarray, exact: bool) -> Summary:
         """The summary about a given shift, of rows whose one target does not matter."""
-        return self.summary(Frame(np.append(shift, 0.0), np.zeros((len(shift), 1))), exact)
+        return self.summary(Centring(np.append(shift, 0.0), np.zeros((len(shift), 1))), exact)

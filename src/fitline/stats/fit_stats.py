@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.core.degree import log_likelihood
+from fitline.core.solvers.degree import log_likelihood
 from fitline.stats.distributions import f_upper
 
 

@@ -23,15 +23,15 @@ def coefficient_columns(estimate: Array, se: Array, df: Array | float) -> dict[s
     }
 
 
-def wald(estimates: Array, spread: Array, given: int = 0) -> float:
+def wald(estimates: Array, cov_factor: Array, given: int = 0) -> float:
     """The chi-square for "these are all zero", less that for the first `given` of them.
 
     NaN if their covariance is singular, as it is with fewer clusters than coefficients.
     """
-    lengths = row_norms(spread)
-    if len(spread) > spread.shape[1] or not (lengths > 0).all():
+    lengths = row_norms(cov_factor)
+    if len(cov_factor) > cov_factor.shape[1] or not (lengths > 0).all():
         return np.nan
-    triangle = triangle_of((spread / lengths[:, None]).T)
+    triangle = triangle_of((cov_factor / lengths[:, None]).T)
     if np.abs(triangle.diagonal()).min() < 1e-14:
         return np.nan
     independent = linalg.solve_triangular(

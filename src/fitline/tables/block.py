@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count, repeat
@@ -172,3 +173,19 @@ class Block:
         if mask.all():
             return self
         return replace(self.take(np.flatnonzero(mask)), rest=self.take(np.flatnonzero(~mask)))
+
+
+def row_hashes(columns: list[Array | Labels], size: int) -> Array:
+    """64 well-mixed bits for each row, which depend on its values alone."""
+    keys = np.zeros(size, np.uint64)
+    for column in columns:
+        if isinstance(column, Labels):
+            texts = (level.encode(errors="replace") for level in column.levels)
+            by_level = [*(zlib.crc32(text) << 32 | zlib.adler32(text) for text in texts), 0]
+            keys ^= np.array(by_level, np.uint64)[column.codes]
+        else:
+            keys ^= (column + 0.0).view(np.uint64)
+        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            keys ^= keys >> np.uint64(31)
+            keys *= np.uint64(multiplier)
+    return keys

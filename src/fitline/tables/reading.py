@@ -9,9 +9,9 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.errors import OptionError, quoted, require_choice, shell_option
-from fitline.tables.dates import ORDERS
-from fitline.tables.line_sets import LineSet
-from fitline.tables.numbers import number_label, read_number
+from fitline.tables.parse.dates import ORDERS
+from fitline.tables.parse.line_sets import LineSet
+from fitline.tables.parse.numbers import number_label, read_number
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!", "#NV")
 USUALLY_MISSING = frozenset(

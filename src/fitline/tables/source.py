@@ -7,12 +7,12 @@ from functools import cached_property, partial
 from itertools import count
 from typing import Any, TypeVar
 
-from fitline.core.threads import ordered_map
+from fitline.core.runtime.threads import ordered_map
 from fitline.errors import DataError, listed, quoted, suggestion
 from fitline.tables.block import Block, Field, Kind
-from fitline.tables.evidence import Evidence
-from fitline.tables.meaning import Meaning, Unsettled
 from fitline.tables.names import formula_hint, formula_name, loosely
+from fitline.tables.parse.evidence import Evidence
+from fitline.tables.parse.meaning import Meaning, Unsettled
 from fitline.tables.reading import Reading
 
 # Reading is cut into tasks so that threads can parse blocks side by side.

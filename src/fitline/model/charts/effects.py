@@ -10,18 +10,18 @@ from fitline.checks.influence import in_sample
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array, scatter
 from fitline.formula.expressions import text_of
-from fitline.model.charts.sample import notable_rows, sample_note
-from fitline.model.fitting import regression_of
-from fitline.model.intake import Intake
-from fitline.model.prediction import Predictor
-from fitline.model.state import Fit
+from fitline.methods.fitting import regression_of
+from fitline.methods.state import Fit
+from fitline.model.charts.residuals import notable_rows, sample_note
+from fitline.model.predict.linear import Predictor
+from fitline.passes.model_frame import ModelFrame
 from fitline.render.chart import Band, Bars, Chart, Line, Points
 from fitline.tables.block import Block, Field, Labels
 
 _MOST_EFFECTS, _MOST_LEVELS = 9, 24
 
 
-def effect_charts(fit: Fit, intake: Intake, subject: Subject | CannotRun) -> Iterator[Chart]:
+def effect_charts(fit: Fit, frame: ModelFrame, subject: Subject | CannotRun) -> Iterator[Chart]:
     """Each predictor's fitted curve with the others held typical, and the residuals about it."""
     spec, count = fit.design.spec, fit.tally.used
     notable = np.empty(0) if isinstance(subject, CannotRun) else notable_rows(subject)["row"]
@@ -30,7 +30,7 @@ def effect_charts(fit: Fit, intake: Intake, subject: Subject | CannotRun) -> Ite
         rows = block.row_numbers()
         return block.take(np.flatnonzero(in_sample(rows, count) | np.isin(rows, notable)))
 
-    block = Block.joined(regression_of(fit, intake.dataset).dataset.collect(sample))
+    block = Block.joined(regression_of(fit, frame.dataset).dataset.collect(sample))
     fields = list({field.name: field for field in spec.predictor_fields[::-1]}.values())[::-1]
     residuals = spec.values(spec.response, block) - Predictor(fit, forecast=False)(block)["fit"]
     for field in fields[:_MOST_EFFECTS]:

@@ -6,7 +6,6 @@ from fitline.checks.autocorrelation import correlations
 from fitline.checks.influence import Columns, joined, taken
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
-from fitline.model.charts.sample import notable_rows, sample_note
 from fitline.passes.regression import Regression
 from fitline.render.chart import Band, Bars, Chart, Labelled, Layer, Line, Points, Rule
 from fitline.stats.distributions import normal_quantile
@@ -128,3 +127,17 @@ def _autocorrelation(series: Regression) -> Chart:
         whole_x=True,
         y_reach=0.2,
     )
+
+
+def sample_note(shown: int, count: int) -> str:
+    return (
+        f" Shown: {shown:,} of {count:,} rows, the most extreme among them."
+        if shown < count
+        else ""
+    )
+
+
+def notable_rows(subject: Subject) -> Columns:
+    extremes = subject.overview.extremes
+    sizes = (np.fmax(np.abs(extremes[name]), 0.0) for name in ("rstandard", "hat", "cooks_d"))
+    return taken(extremes, np.unique([np.argsort(size)[-10:] for size in sizes]))

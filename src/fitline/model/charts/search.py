@@ -5,18 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.degree import CRITERIA
-from fitline.model.state import Fit
+from fitline.core.solvers.degree import CRITERIA
+from fitline.methods.state import Fit
 from fitline.render.chart import Chart, Layer, Line, Points, Rule
 
 
 def search_charts(fit: Fit) -> Iterator[Chart]:
     name = CRITERIA[fit.options.criterion]
-    for text, sweep in fit.sweeps.items():
-        best = sweep.degrees == sweep.chosen
+    for text, search in fit.searches.items():
+        best = search.degrees == search.chosen
         layers: list[Layer] = [
-            Line(sweep.degrees, sweep.scores, marked=True),
-            Points(sweep.degrees[best], sweep.scores[best], accent=True),
+            Line(search.degrees, search.scores, marked=True),
+            Points(search.degrees[best], search.scores[best], accent=True),
         ]
         yield Chart(
             "degree",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.core.arrays import Array, scatter, spread_sample
-from fitline.core.rows import Rows
+from fitline.core.summary.rows import Rows
 from fitline.model.classification.examples import Encoding
 from fitline.model.classification.learners import LinearRule, Rule
 from fitline.render.chart import Chart, Counts, Layer, Line, Points, Regions

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from fitline.errors import OptionError
-from fitline.model import records
 from fitline.model.base import FittedModel
 from fitline.model.classification.charts import region_chart, rule_charts
 from fitline.model.classification.examples import sample_of
@@ -14,7 +13,8 @@ from fitline.model.classification.learners import NeighbourRule
 from fitline.model.classification.trained import Trained
 from fitline.model.classification.validation import accuracies, hit_rates, majority
 from fitline.model.describing import rows_line
-from fitline.model.intake import Intake
+from fitline.model.saving import records
+from fitline.passes.model_frame import ModelFrame
 from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.tables.reading import Reading
@@ -26,8 +26,8 @@ class Classifier(FittedModel):
 
     KIND = "classifier"
 
-    def __init__(self, trained: Trained, intake: Intake | None = None) -> None:
-        super().__init__(trained.encoding.design.spec, trained.tally, trained.carried, intake)
+    def __init__(self, trained: Trained, frame: ModelFrame | None = None) -> None:
+        super().__init__(trained.encoding.design.spec, trained.tally, trained.read_settings, frame)
         self._trained, self._counts = trained, trained.confusions[trained.method]
         self.method, self.classes = trained.method, trained.labels()
         self.accuracy, self.balanced_accuracy = accuracies(self._counts)
@@ -113,9 +113,9 @@ class Classifier(FittedModel):
     def charts(self) -> list[Chart]:
         trained = self._trained
         charts = list(rule_charts(trained.rule, self._counts, trained.encoding.classes))
-        if self._intake is None:
+        if self._frame is None:
             return charts
-        sample = sample_of(self._intake.dataset, trained.encoding, self.rows.used)
+        sample = sample_of(self._frame.dataset, trained.encoding, self.rows.used)
         return [region_chart(trained.rule, trained.encoding, sample), *charts]
 
     def to_dict(self) -> dict[str, Any]:

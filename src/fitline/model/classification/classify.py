@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from fitline.core.neighbours.metrics import METRICS
+from fitline.core.classify.neighbours.metrics import METRICS
 from fitline.errors import (
     DataError,
     FormulaError,
@@ -17,6 +17,8 @@ from fitline.errors import (
 )
 from fitline.formula.levels import sorted_levels
 from fitline.formula.matrix import rows_per_block
+from fitline.methods.fitting import learn_design
+from fitline.methods.options import Options
 from fitline.model.classification import learners
 from fitline.model.classification.classifier import Classifier
 from fitline.model.classification.examples import FOLDS, SAMPLE_ROWS, Encoding, Examples, sample_of
@@ -26,9 +28,7 @@ from fitline.model.classification.validation import (
     cross_validated,
     least_squares_streamed,
 )
-from fitline.model.designing import learn_design
-from fitline.model.intake import Intake
-from fitline.model.options import Options
+from fitline.passes.model_frame import ModelFrame
 from fitline.tables.reading import Reading
 
 METHODS = ("least-squares", "perceptron", "neighbors")
@@ -72,11 +72,11 @@ def classify(
         require_number("k", k, 1, whole=True)
     if (k is not None or metric != "euclidean") and method not in ("auto", "neighbors"):
         raise OptionError(f"k and metric go with method='neighbors' or 'auto', not {method!r}.")
-    intake = Intake.of_formula(formula, data, {}, reading, labelled=True)
-    notes, rows = intake.notes(), intake.survey.tally.used
+    frame = ModelFrame.of_formula(formula, data, {}, reading, labelled=True)
+    notes, rows = frame.notes(), frame.survey.tally.used
     if k is not None and k > rows:
         raise OptionError(f"k is {k:,}, but there are only {rows:,} usable rows.")
-    if intake.dataset.is_remote:
+    if frame.dataset.is_remote:
         if method not in ("auto", "least-squares") or k is not None or metric != "euclidean":
             raise OptionError("On a Dask cluster, only method='least-squares' is available.")
         if method == "auto":
@@ -88,13 +88,15 @@ def classify(
         "neighbors": partial(learners.neighbours, k=k, metric=metric),
     }
     choices = choices if method == "auto" else {method: choices[method]}
-    return Classifier(_best_of(choices, intake, notes), intake)
+    return Classifier(_best_of(choices, frame, notes), frame)
 
 
-def _best_of(choices: Mapping[str, learners.Learner], intake: Intake, notes: list[str]) -> Trained:
-    encoding, tally = _encoding(intake), intake.survey.tally
+def _best_of(
+    choices: Mapping[str, learners.Learner], frame: ModelFrame, notes: list[str]
+) -> Trained:
+    encoding, tally = _encoding(frame), frame.survey.tally
     piece_rows = min(rows_per_block(encoding.design), 4_000_000 // len(encoding.classes))
-    dataset = intake.dataset.in_pieces(piece_rows)
+    dataset = frame.dataset.in_pieces(piece_rows)
     examples = Examples(encoding, dataset)
     if list(choices) == ["least-squares"] and (tally.used > SAMPLE_ROWS or dataset.is_remote):
         confusions = {"least-squares": least_squares_streamed(examples)}
@@ -112,16 +114,16 @@ def _best_of(choices: Mapping[str, learners.Learner], intake: Intake, notes: lis
     # Of equals, the first, which is the simplest.
     best = max(confusions, key=lambda name: accuracies(confusions[name])[0])
     rule = choices[best](examples)
-    notes += _cautions(intake, encoding, rule if best == "least-squares" else None)
+    notes += _cautions(frame, encoding, rule if best == "least-squares" else None)
     places = dataset.locations(rule.rows) if isinstance(rule, learners.NeighbourRule) else {}
     lines = None if "file" in places else places.get("line")
-    return Trained(encoding, best, rule, confusions, tally, notes, intake.carried, lines)
+    return Trained(encoding, best, rule, confusions, tally, notes, frame.read_settings, lines)
 
 
 def _cautions(
-    intake: Intake, encoding: Encoding, regression: learners.Rule | None
+    frame: ModelFrame, encoding: Encoding, regression: learners.Rule | None
 ) -> Iterator[str]:
-    counts, design = intake.survey.levels[intake.spec.response_fields[0].name], encoding.design
+    counts, design = frame.survey.levels[frame.spec.response_fields[0].name], encoding.design
     if rare := [name for name in encoding.classes if counts[name] < FOLDS]:
         yield (
             f"Fewer than {FOLDS} rows: {listed(rare)}. Scores for such a class are unreliable, "
@@ -135,8 +137,8 @@ def _cautions(
             yield f"Aliased, so not used: {listed(aliased)}."
 
 
-def _encoding(intake: Intake) -> Encoding:
-    spec = intake.spec
+def _encoding(frame: ModelFrame) -> Encoding:
+    spec = frame.spec
     if (
         not spec.terms
         or not spec.intercept
@@ -146,10 +148,10 @@ def _encoding(intake: Intake) -> Encoding:
             "A classifier needs a predictor and the intercept, and each poly() needs its degree."
         )
     name = spec.response_fields[0].name
-    _require_classes(name, intake.survey.levels[name], spec.kinds[name] == "number")
-    design = replace(learn_design(intake, Options()), centred=frozenset())
+    _require_classes(name, frame.survey.levels[name], spec.kinds[name] == "number")
+    design = replace(learn_design(frame, Options()), centred=frozenset())
     return Encoding(
-        design, sorted_levels(list(intake.survey.levels[name]), intake.declared_orders()[name])
+        design, sorted_levels(list(frame.survey.levels[name]), frame.declared_orders()[name])
     )
 
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fitline.core.arrays import Array, scatter
-from fitline.core.discriminant import one_hot
-from fitline.core.rows import Rows
+from fitline.core.classify.discriminant import one_hot
+from fitline.core.summary.rows import Rows
 from fitline.formula.design import Design
 from fitline.formula.matrix import design_rows
-from fitline.model.fold_keys import fold_keys
 from fitline.passes.dataset import Dataset
+from fitline.passes.folds import fold_keys
 from fitline.passes.local import LocalDataset
 from fitline.tables.block import Block
 

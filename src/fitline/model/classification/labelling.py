@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fitline.core.arrays import Array, slices
-from fitline.core.limits import LARGEST_VALUE
+from fitline.core.summary.limits import LARGEST_VALUE
 from fitline.formula.matrix import rows_per_block
 from fitline.model.classification.learners import NeighbourRule
 from fitline.model.classification.trained import Trained
-from fitline.model.screening import screen
+from fitline.model.predict.screening import screen
 from fitline.tables.block import Block, Field
 from fitline.tables.source import Source
 
@@ -42,7 +42,7 @@ class Labeller:
             codes[index], shares[index] = rule.decide(rows)
             if self.neighbors and isinstance(rule, NeighbourRule):
                 nearby[index] = list(
-                    map(self._in_words, *rule.electorate.index.nearest(rule.scaled(rows), rule.k))
+                    map(self._in_words, *rule.voter.index.nearest(rule.scaled(rows), rule.k))
                 )
         columns = {"label": np.array([*self.trained.labels(), None], dtype=object)[codes]}
         if self.trained.method != "perceptron":

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.discriminant import class_scores, class_shares, decided
-from fitline.core.least_squares import Goal
-from fitline.core.neighbours.index import Index
-from fitline.core.neighbours.metrics import Metric
-from fitline.core.neighbours.votes import Electorate
-from fitline.core.rows import Rows
-from fitline.core.scaling import Moments, column_moments
+from fitline.core.classify.discriminant import class_scores, class_shares, decided
+from fitline.core.classify.neighbours.index import Index
+from fitline.core.classify.neighbours.metrics import Metric
+from fitline.core.classify.neighbours.votes import NeighbourVoter
+from fitline.core.solvers.least_squares import Goal
+from fitline.core.solvers.scaling import Moments, column_moments
+from fitline.core.summary.rows import Rows
 from fitline.model.classification.examples import Examples
 from fitline.passes.progress import progress
 from fitline.passes.summaries import Summariser
@@ -56,15 +56,15 @@ class NeighbourRule:
     scores: Array = field(default_factory=lambda: np.empty((0, 2)))  # k, and leave-one-out accuracy
 
     @cached_property
-    def electorate(self) -> Electorate:
+    def voter(self) -> NeighbourVoter:
         metric = Metric.named("manhattan" if self.metric == "gower" else self.metric, self.points)
-        return Electorate(Index(self.points, metric, tie=_TIE), self.codes, self.classes)
+        return NeighbourVoter(Index(self.points, metric, tie=_TIE), self.codes, self.classes)
 
     def scaled(self, rows: Rows) -> Array:
         return (rows.matrix() - self.centre) * self.scale
 
     def decide(self, rows: Rows) -> tuple[Array, Array | None]:
-        shares = self.electorate.answers(self.scaled(rows), self.k)
+        shares = self.voter.answers(self.scaled(rows), self.k)
         return shares.argmax(axis=1), shares
 
 
@@ -84,11 +84,15 @@ def least_squares(examples: Examples) -> LinearRule:
         examples.dataset.reduce(lambda block: block.size), intercept=True
     )
     goal = least_squares_goal(examples)
-    return LinearRule(class_scores(*summariser.climb(first, goal), goal, "discriminant"))
+    return LinearRule(class_scores(*summariser.refine(first, goal), goal, "discriminant"))
 
 
 def perceptron(examples: Examples) -> LinearRule:
-    from fitline.core.perceptron import Weights, in_own_units, order_of_appearance  # loads Numba
+    from fitline.core.classify.perceptron import (  # loads Numba
+        Weights,
+        in_own_units,
+        order_of_appearance,
+    )
 
     examples = examples.shuffled()
     encoding, classes = examples.encoding, len(examples.encoding.classes)
@@ -151,5 +155,5 @@ def neighbours(examples: Examples, k: int | None, metric: str) -> NeighbourRule:
     )
     if k is not None:
         return NeighbourRule(*parts, min(k, len(x)))
-    chosen, scores = NeighbourRule(*parts).electorate.choose_k()
+    chosen, scores = NeighbourRule(*parts).voter.choose_k()
     return NeighbourRule(*parts, chosen, np.array(list(scores.items())).reshape(-1, 2))

@@ -10,10 +10,10 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.formula.survey import Tally
-from fitline.model import records
-from fitline.model.carried import Carried
 from fitline.model.classification.examples import Encoding
 from fitline.model.classification.learners import LinearRule, NeighbourRule, Rule
+from fitline.model.saving import records
+from fitline.passes.read_settings import ReadSettings
 
 _LINEAR_RULE = records.Keys(LinearRule, "scores mistakes")
 _NEIGHBOUR_RULE = records.Keys(
@@ -38,7 +38,7 @@ class Trained:
     confusions: Mapping[str, Array]
     tally: Tally
     notes: Sequence[str]
-    carried: Carried
+    read_settings: ReadSettings
     lines: Array | None = None
 
     def labels(self) -> list[Any]:
@@ -61,7 +61,7 @@ class Trained:
             "classes": self.encoding.classes,
             "rule": _rule_keys(self.method).record(self.rule),
             "tally": records.TALLY.record(self.tally),
-            "carried": records.carried_record(self.carried),
+            "carried": records.carried_record(self.read_settings),
             **records.Keys(Trained, "method confusions notes lines").record(self),
         }
 
@@ -75,7 +75,7 @@ class Trained:
             encoding=encoding,
             rule=rule,
             tally=records.tally_from(record["tally"]),
-            carried=records.carried_from(
+            read_settings=records.carried_from(
                 record["carried"], encoding.design.spec, encoding.design.levels
             ),
             **{key: record[key] for key in ("method", "confusions", "notes", "lines")},

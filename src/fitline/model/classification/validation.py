@@ -5,11 +5,10 @@ from operator import add
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.discriminant import class_scores
-from fitline.core.folds import complements
-from fitline.core.least_squares import solve
-from fitline.core.summarise import summarise
-from fitline.core.summary import Summary
+from fitline.core.classify.discriminant import class_scores
+from fitline.core.solvers.least_squares import solve
+from fitline.core.summary.summarise import summarise
+from fitline.core.summary.summary import Summary, complements
 from fitline.errors import DataError
 from fitline.model.classification.examples import FOLDS, Encoding, Examples, stratified_folds
 from fitline.model.classification.learners import Learner, LinearRule, least_squares_goal
@@ -35,7 +34,7 @@ def cross_validated(learner: Learner, encoding: Encoding, block: Block) -> Array
 def least_squares_streamed(examples: Examples) -> Array:
     """The same for least squares on any number of rows: a summary of each fold, then one pass."""
     encoding, dataset = examples.encoding, examples.dataset
-    frame = Summariser(dataset, encoding.design, encoding.labelled_rows).frame(False, True)
+    centring = Summariser(dataset, encoding.design, encoding.labelled_rows).centring(False, True)
 
     def folds_of(block: Block) -> list[Block]:
         folds = (
@@ -45,7 +44,7 @@ def least_squares_streamed(examples: Examples) -> Array:
 
     def summaries(block: Block) -> list[Summary]:
         return [
-            summarise(encoding.labelled_rows(fold, False), frame, exact=False)
+            summarise(encoding.labelled_rows(fold, False), centring, exact=False)
             for fold in folds_of(block)
         ]
 

@@ -1,0 +1,1 @@
+"""The discriminant, the perceptron and nearest neighbours."""

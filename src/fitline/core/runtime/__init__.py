@@ -1,0 +1,1 @@
+"""Threads, compiling and vector registers."""

@@ -1,0 +1,116 @@
+"""Least squares for many small groups at once, in float64, for the groups where that is enough."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fitline.core.arrays import EPSILON, Array
+from fitline.core.solvers.least_squares import PROMISED_ERROR
+
+
+def first_rows(columns: Array, codes: Array, groups: int) -> Array:
+    """Groups x columns: one row of each group, to be its shift; NaN for a group with none."""
+    places = np.full(groups, -1)
+    places[codes] = np.arange(len(codes))
+    return np.where(places[:, None] >= 0, columns.T[places], np.nan)
+
+
+def group_ranges(columns: Sequence[Array], codes: Array, groups: int) -> Array:
+    """2 x columns x groups: each column's least value in each group, and minus its greatest."""
+    ends = np.full((2, len(columns), groups), np.inf)
+    for least, greatest, column in zip(*ends, columns, strict=True):
+        np.minimum.at(least, codes, column)
+        np.minimum.at(greatest, codes, -column)
+    return ends
+
+
+def group_sums(
+    columns: Array, weights: Array | None, codes: Array, shifts: Array
+) -> tuple[Array, Array]:
+    """The groups that are present, and for each its sums of products of [1, columns - shift].
+
+    An extra last row holds the count and the sum of log weights.
+    """
+    present = np.flatnonzero(np.bincount(codes))
+    dense = np.zeros(present[-1] + 1, np.intp)
+    dense[present] = np.arange(len(present))
+    own = dense[codes]
+    shifted = [
+        np.ones(len(codes)),
+        *(column - shift[codes] for column, shift in zip(columns, shifts.T, strict=True)),
+    ]
+    sums = np.zeros((len(shifted) + 1, len(shifted), len(present)))
+    for i, left in enumerate(shifted):
+        weighted = left if weights is None else left * weights
+        for j in range(i, len(shifted)):
+            sums[i, j] = sums[j, i] = np.bincount(own, weighted * shifted[j])
+    sums[-1, 0] = np.bincount(own)
+    sums[-1, 1] = 0.0 if weights is None else np.bincount(own, np.log(weights))
+    return present, sums.transpose(2, 0, 1)
+
+
+class GroupSolutions(NamedTuple):
+    """One row for each group. Only where `sure` do the others hold answers."""
+
+    sure: Array
+    coef: Array
+    se: Array
+    rows: Array
+    log_weight: Array
+    rss: Array
+    explained: Array
+    at_shift: Array  # the fitted value there, which no offset blurs
+
+
+def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
+    """Regress the last column on the others and an intercept. `rounded` marks computed columns."""
+    count, log_weight, sums = sums[:, -1, 0], sums[:, -1, 1], sums[:, :-1]
+    p = shifts.shape[1] - 1
+    with np.errstate(all="ignore"):
+        weight, offsets = sums[:, 0, 0], sums[:, 0, 1:] / sums[:, :1, 0]
+        centred = sums[:, 1:, 1:] - offsets[:, :, None] * sums[:, None, 0, 1:]
+        lengths, means = np.sqrt(np.einsum("gii->gi", centred)), shifts + offsets
+        inverse, slopes, left = _gauss_jordan(centred / lengths[:, :, None] / lengths[:, None])
+        rss, explained = left * lengths[:, p] ** 2, (1 - left) * lengths[:, p] ** 2
+        coef = slopes * lengths[:, p:] / lengths[:, :p]
+        intercept = means[:, p] - (means[:, :p] * coef).sum(axis=1)
+
+        inflation, scaled_means = np.einsum("gii->gi", inverse), means[:, :p] / lengths[:, :p]
+        at_origin = 1 / weight + np.einsum("gi,gij,gj->g", scaled_means, inverse, scaled_means)
+        spreads = np.column_stack((np.sqrt(at_origin), np.sqrt(inflation) / lengths[:, :p]))
+        se = np.sqrt(rss / (count - p - 1))[:, None] * spreads
+
+        # The relative error of a sum, allowing for a far shift and for rounded columns. Repeated
+        # values round the same way each time, so it grows with the count and not with its root.
+        growth = (np.einsum("gii->gi", sums)[:, 1:] / lengths**2).max(axis=1)
+        input_error = (rounded * np.abs(scaled_means) * weight[:, None] ** 0.5).max(
+            axis=1, initial=0.0
+        )
+        sum_error = EPSILON * ((4 + count / 4) * growth + input_error)
+        cancelling = 2 * EPSILON * (np.abs(means[:, p]) + np.abs(means[:, :p] * coef).sum(axis=1))
+        sure = sum_error * _amplification(inflation, slopes, left, count) < PROMISED_ERROR
+        sure &= cancelling < PROMISED_ERROR * np.maximum(np.abs(intercept), se[:, 0])
+        sure &= (count > p + 1) & (inflation >= 1 - 1e-9).all(axis=1)
+        sure &= (np.abs(np.log10(lengths)) < 100).all(axis=1)
+        sure &= (lengths > 1e-12 * np.abs(means) * weight[:, None] ** 0.5).all(axis=1)
+        at_shift = means[:, p] - (offsets[:, :p] * coef).sum(axis=1)
+    coef = np.column_stack((intercept, coef))
+    return GroupSolutions(sure, coef, se, count, log_weight, rss, explained, at_shift)
+
+
+def _gauss_jordan(correlations: Array) -> tuple[Array, Array, Array]:
+    """By Gauss-Jordan sweeps: the inverse for the predictors, the slopes, and 1 - R2."""
+    table, p = np.ascontiguousarray(correlations.transpose(1, 2, 0)), correlations.shape[1] - 1
+    for j in range(p):
+        pivot, row = table[j, j].copy(), table[j].copy()
+        table -= row[:, None] * (row / pivot)
+        table[j] = table[:, j] = row / pivot
+        table[j, j] = -1 / pivot
+    return -table[:p, :p].transpose(2, 0, 1), table[:p, p].T, table[p, p]
+
+
+def _amplification(inflation: Array, slopes: Array, left: Array, count: Array) -> Array:
+    """How many times an error in the sums can grow, in a slope, a standard error or the RSS."""
+    size, worst = 1 + np.abs(slopes).sum(axis=1), 1 + np.abs(inflation).sum(axis=1)
+    return np.max((size * np.sqrt(worst * count / left), worst, size**2 / left), axis=0)

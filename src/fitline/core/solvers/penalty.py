@@ -1,0 +1,48 @@
+"""The elastic-net penalty, of which the lasso and ridge are the two ends."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """sum(l1 |b| + l2 b^2 / 2), to be added to half the mean squared error."""
+
+    l1: Array | float = 0.0
+    l2: Array | float = 0.0
+    positive: bool = False
+
+    @staticmethod
+    def of(alpha: float, l1_ratio: float, positive: bool = False) -> Penalty:
+        return Penalty(alpha * l1_ratio, alpha * (1 - l1_ratio), positive)
+
+    def value(self, coef: Array) -> float:
+        return float((self.l1 * np.abs(coef) + self.l2 / 2 * coef**2).sum())
+
+    def proximal(self, coef: Array, step: float) -> Array:
+        shrunk = (
+            np.sign(coef) * np.maximum(np.abs(coef) - step * self.l1, 0.0) / (1 + step * self.l2)
+        )
+        return np.maximum(shrunk, 0.0) if self.positive else shrunk
+
+    def violations(self, coef: Array, negative_gradient: Array) -> Array:
+        """How far each coefficient is from optimal, given minus the gradient of the loss."""
+        at_zero = (negative_gradient if self.positive else np.abs(negative_gradient)) - self.l1
+        return np.where(
+            coef == 0,
+            np.maximum(at_zero, 0.0),
+            np.abs(negative_gradient - self.l2 * coef - self.l1 * np.sign(coef)),
+        )
+
+
+def alpha_grid(
+    moment: Array, l1_ratio: float, count: int, depth: float, positive: bool = False
+) -> Array:
+    """From the least alpha at which every coefficient is zero, down to `depth` times that."""
+    top = max(float((moment if positive else np.abs(moment)).max(initial=0.0)) / l1_ratio, 1e-300)
+    return np.geomspace(top, top * depth, count)

@@ -1,0 +1,1 @@
+"""Ridge regression, for tall and for wide data."""

@@ -1,0 +1,70 @@
+"""Ridge regression along a path of strengths, with exact leave-one-out errors.
+
+A strength is scikit-learn's alpha: it multiplies |b|^2 beside the weighted sum of squares.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fitline.core.arrays import Array, slices
+from fitline.core.solvers.cholesky import inverse_cholesky
+from fitline.core.solvers.quadratic import Quadratic
+from fitline.core.summary.rows import Rows
+
+
+class TallPath:
+    """In the right basis the loss and the penalty are both diagonal, for every strength at once."""
+
+    def __init__(self, losses: Sequence[Quadratic], strengths: Array, intercept: bool) -> None:
+        first = losses[0]
+        self.losses, self.intercept, self.strengths = losses, intercept, strengths
+        # Starting from a Cholesky factor, and not the Gram matrix, keeps columns of any unit
+        # accurate.
+        least, gram = strengths.min(), first.gram * first.weight
+        root = inverse_cholesky(gram + np.diag(np.maximum(least, 1e-13 * gram.diagonal() + 1e-300)))
+        assert root is not None
+        directions, values, _ = np.linalg.svd(root.T)
+        self.basis = root @ directions
+        self.shrinkage = 1 / (1 + np.outer(values**2, strengths - least))
+        self.effects = (
+            self.basis.T @ np.column_stack([loss.moment for loss in losses]) * first.weight
+        )
+
+    def coefficients(self, target: int = 0) -> Array:
+        """Columns x strengths."""
+        return self.basis @ (self.effects[:, target, None] * self.shrinkage)
+
+    def left_out_residuals(self, rows: Rows, lift: Array | None = None) -> Array:
+        """Targets x strengths x rows. `lift` maps the loss's coefficients to the rows' columns."""
+        first, basis = self.losses[0], self.basis if lift is None else lift @ self.basis
+        if lift is None and rows.sparse is None:
+            coordinates = self.basis.T @ (rows.dense[0] - first.x_mean).T
+        else:
+            coordinates = rows.times(
+                np.zeros(rows.width), np.vstack((-first.x_mean @ self.basis, basis))
+            ).T
+        residuals = np.empty((len(self.losses), len(self.strengths), len(rows)))
+        for target, loss in enumerate(self.losses):
+            np.matmul(
+                self.shrinkage.T * -self.effects[:, target], coordinates, out=residuals[target]
+            )
+            residuals[target] += rows.targets[:, target] - loss.y_mean
+        slack = -self.shrinkage.T @ np.square(coordinates, out=coordinates)
+        if rows.weights is None:
+            slack += 1 - self.intercept / first.weight
+        else:
+            slack = 1 + rows.weights * (slack - self.intercept / first.weight)
+        with np.errstate(divide="ignore", invalid="ignore"):  # a lone row cannot be left out
+            residuals /= slack
+        return residuals
+
+    def left_out_squares(self, rows: Rows, lift: Array | None = None) -> Array:
+        """Targets x strengths: the weighted sums of the squares of `left_out_residuals`."""
+        total = np.zeros((len(self.losses), len(self.strengths)))
+        for span in slices(len(rows), max(256, 40_000 // max(rows.width, len(self.strengths)))):
+            part = rows[span]
+            residuals = self.left_out_residuals(part, lift)
+            weighted = residuals if part.weights is None else residuals * part.weights
+            total += np.einsum("tsn,tsn->ts", weighted, residuals)
+        return total

@@ -1,0 +1,130 @@
+"""A linear function of the columns, held about a shift so that it can be evaluated accurately."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fitline.core.arrays import Array, slices
+from fitline.core.summary.double_double import DoubleDouble, two_product
+from fitline.core.summary.rows import Rows
+from fitline.core.summary.summary import Centring
+
+_BLOCK_CELLS = 200_000
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Fitted values are `[1, x - shift] @ coef`, and `root @ root.T` is (X'WX)^-1 in those terms.
+
+    Rows of `coef` and `root` are the constant and every column of the summary; they are zero for
+    a column that is aliased or was left out. `kept` lists the others, in the order of the fit.
+    `needs_extended_precision` says that float64 would lose too much in evaluating the function.
+    """
+
+    shift: Array
+    coef: DoubleDouble
+    inverse_cholesky: DoubleDouble
+    kept: Array
+    rss: Array
+    needs_extended_precision: bool = False
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    def columns(self) -> Array:
+        """The kept columns of the summary, counted from 0 and without the constant."""
+        return self.kept[self.kept > 0] - 1
+
+    def centring(self) -> Centring:
+        """The centring in which the targets are this solution's residuals."""
+        return Centring(np.concatenate((self.shift, self.coef.hi[0])), self.coef.hi[1:])
+
+    def unshifted(self, matrix: DoubleDouble) -> DoubleDouble:
+        """`coef` or `root`, for the columns [1, x]."""
+        origin = np.concatenate(([1.0], -self.shift))
+        result = DoubleDouble(
+            matrix.hi.copy(), matrix.lo.copy() if matrix.lo.any() else np.zeros(matrix.shape)
+        )
+        if matrix.shape[1] == 1:  # one exact sum is quicker than a matrix product
+            products = two_product(origin, matrix.hi[:, 0])
+            terms = np.concatenate((products.hi, products.lo, origin * matrix.lo[:, 0])).tolist()
+            result.hi[0] = total = math.fsum(terms)
+            result.lo[0] = math.fsum((*terms, -total))
+        else:
+            moved = np.flatnonzero(origin)
+            result[:1] = origin[None, moved] @ matrix[moved]
+        return result
+
+    def apply(self, rows: Rows, right: DoubleDouble) -> Array:
+        """`[1, x - shift] @ right`."""
+        result = np.empty((len(rows), right.shape[1]))
+        for span in self._spans(rows, right):
+            if self.needs_extended_precision:
+                result[span] = rows[span].times_exactly(self.shift, right).hi
+            else:
+                result[span] = rows[span].times(self.shift, right.hi)
+        return result
+
+    def fitted(self, rows: Rows) -> Array:
+        return self.apply(rows, self.coef)
+
+    def residuals(self, rows: Rows) -> Array:
+        # The constant comes off first, so that an offset in the targets costs no digits.
+        slopes, result = self.coef.copy(), np.empty(rows.targets.shape)
+        slopes[0] = 0.0
+        if not self.needs_extended_precision:
+            return (rows.targets - self.coef.hi[0] - self.coef.lo[0]) - self.apply(rows, slopes)
+        for span in self._spans(rows, slopes):
+            result[span] = (rows.targets[span] - rows[span].times_exactly(self.shift, self.coef)).hi
+        return result
+
+    def variances(self, rows: Rows, root: DoubleDouble) -> Array:
+        """The squared length of each row of `[1, x - shift] @ root`: leverage, for our own root."""
+        if (
+            rows.sparse is not None
+            and rows.sparse.shape[1] > 64
+            and not self.needs_extended_precision
+        ):
+            return self._sparse_variances(rows, root.hi)
+        result = np.empty(len(rows))
+        for span in self._spans(rows, root):
+            whitened = self.apply(rows[span], root)
+            result[span] = np.einsum("ij,ij->i", whitened, whitened)
+        return result
+
+    def _sparse_variances(self, rows: Rows, root: Array) -> Array:
+        """x'Vx from the few entries of V that each row touches."""
+        assert rows.sparse is not None
+        split, thin = 1 + rows.dense_width, rows.sparse
+        dense, covariance = rows.shifted(self.shift).T, root @ root.T
+        half = dense @ covariance[:split, :split] + 2 * (thin @ covariance[split:, :split])
+        result = np.einsum("ij,ij->i", half, dense)
+        places = thin.indptr[:-1, None] + np.arange(np.diff(thin.indptr).max(initial=0))
+        present = places < thin.indptr[1:, None]
+        values = thin.data[places * present] * present
+        columns = split + thin.indices[places * present]
+        for value, column in zip(values.T, columns.T, strict=True):
+            result += value * (covariance[column[:, None], columns] * values).sum(axis=1)
+        return result
+
+    def project(self, rows: Rows, right: Array) -> Array:
+        """`([1, x - shift] @ root)' @ right`: coordinates in the orthonormal basis of the fit."""
+        if self.needs_extended_precision:
+            parts = (
+                self.apply(rows[s], self.inverse_cholesky).T @ right[s]
+                for s in self._spans(rows, self.inverse_cholesky)
+            )
+            return sum(parts, np.zeros((self.rank, right.shape[1])))
+        spans = slices(len(rows), _BLOCK_CELLS // (1 + rows.dense_width))
+        sums = (rows[span].transpose_times(self.shift, right[span]) for span in spans)
+        return self.inverse_cholesky.hi.T @ sum(
+            sums, np.zeros((len(self.inverse_cholesky), right.shape[1]))
+        )
+
+    def _spans(self, rows: Rows, right: DoubleDouble) -> list[slice]:
+        return list(
+            slices(len(rows), max(64, _BLOCK_CELLS // (1 + rows.dense_width + right.shape[1])))
+        )

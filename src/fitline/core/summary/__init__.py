@@ -1,0 +1,1 @@
+"""Rows, and the mergeable summary of them from which every linear fit is solved."""

@@ -1,0 +1,161 @@
+"""A block of numeric rows: what every linear fit consumes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitline.core.arrays import Array, Sparse
+from fitline.core.summary.double_double import DoubleDouble, rounded
+
+Result = TypeVar("Result")
+Piece = Array | DoubleDouble
+
+
+@dataclass
+class Rows:
+    """Predictors, targets and weights, as views of the caller's arrays.
+
+    The columns are those of the `dense` pieces (each rows x some), then those of `sparse` (CSR).
+    `computed` marks the columns, such as products, that were rounded on the way here.
+    `sparse_low` has the pattern of `sparse`, and holds the low parts of its double-double values.
+    """
+
+    dense: Sequence[Piece]
+    targets: Array
+    weights: Array | None = None
+    sparse: Sparse | None = None
+    computed: Array | None = None
+    sparse_low: Sparse | None = None
+
+    @staticmethod
+    def of(matrix: Array | Sparse, targets: Array, weights: Array | None = None) -> Rows:
+        targets = targets[:, None] if targets.ndim == 1 else targets
+        if isinstance(matrix, np.ndarray):
+            return Rows([matrix], targets, weights)
+        return Rows([], targets, weights, matrix.tocsr())
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def dense_width(self) -> int:
+        return sum(piece.shape[1] for piece in self.dense)
+
+    @property
+    def width(self) -> int:
+        return self.dense_width + (0 if self.sparse is None else self.sparse.shape[1])
+
+    @property
+    def given(self) -> Array | Sparse:
+        """The one matrix that `of` was given."""
+        return self.dense[0] if self.dense else self.sparse
+
+    def __getitem__(self, index: slice | Array) -> Rows:
+        if isinstance(index, slice) and index == slice(0, len(self)):
+            return self
+        return Rows(
+            [piece[index] for piece in self.dense],
+            self.targets[index],
+            None if self.weights is None else self.weights[index],
+            None if self.sparse is None else self.sparse[index],
+            self.computed,
+            None if self.sparse_low is None else self.sparse_low[index],
+        )
+
+    def on_some(self, work: Callable[[Rows], Result]) -> Result:
+        """With `total`, what rows that lie on other machines offer too."""
+        return work(self)
+
+    def total(self, work: Callable[[Rows], Result]) -> Result:
+        return work(self)
+
+    def totals(self, work: Callable[[Rows], Result], subsets: Sequence[Any]) -> list[Result]:
+        """`total` for each subset, all from one reading of the rows."""
+        return [work(self[index]) for index in subsets]
+
+    def with_targets(self, targets: Array, weights: Array | None) -> Rows:
+        return replace(
+            self, targets=targets[:, None] if targets.ndim == 1 else targets, weights=weights
+        )
+
+    def shifted(self, shift: Array, spare: int = 0) -> Array:
+        """[1, dense - shift] with one data row to a column, above `spare` unset rows."""
+        block = np.empty((1 + self.dense_width + spare, len(self)))
+        block[0] = 1.0
+        start = 0
+        for piece in self.dense:
+            stop = start + piece.shape[1]
+            np.subtract(rounded(piece).T, shift[start:stop, None], out=block[1 + start : 1 + stop])
+            start = stop
+        return block
+
+    def fill(self, block: DoubleDouble) -> None:
+        """Write [1, dense, targets] into a block, with one data row to a column."""
+        block[0], start = 1.0, 1
+        for piece in (*self.dense, self.targets):
+            block[start : start + piece.shape[1]] = piece.T
+            start += piece.shape[1]
+
+    def shifted_exactly(self, shift: Array) -> DoubleDouble:
+        """[1, dense - shift, targets - shift], laid out like `shifted`, with no rounding."""
+        block = DoubleDouble.zeros(1 + self.dense_width + self.targets.shape[1], len(self))
+        self.fill(block)
+        return (
+            block - np.concatenate(([0.0], shift[: self.dense_width], shift[self.width :]))[:, None]
+        )
+
+    def matrix(self) -> Array:
+        """All the predictors as one dense array."""
+        pieces = [rounded(piece) for piece in self.dense]
+        pieces += [] if self.sparse is None else [self.sparse.toarray()]
+        return np.hstack([np.empty((len(self), 0)), *pieces])
+
+    def within(self, limit: float) -> Array:
+        """Which rows have no predictor of this size, or NaN."""
+        result = np.ones(len(self), bool)
+        for piece in self.dense:
+            result &= (np.abs(rounded(piece)) < limit).all(axis=1)
+        if self.sparse is not None:
+            result &= abs(self.sparse).sum(axis=1) < limit
+        return result
+
+    def times(self, shift: Array, right: Array) -> Array:
+        """[1, columns - shift] @ right."""
+        split = 1 + self.dense_width
+        product = self.shifted(shift).T @ right[:split]
+        if self.sparse is not None:
+            product += self.sparse @ right[split:]
+        return product
+
+    def times_exactly(self, shift: Array, right: DoubleDouble) -> DoubleDouble:
+        """`times` in double-double precision."""
+        split = 1 + self.dense_width
+        padded = np.concatenate((shift[: self.width], np.zeros(self.targets.shape[1])))
+        product = self.shifted_exactly(padded)[:split].T @ right[:split]
+        if self.sparse is not None:
+            product = product + _sparse_times(self.sparse, right[split:])
+        if self.sparse_low is not None:
+            product = product + self.sparse_low @ right.hi[split:]
+        return product
+
+    def transpose_times(self, shift: Array, right: Array) -> Array:
+        """[1, columns - shift]' @ right."""
+        product = self.shifted(shift) @ right
+        return product if self.sparse is None else np.concatenate((product, self.sparse.T @ right))
+
+
+def _sparse_times(matrix: Sparse, right: DoubleDouble) -> DoubleDouble:
+    """Add up the first entry of every row, then the second, and so on."""
+    product = DoubleDouble.zeros(matrix.shape[0], right.shape[1])
+    lengths = np.diff(matrix.indptr)
+    for place in range(lengths.max(initial=0)):
+        rows = np.flatnonzero(lengths > place)
+        entries = matrix.indptr[rows] + place
+        values = matrix.data[entries, None].astype(np.float64)
+        product[rows] = product[rows] + right[matrix.indices[entries]] * values
+    return product

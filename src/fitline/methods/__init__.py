@@ -1,0 +1,1 @@
+"""One file for each way to fit, and one table of what goes together."""

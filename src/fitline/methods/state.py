@@ -1,0 +1,145 @@
+"""Everything that a fitted linear model knows, as plain data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitline.core.arrays import Array, row_norms
+from fitline.core.solvers.degree import DegreeSearch, rounding_rss
+from fitline.core.solvers.solution import Solution
+from fitline.core.summary.double_double import DoubleDouble, rounded
+from fitline.core.summary.summary import Summary
+from fitline.formula.basis_change import BasisChange
+from fitline.formula.design import Design
+from fitline.formula.survey import Tally
+from fitline.methods.options import Options
+from fitline.passes.read_settings import ReadSettings
+from fitline.stats.fit_stats import FitStats
+
+_BLIND = 1e-3  # of a standard error: above this share, what a sandwich cannot see matters
+_FLAT = 1e-14  # of the classic standard error: below this, a robust one is the rounding of the data
+
+
+def is_blind(unseen: Array, unit_errors: Array) -> Array:
+    """From the lengths of some rows of `Fit.blind`, and of the same rows of the solution's root."""
+    return unseen > _BLIND * unit_errors
+
+
+@dataclass(frozen=True)
+class Fit:
+    """."""
+
+    options: Options
+    design: Design
+    tally: Tally
+    summary: Summary
+    solution: Solution
+    stats: FitStats
+    df: float
+    searches: Mapping[str, DegreeSearch] = field(default_factory=dict)
+    own_cov_factor: DoubleDouble | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    read_settings: ReadSettings = field(default_factory=ReadSettings)
+    blind: Array | None = None
+
+    @cached_property
+    def change(self) -> BasisChange:
+        return BasisChange(self.design)
+
+    @property
+    def has_errors(self) -> bool:
+        return self.options.penalty is None
+
+    @property
+    def is_perfect(self) -> bool:
+        return self.stats.rss <= rounding_rss(self.summary)
+
+    @cached_property
+    def cov_factor(self) -> DoubleDouble:
+        if self.own_cov_factor is not None:
+            return self.own_cov_factor
+        root, sigma = self.solution.inverse_cholesky, self.stats.sigma
+        return (
+            root * sigma
+            if self.solution.needs_extended_precision or self.change.pieces
+            else DoubleDouble.of(root.hi * sigma)
+        )
+
+    def shown(self, matrix: DoubleDouble) -> Array:
+        """Coefficients or their cov_factor, for the columns as the user wrote them."""
+        if not np.isfinite(matrix.hi).all():
+            return np.full(matrix.shape, np.nan)
+        return self.change.exactly(self.solution.unshifted(matrix)).hi
+
+    @cached_property
+    def aliased(self) -> Array:
+        """For each row of the coefficient table, whether it has no estimate."""
+        return ~np.isin(self.design.reported, self.solution.kept)
+
+    @cached_property
+    def estimates(self) -> Array:
+        estimates = self.shown(self.solution.coef)[:, 0]
+        estimates[self.details.get("zeroed", [])] = 0.0  # by a lasso; a change of basis blurs them
+        return np.where(self.aliased, np.nan, estimates[self.design.reported])
+
+    @cached_property
+    def standard_errors(self) -> Array:
+        if not self.has_errors:
+            return np.full(len(self.aliased), np.nan)
+        unknown = self.aliased | self.flat_coefficients
+        if self.options.se in ("HC2", "HC3"):  # these divide a residual of zero by zero
+            unknown |= self.blind_coefficients
+        return np.where(unknown, np.nan, self._raw_errors)
+
+    def _lengths(self, matrix: DoubleDouble) -> Array:
+        return row_norms(self.shown(matrix)[self.design.reported])
+
+    @cached_property
+    def _raw_errors(self) -> Array:
+        return self._lengths(self.cov_factor)
+
+    @cached_property
+    def blind_coefficients(self) -> Array:
+        """Which coefficients hang on a single row, or a single cluster."""
+        if self.blind is None:
+            return np.zeros(len(self.aliased), bool)
+        return is_blind(
+            self._lengths(DoubleDouble.of(self.blind)),
+            self._lengths(self.solution.inverse_cholesky),
+        )
+
+    @cached_property
+    def flat_coefficients(self) -> Array:
+        """Which hang only on residuals that are zero, or that cancel in each cluster."""
+        if self.own_cov_factor is None or self.is_perfect:
+            return np.zeros(len(self.aliased), bool)
+        flat = self.is_flat(self._raw_errors, self._lengths(self.solution.inverse_cholesky))
+        return flat & ~self.aliased
+
+    def is_flat(self, errors: Array, unit_errors: Array) -> Array:
+        """`unit_errors` are the classic standard errors for a sigma of 1."""
+        return errors <= _FLAT * unit_errors * (self.stats.rss / self.summary.count) ** 0.5
+
+    def can_test(self, rows: Array, *, shown: bool = False) -> bool:
+        """Whether the errors allow a joint test of these working, or `shown`, coefficients."""
+        if self.own_cov_factor is None or self.is_perfect:
+            return True
+        view = self.shown if shown else rounded
+        unit_errors = row_norms(view(self.solution.inverse_cholesky)[rows])
+        if self.blind is not None:
+            unseen = row_norms(view(DoubleDouble.of(self.blind))[rows])
+            if is_blind(unseen, unit_errors).any():
+                return False
+        return not self.is_flat(row_norms(view(self.own_cov_factor)[rows]), unit_errors).any()
+
+    def with_note(self, note: str) -> Fit:
+        return replace(self, notes=(*self.notes, note))
+
+    def number(self, detail: str) -> float:
+        return float(self.details[detail])

@@ -1,0 +1,87 @@
+"""Fit the groups of `by` each on its own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import pairwise
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.errors import FitlineError
+from fitline.formula.survey import Tally
+from fitline.methods.fitting import fit_frame
+from fitline.methods.options import Options
+from fitline.methods.state import Fit
+from fitline.passes.dataset import Dataset
+from fitline.passes.local import LocalDataset
+from fitline.passes.model_frame import ModelFrame
+from fitline.tables.block import Block, Field
+
+_LARGE_GROUP = 200_000
+
+
+def fit_apart(
+    frame: ModelFrame, options: Options, names: Sequence[str]
+) -> Iterator[tuple[str, tuple[Fit, ModelFrame] | str]]:
+    """Each group's fit with its rows, or the reason that it has none."""
+    by = str(options.by)
+    spec = replace(
+        frame.spec, roles={role: name for role, name in frame.spec.roles.items() if role != "by"}
+    )
+    counts, lost = frame.survey.levels[by], frame.survey.lost
+    dropped = cache(partial(_dropped_rows, frame.dataset, Field(by, "category")))
+
+    def dropped_from(name: str) -> Array:
+        return np.array(dropped().get(name, []) if lost[name] else [])
+
+    for name in names:
+        if not counts[name]:
+            yield name, f"None of its {lost[name]:,} rows can be used."
+    for name, dataset in _datasets(frame, by, [name for name in names if counts[name]]):
+        dataset.dropped_rows = partial(dropped_from, name)
+        try:
+            own = frame.resurveyed(spec, dataset, Tally(counts[name] + lost[name], counts[name]))
+            yield name, (fit_frame(own, replace(options, by=None)), own)
+        except FitlineError as error:
+            yield name, str(error)
+
+
+def _dropped_rows(whole: Dataset, column: Field) -> dict[str, list[int]]:
+    """The numbers of each group's unusable rows."""
+
+    def of_block(block: Block) -> list[tuple[str, int]]:
+        if block.rest is None:
+            return []
+        return list(zip(block.rest[column].texts(), block.rest.row_numbers(), strict=True))
+
+    rows: dict[str, list[int]] = {}
+    for name, row in whole.reduce(of_block):
+        rows.setdefault(name, []).append(row)
+    return rows
+
+
+def _datasets(frame: ModelFrame, by: str, names: Sequence[str]) -> Iterator[tuple[str, Dataset]]:
+    """A large group is filtered out of all the rows. Small ones are cut from one sorted copy."""
+    column, whole = Field(by, "category"), frame.dataset
+    few = len(names) <= 3 or whole.is_remote
+    small = [name for name in names if not few and frame.survey.levels[by][name] <= _LARGE_GROUP]
+    for name in sorted({*names} - {*small}):
+        yield name, whole.filtered(lambda block, name=name: block[column].codes_in([name]) == 0)  # type: ignore[misc]
+    if not small:
+        return
+
+    def codes(block: Block) -> Array:
+        return block[column].codes_in(small)
+
+    current, pieces = -1, list[Block]()
+    for block in whole.filtered(lambda block: codes(block) >= 0).sorted_by(codes).blocks():
+        own = codes(block)
+        edges = np.flatnonzero(np.diff(own, prepend=-1, append=-1))
+        for start, stop in pairwise(edges):
+            if pieces and own[start] != current:
+                yield small[current], LocalDataset.of_block(Block.joined(pieces), like=whole)
+                pieces = []
+            current = own[start]
+            pieces.append(block.take(slice(start, stop)))
+    yield small[current], LocalDataset.of_block(Block.joined(pieces), like=whole)

@@ -1,0 +1,119 @@
+"""Predict each row by the model of its group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fitline.core.arrays import Array, slices
+from fitline.errors import quoted
+from fitline.formula.design import Design
+from fitline.formula.matrix import design_rows
+from fitline.methods.state import Fit
+from fitline.model.predict.linear import Predictor
+from fitline.model.predict.screening import extrapolation_note, unanswerable
+from fitline.tables.block import Block, Field, places_of
+from fitline.tables.source import Source
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The fits of many groups on the same columns, which predict all their rows at once.
+
+    Group g's fit is `[1, x - shifts[g]] @ coef[g]`, and `ranges[g]` is number columns x 2.
+    """
+
+    design: Design
+    places: Mapping[str, int]
+    shifts: Array
+    coef: Array
+    ranges: Array
+
+    @staticmethod
+    def of(fits: Mapping[str, Fit]) -> Stack | None:
+        """Of the fits that have nothing of their own but their numbers."""
+        plain = {
+            name: fit
+            for name, fit in fits.items()
+            if not (fit.design.bases or fit.solution.needs_extended_precision or fit.aliased.any())
+        }
+        if not plain:
+            return None
+        design = next(iter(plain.values())).design
+        alike = {name: fit for name, fit in plain.items() if fit.design.levels == design.levels}
+        fields, solutions = design.spec.number_fields, [fit.solution for fit in alike.values()]
+        return Stack(
+            design,
+            places_of(alike),
+            np.array([solution.shift[design.selected] for solution in solutions]),
+            np.array(
+                [solution.coef.hi[np.append(0, 1 + design.selected), 0] for solution in solutions]
+            ),
+            np.array([list(map(fit.design.range_of, fields)) for fit in alike.values()]),
+        )
+
+    def predict(self, block: Block, groups: Array) -> dict[str, Array]:
+        notes, fit = unanswerable(self.design, block), np.full(block.size, np.nan)
+        for place, column in enumerate(self.design.spec.number_fields):
+            low, high = self.ranges[:, place].take(groups, axis=0).T
+            outside = notes.usable & ((block[column] < low) | (block[column] > high))
+            texts = map(partial(extrapolation_note, column), low[outside], high[outside])
+            notes.add(outside, np.array(list(texts), object))
+        usable = np.flatnonzero(notes.usable)
+        for span in slices(len(usable), 500_000 // (1 + len(self.design.columns))):
+            index = usable[span]
+            rows = design_rows(self.design, block.take(index), response=False)
+            coef, shifts = (own.take(groups[index], axis=0) for own in (self.coef, self.shifts))
+            with np.errstate(all="ignore"):
+                x = rows.matrix()[:, self.design.selected] - shifts
+                fit[index] = coef[:, 0] + np.einsum("ij,ij->i", x, coef[:, 1:])
+        notes.blank_overflows(fit)
+        return {"fit": fit, "note": notes.texts}
+
+
+@dataclass(frozen=True)
+class GroupPredictor:
+    """The `stack` answers for its groups, and `predictors` for the others."""
+
+    by: Field
+    stack: Stack | None
+    predictors: Mapping[str, Predictor]
+    with_interval: bool
+
+    def fields(self, source: Source) -> list[Field]:
+        if self.stack is None:
+            needed = next(iter(self.predictors.values())).fields(source)
+        else:
+            needed = self.stack.design.spec.predictor_fields
+        return list(dict.fromkeys((*needed, self.by)))
+
+    def __call__(self, block: Block) -> dict[str, Array]:
+        numbers = ("fit", "low", "high") if self.with_interval else ("fit",)
+        result = {name: np.full(block.size, np.nan) for name in numbers}
+        result["note"] = np.empty(block.size, object)
+        for index, answer in self._answers(block):
+            for column, values in answer.items():
+                result[column][index] = values
+        return result
+
+    def _answers(self, block: Block) -> Iterator[tuple[Array, Mapping[str, Any]]]:
+        labels = block[self.by]
+        stacked = labels.codes_by(self.stack.places if self.stack else {})
+        yield np.flatnonzero(labels.codes < 0), {"note": f"missing {self.by.name}"}
+        if self.stack:
+            index = np.flatnonzero(stacked >= 0)
+            yield index, self.stack.predict(block.take(index), stacked[index])
+        rest = np.flatnonzero((stacked < 0) & (labels.codes >= 0))
+        order = rest[np.argsort(labels.codes[rest], kind="stable")]
+        for index in (
+            np.split(order, np.flatnonzero(np.diff(labels.codes[order])) + 1) if len(rest) else ()
+        ):
+            name = labels.levels[labels.codes[index[0]]]
+            if name in self.predictors:
+                yield index, self.predictors[name](block.take(index))
+            else:
+                yield index, {"note": f"no model for group {quoted(name)}"}

@@ -1,0 +1,1 @@
+"""What might mend a finding, and whether it does."""

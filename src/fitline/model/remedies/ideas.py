@@ -1,0 +1,197 @@
+"""What might mend each finding, the most fitting idea first. No idea drops rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fitline.checks.box_cox import box_cox
+from fitline.checks.finding import CannotRun, Finding
+from fitline.core.polynomial import MAX_DEGREE
+from fitline.errors import FitlineError
+from fitline.formula.expressions import Call, Expression, Name, text_of
+from fitline.formula.specification import Category, Numeric, term_text
+from fitline.methods.fitting import refit, regression_of
+from fitline.methods.options import PLAIN_METHODS
+from fitline.methods.state import Fit
+from fitline.passes.model_frame import ModelFrame
+
+_MOST_TRIED = 3
+
+
+class Idea(NamedTuple):
+    """Options of `refit`, and the words that lead into what they change."""
+
+    options: dict[str, Any]
+    action: str
+
+
+def _with_logarithm(text: str, factor: Category | Numeric) -> str:
+    return f"log({text})" if factor.text == text else factor.text
+
+
+@dataclass(frozen=True)
+class Ideas:
+    fit: Fit
+    frame: ModelFrame
+
+    def about(self, finding: Finding) -> Iterator[Idea]:
+        return getattr(self, f"_for_{finding.name}")(finding)
+
+    def _for_nonlinearity(self, finding: Finding) -> Iterator[Idea]:
+        spec = self.fit.design.spec
+        for count in range(1, min(len(finding.terms), _MOST_TRIED) + 1):
+            bent = finding.terms[:count]
+            ideas = [self._curved(bent), *self._logged(bent if count == 1 else ())]
+            yield from sorted(ideas, key=self._bic) if len(ideas) > 1 else ideas
+        if finding.terms:  # one curve for all the groups, where one for each is too many
+            square = f"I({text_of(spec.arguments[finding.terms[0]], 5)}^2)"
+            yield Idea({"formula": f"{spec.rewritten()} + {square}"}, f"Add {square}")
+        mains = [term_text(term) for term in spec.terms if len(term) == 1]
+        present = {frozenset(f.text for f in term) for term in spec.terms}
+        products = [
+            Idea(
+                {"formula": f"{spec.rewritten()} + {b}:{a}"}, f"Let the effect of {b} depend on {a}"
+            )
+            for i, a in enumerate(mains)
+            for b in mains[:i]
+            if frozenset((a, b)) not in present
+        ]
+        if 0 < len(products) <= 10:
+            yield min(products, key=self._bic)
+        yield from self._transforms
+
+    def _for_autocorrelation(self, finding: Finding) -> Iterator[Idea]:
+        yield Idea({"errors": "ar1"}, "Model the errors as AR(1)")
+        # The lag is Andrews's (1991) for errors of this correlation; the usual rule is too short.
+        rho, n = min(abs(finding.statistics["lag1_correlation"]), 0.97), self.fit.tally.used
+        lag = min(int(1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * n) ** (1 / 3)) + 1, n // 4)
+        yield Idea({"se": "newey-west", "lag": lag}, "Use Newey-West standard errors")
+
+    def _for_heteroscedasticity(self, finding: Finding) -> Iterator[Idea]:
+        other = "".join(
+            f" (or {idea.action[0].lower()}{idea.action[1:]})" for idea in self._transforms[:1]
+        )
+        if self.fit.options.errors:
+            yield from self._for_autocorrelation(
+                replace(finding, statistics={"lag1_correlation": self.fit.number("phi")})
+            )
+        if not self.fit.options.methods:
+            yield Idea({"se": "HC3"}, f"Use standard errors that allow for it{other}")
+        yield from self._transforms
+
+    def _for_outliers(self, finding: Finding) -> Iterator[Idea]:
+        yield Idea(
+            {"loss": "huber"},
+            "Check those rows. If they are right, Huber regression limits their pull",
+        )
+
+    def _for_leverage(self, finding: Finding) -> Iterator[Idea]:
+        ranges, spec = self.fit.design.ranges, self.fit.design.spec
+        positive = [text for text in spec.arguments if ranges[text][0] > 0]
+        yield from self._logged(
+            sorted(positive, key=lambda text: ranges[text][0] / ranges[text][1])[:_MOST_TRIED]
+        )
+
+    def _for_collinearity(self, finding: Finding) -> Iterator[Idea]:
+        spec = self.fit.design.spec
+        by_text = {term_text(term): set(term) for term in spec.terms}
+
+        def without(dropped: list[str]) -> Idea:
+            kept = [
+                text
+                for text, term in by_text.items()
+                if not any(by_text[d] <= term for d in dropped)
+            ]
+            return Idea(
+                {"formula": spec.rewritten(terms=kept)},
+                f"Drop {', '.join(dropped)}, which the other terms stand in for",
+            )
+
+        suspects, dropped = list(finding.terms[:8]), list[str]()
+        while suspects and len(dropped) < 2 * _MOST_TRIED:
+            scores = {text: self._bic(without([*dropped, text])) for text in suspects}
+            dropped.append(min(suspects, key=lambda text: round(scores[text], 6)))
+            suspects.remove(dropped[-1])
+            yield without(list(dropped))
+        if not finding.statistics["aliased"]:
+            yield Idea({"penalty": "ridge"}, "Steady the estimates with a ridge penalty")
+
+    def _for_normality(self, finding: Finding) -> Iterator[Idea]:
+        yield from self._transforms
+        if finding.statistics["excess_kurtosis"] > 0:
+            yield Idea({"loss": "huber"}, "Use Huber regression, which suits long tails")
+
+    def _replaced(self, replacement: Callable[[Category | Numeric], str]) -> str:
+        spec = self.fit.design.spec
+        terms = (":".join(dict.fromkeys(map(replacement, term))) for term in spec.terms)
+        return spec.rewritten(terms=list(dict.fromkeys(terms)))
+
+    def _curved(self, bent: Sequence[str]) -> Idea:
+        def replacement(factor: Category | Numeric) -> str:
+            if isinstance(factor, Category) or not set(factor.argument_texts) & set(bent):
+                return factor.text
+            degree = self.fit.design.degrees.get(factor.text, MAX_DEGREE)
+            higher = f", degree = {degree + 2}, raw = TRUE" if degree + 2 <= MAX_DEGREE else ""
+            return f"poly({', '.join(factor.argument_texts)}{higher})"
+
+        return Idea({"formula": self._replaced(replacement)}, f"Let {' and '.join(bent)} bend")
+
+    def _logged(self, texts: Sequence[str]) -> Iterator[Idea]:
+        design = self.fit.design
+        for text in texts:
+            plain = all(f.text == text for f in design.spec.numerics if text in f.argument_texts)
+            if (
+                plain
+                and isinstance(design.spec.arguments[text], Name)
+                and 0 < 2 * design.ranges[text][0] < design.ranges[text][1]
+            ):
+                formula = self._replaced(partial(_with_logarithm, text))
+                yield Idea({"formula": formula}, f"Use the logarithm of {text}")
+
+    @cached_property
+    def _transforms(self) -> list[Idea]:
+        spec = self.fit.design.spec
+        response: Expression = spec.response
+        if isinstance(response, Call) and response.function != "I":
+            return []
+        try:
+            plain = (
+                refit(self.fit, self.frame, PLAIN_METHODS)[0]
+                if self.fit.options.methods
+                else self.fit
+            )
+            found = box_cox(regression_of(plain, self.frame.dataset))
+        except (CannotRun, FitlineError):
+            return []
+        y = text_of(response, 5)
+        forms = {
+            0.0: f"log({y})",
+            0.5: f"sqrt({y})",
+            -1.0: f"I(1/{y})",
+            -0.5: f"I(1/sqrt({y}))",
+            2.0: f"I({y}^2)",
+        }
+        near = [
+            power
+            for power in forms
+            if abs(power - found.power) <= max(found.high - found.power, 0.25)
+        ]
+        return [
+            Idea(
+                {"formula": spec.rewritten(response=forms[power])},
+                f"Model {forms[power]}, as Box-Cox suggests (power {found.power:.2f})",
+            )
+            for power in ([] if found.low <= 1 <= found.high else near[:2])
+        ]
+
+    def _bic(self, idea: Idea) -> float:
+        try:
+            stats = refit(self.fit, self.frame, idea.options)[0].stats
+        except FitlineError:
+            return np.inf
+        return stats.bic if np.isfinite(stats.bic) else stats.sigma

@@ -1,0 +1,142 @@
+"""Try the ideas for a flagged finding, and offer the first that works."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fitline.checks.battery import run_check
+from fitline.checks.finding import Finding, Remedy
+from fitline.errors import FitlineError
+from fitline.methods.fitting import refit
+from fitline.methods.options import PLAIN_METHODS
+from fitline.methods.state import Fit
+from fitline.model.diagnosis import subject_of
+from fitline.model.remedies.ideas import Ideas
+from fitline.passes.model_frame import ModelFrame
+
+_CLEAR_GAIN = 6.0  # in BIC, for an idea to be offered although it does not clear the flag
+
+
+@dataclass(frozen=True)
+class RemedySearch:
+    fit: Fit
+    frame: ModelFrame
+
+    @cached_property
+    def _ideas(self) -> Ideas:
+        return Ideas(self.fit, self.frame)
+
+    def remedy(self, finding: Finding) -> Remedy:
+        best = Remedy(None, _ADVICE[finding.name])
+        best_bic = self.fit.stats.bic - _CLEAR_GAIN
+        for idea in self._ideas.about(finding):
+            options = self._with_resets(idea.options)
+            try:
+                trial, frame = refit(self.fit, self.frame, options)
+            except FitlineError:  # the idea does not suit these data or these options
+                continue
+            if not self._worthwhile(trial):
+                continue
+            outcome = f"{idea.action}: {self._changes(trial)}."
+            if not run_check(finding.name, subject_of(trial, frame)).flagged:
+                return Remedy(options, outcome)
+            if (
+                finding.name == "nonlinearity"
+                and self._same_response(trial)
+                and trial.stats.bic < best_bic
+            ):
+                best = Remedy(options, outcome + " Some of the problem remains.")
+                best_bic = trial.stats.bic
+        return best
+
+    def _with_resets(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Methods exclude each other, so one that replaces another says so."""
+        if not options.keys() & PLAIN_METHODS.keys():
+            return options
+        return options | {
+            n: v
+            for n, v in PLAIN_METHODS.items()
+            if n not in options and getattr(self.fit.options, n) != v
+        }
+
+    def _same_response(self, trial: Fit) -> bool:
+        return trial.design.spec.response == self.fit.design.spec.response
+
+    def _worthwhile(self, trial: Fit) -> bool:
+        comparable = (
+            self._same_response(trial) and trial.options.methods == self.fit.options.methods
+        )
+        return trial.tally.used == self.fit.tally.used and not (
+            comparable and trial.stats.bic > self.fit.stats.bic + 2
+        )
+
+    def _changes(self, trial: Fit) -> str:
+        old, new = self.fit.stats, trial.stats
+        if not self._same_response(trial):
+            return "the check then passes, with coefficients and predictions on the new scale"
+        if trial.design.spec.formula != self.fit.design.spec.formula:
+            parts = [
+                f"{text} takes degree {degree}"
+                for text, degree in trial.design.degrees.items()
+                if text not in self.fit.design.degrees
+            ]
+            parts.append(f"sigma goes from {old.sigma:.4g} to {new.sigma:.4g}")
+            parts += [f"BIC from {old.bic:,.1f} to {new.bic:,.1f}"] * bool(
+                np.isfinite(old.bic + new.bic)
+            )
+            return ", ".join(parts)
+        if trial.options.penalty:
+            return (
+                f"with alpha {trial.number('alpha'):.3g} R2 goes from {old.r2:.4g} to "
+                f"{new.r2:.4g}, and there are no p-values"
+            )
+        return self._coefficient_change(trial)
+
+    def _coefficient_change(self, trial: Fit) -> str:
+        fit, slopes = self.fit, int(self.fit.design.spec.intercept and len(self.fit.estimates) > 1)
+        moved = trial.options.loss == "huber"
+        before, after = (
+            (fit.estimates, trial.estimates)
+            if moved
+            else (fit.standard_errors, trial.standard_errors)
+        )
+        with np.errstate(all="ignore"):
+            size = (
+                np.abs(after - before) / trial.standard_errors
+                if moved
+                else np.abs(np.log(after / before))
+            )
+        place = slopes + int(np.fmax(size[slopes:], 0.0).argmax())
+        name = fit.design.name(fit.design.reported[place])
+        if not np.isfinite(before[place]):
+            return "the penalty goes, and the coefficients get standard errors"
+        return (
+            f"the {'estimate' if moved else 'standard error'} of {name} changes most, from "
+            f"{before[place]:.4g} to {after[place]:.4g}"
+        )
+
+
+_ADVICE = {
+    "nonlinearity": (
+        "No polynomial, interaction or transform that was tried removes it. Look at the residual "
+        "plots for a step or a missing predictor."
+    ),
+    "autocorrelation": "Neither AR(1) errors nor Newey-West errors could be fitted.",
+    "heteroscedasticity": (
+        "No remedy that was tried goes with this model. If you know each row's variance, give "
+        "weights."
+    ),
+    "outliers": "Check those rows. Huber regression could not be fitted.",
+    "leverage": (
+        "Check that those rows are right and belong here; more data near them would steady the "
+        "fit. No refit mends this."
+    ),
+    "collinearity": (
+        "No term can go without loss. Merge or remove the levels or columns that repeat others."
+    ),
+    "normality": "No transform that was tried removes it. A missing category can cause this.",
+}

@@ -1,0 +1,1 @@
+"""Passes over rows that lie on the workers of a Dask cluster."""

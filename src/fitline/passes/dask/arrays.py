@@ -1,0 +1,100 @@
+"""Dask arrays in the place of `core.rows.Rows`, for the estimators that learn from a summary."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import add
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.summary.rows import Rows
+from fitline.errors import DataError
+from fitline.passes.dask.tasks import changed_between_passes, merge_tree, remote_map
+
+Result = TypeVar("Result")
+
+
+def is_dask(value: object) -> bool:
+    return hasattr(value, "__dask_graph__")
+
+
+def by_rows(array: Any) -> Any:
+    """A Dask array of known shape, each chunk of which holds whole rows."""
+    import dask.array
+
+    array = (
+        array.to_dask_array(lengths=True)
+        if hasattr(array, "to_dask_array")
+        else dask.array.asarray(array)
+    )
+    array = array[...].compute_chunk_sizes() if np.isnan(array.shape).any() else array
+    return array.rechunk({1: -1}) if array.ndim == 2 else array
+
+
+def _local(x: Array, y: Array, weights: Array | None = None) -> Rows:
+    if len(x) != len(y):
+        raise changed_between_passes()
+    if any(map(np.ma.is_masked, (x, y, weights))):
+        raise DataError("The data have a masked value. Drop or fill such rows first.")
+    x, y = np.asarray(x), np.asarray(y)
+    if weights is not None and not (np.isfinite(weights) & (weights >= 0)).all():
+        raise DataError("Weights must be finite and not negative.")
+    x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
+    return Rows.of(x, y.astype(np.float64), None if weights is None else weights.astype(np.float64))
+
+
+@dataclass(frozen=True)
+class RemoteRows:
+    x: Any
+    targets: Any
+    weights: Any
+    sparse = None
+
+    @staticmethod
+    def of(x: Any, targets: Any, weights: Any) -> RemoteRows:
+        targets = by_rows(targets)
+        targets = (targets[:, None] if targets.ndim == 1 else targets).rechunk((x.chunks[0], -1))
+        return RemoteRows(
+            x, targets, None if weights is None else by_rows(weights).rechunk((x.chunks[0],))
+        )
+
+    def __len__(self) -> int:
+        return self.x.shape[0]
+
+    @property
+    def width(self) -> int:
+        return self.x.shape[1]
+
+    def __getitem__(self, index: Any) -> RemoteRows:
+        return RemoteRows.of(
+            self.x[index],
+            self.targets[index],
+            None if self.weights is None else self.weights[index],
+        )
+
+    def _chunks(self) -> list[tuple[Any, ...]]:
+        # Optimised one by one, each array would compute what they share for itself.
+        given = (array for array in (self.x, self.targets, self.weights) if array is not None)
+        arrays = (array.to_delayed(optimize_graph=False).ravel() for array in given)
+        return [
+            chunk
+            for chunk, size in zip(zip(*arrays, strict=True), self.x.chunks[0], strict=True)
+            if size
+        ]
+
+    def on_some(self, work: Callable[[Rows], Result]) -> Result:
+        return remote_map(lambda *arrays: work(_local(*arrays)), self._chunks()[:1])[0].compute()
+
+    def total(self, work: Callable[[Rows], Result]) -> Result:
+        return self._delayed_total(work).compute()
+
+    def totals(self, work: Callable[[Rows], Result], subsets: Sequence[Any]) -> list[Result]:
+        import dask
+
+        return list(dask.compute(*(self[index]._delayed_total(work) for index in subsets)))
+
+    def _delayed_total(self, work: Callable[[Rows], Result]) -> Any:
+        return merge_tree(remote_map(lambda *arrays: work(_local(*arrays)), self._chunks()), add)

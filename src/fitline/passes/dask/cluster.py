@@ -1,0 +1,143 @@
+"""Passes on Dask. Workers read their own partitions anew for each pass, and send back results."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from fitline.core.arrays import Array, spread_sample
+from fitline.errors import OptionError
+from fitline.passes.dask.tasks import changed_between_passes, merged, remote_map, tree_merge
+from fitline.passes.dataset import Dataset, Merge, Result, Work
+from fitline.tables.block import Block, Field, Places, row_hashes
+from fitline.tables.source import Source
+
+_SAMPLE_ROWS = 2048
+_Blocks = Callable[..., Iterator[Block]]
+
+
+class _Seen(NamedTuple):
+    """What the first pass found of a block."""
+
+    places: Places
+    size: int
+    used: int
+    checksum: int
+
+
+class _Part(NamedTuple):
+    share: Any
+    first_row: int
+    first_block: int
+    checksums: tuple[int, ...]
+
+
+def _checksum(block: Block) -> int:
+    """Of the rows in any order."""
+    return int(row_hashes(list(block.columns.values()), block.size).sum()) + block.size
+
+
+def _each_unchanged(blocks: Iterator[Block], checksums: Sequence[int]) -> Iterator[Block]:
+    """For a file, which may be too long to hold."""
+    for block, checksum in zip_longest(blocks, checksums):
+        if block is None or _checksum(block) != checksum:
+            raise changed_between_passes()
+        yield block
+
+
+def _all_unchanged(blocks: Iterator[Block], checksums: Sequence[int]) -> Iterator[Block]:
+    """For a partition, whose rows may come in another order and so in other blocks."""
+    held = list(blocks)
+    if (sum(map(_checksum, held)) - sum(checksums)) % 2**64:
+        raise changed_between_passes()
+    yield from held
+
+
+class ClusterDataset(Dataset):
+    is_remote = True
+
+    def scan(
+        self,
+        source: Source,
+        fields: Sequence[Field],
+        prepare: Work[Block],
+        work: Work[Result],
+        merge: Merge[Result],
+    ) -> Result | None:
+        read, shares = source.shares(fields)
+
+        def first_pass(share: Any) -> tuple[Any, list[list[_Seen]]]:
+            total, sizes = None, []
+            for raw in read(share):
+                block = prepare(raw)
+                total = merged(merge, total, work(block))
+                sizes.append(
+                    _Seen(replace(raw.places, index=None), raw.size, block.size, _checksum(raw))
+                )
+            return total, [sizes]
+
+        tasks = remote_map(first_pass, [(share,) for share in shares])
+        total, by_share = tree_merge(
+            tasks, lambda a, b: (merged(merge, a[0], b[0]), a[1] + b[1])
+        ) or (None, [])
+        self._parts: list[_Part] = []
+        start = 0
+        for share, blocks in zip(shares, by_share, strict=True):
+            if any(seen.used for seen in blocks):
+                checksums = tuple(seen.checksum for seen in blocks)
+                self._parts.append(_Part(share, start, len(self.starts), checksums))
+            for places, size, _, _ in blocks:
+                self.starts.append(start)
+                self.places.append(
+                    places if source.paths else Places("row", range(start, start + size))
+                )
+                start += size
+        unchanged = _each_unchanged if source.paths else _all_unchanged
+
+        def blocks_of(share: Any, start: int, serial: int, checksums: Any) -> Iterator[Block]:
+            for place, raw in enumerate(unchanged(read(share), checksums), serial):
+                yield prepare(replace(raw, start=start, serial=(place, 0)))
+                start += raw.size
+
+        self._blocks_of: _Blocks = blocks_of
+        return total
+
+    def _reduce(self, work: Work[Result], merge: Merge[Result]) -> Result:
+        blocks_of = self._blocks_of
+
+        def on_share(*part: Any) -> Any:
+            total = None
+            for block in blocks_of(*part):
+                total = merged(merge, total, work(block) if block.size else None)
+            return total
+
+        return tree_merge(remote_map(on_share, self._parts), merge)
+
+    def on_sample(self, work: Work[Result]) -> Result:
+        blocks_of, size = self._blocks_of, min(_SAMPLE_ROWS, self.piece_rows)
+
+        def on_share(*part: Any) -> list[Result]:
+            block = next((block for block in blocks_of(*part) if block.size), None)
+            return [] if block is None else [work(block.take(spread_sample(block.size, size)))]
+
+        return next(
+            result for task in remote_map(on_share, self._parts) for result in task.compute()
+        )
+
+    def filtered(self, keep: Work[Array]) -> Dataset:
+        view, blocks_of = self.in_pieces(self.piece_rows), self._blocks_of
+        view.is_subset = True
+        view._blocks_of = lambda *part: (
+            replace(b.keep(keep(b)), rest=None) for b in blocks_of(*part)
+        )
+        return view
+
+    def sorted_by(self, key: Work[Array]) -> Dataset:
+        if not self.is_sorted_by(key):
+            raise OptionError(
+                "On a cluster the rows must already be sorted by the order column. Sort them first."
+            )
+        return self
+
+    def blocks(self) -> Iterator[Block]:
+        raise OptionError("This needs the rows in one process, so it cannot run on a cluster.")

@@ -1,0 +1,172 @@
+"""From the user's data to a surveyed dataset: the first pass of every fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from operator import add
+from typing import Any
+
+from fitline.errors import DataError, OptionError, counted, listed, quoted
+from fitline.formula.expressions import names_in
+from fitline.formula.levels import case_error, case_twins, refuse_identifier
+from fitline.formula.parser import parse
+from fitline.formula.specification import Specification
+from fitline.formula.survey import Survey, Tally
+from fitline.passes.dask.cluster import ClusterDataset
+from fitline.passes.dataset import Dataset
+from fitline.passes.local import LocalDataset
+from fitline.passes.pile import Pile
+from fitline.passes.read_settings import ReadSettings
+from fitline.tables.block import Block, Field
+from fitline.tables.read.opening import open_source
+from fitline.tables.reading import USUALLY_MISSING, Reading
+from fitline.tables.source import Source
+
+_UNITS = {"days": "days since 1970-01-01", "seconds": "seconds since 1970-01-01 00:00 UTC"}
+
+
+def dataset_for(source: Source) -> Dataset:
+    return ClusterDataset() if source.is_remote else LocalDataset(source.in_memory)
+
+
+def _surveyed(spec: Specification, block: Block) -> Pile[Survey]:
+    return Pile((Survey.of(spec, block),), partial(Survey.joined, spec), Survey.level_count)
+
+
+@dataclass(frozen=True)
+class ModelFrame:
+    source: Source
+    reading: Reading
+    spec: Specification
+    dataset: Dataset
+    survey: Survey
+
+    @staticmethod
+    def of_formula(
+        formula: str,
+        data: Any,
+        roles: Mapping[str, str],
+        reading: Reading | None,
+        *,
+        labelled: bool = False,
+    ) -> ModelFrame:
+        parsed = parse(formula)
+        source = open_source(data, reading, [*parsed.names, *roles.values()])
+        bind = partial(Specification.bind, parsed, source, roles, labelled=labelled)
+        return source.settling(
+            lambda: ModelFrame.of_spec(bind(), source, reading)
+        ).without_identifiers()
+
+    def without_identifiers(self) -> ModelFrame:
+        for name in {category.column.name for category in self.spec.categories}:
+            refuse_identifier(name, self.survey.levels[name])
+        return self
+
+    @staticmethod
+    def of_spec(spec: Specification, source: Source, reading: Reading | None) -> ModelFrame:
+        dataset = dataset_for(source)
+        pile = dataset.scan(source, spec.fields, spec.usable_rows, partial(_surveyed, spec), add)
+        survey = Survey(Tally(), {}, {}, {}) if pile is None else pile.total()
+        survey.tally.require_rows(source.title)
+
+        frame = ModelFrame(source, reading or Reading(), spec, dataset, survey)
+        if source.is_text and frame.reading.level_case is None:
+            for name, twins in frame._case_twins():
+                raise case_error(name, twins, frame.first_place(name, twins[1]))
+        return frame
+
+    def revised(self, formula: str, roles: Mapping[str, str]) -> ModelFrame:
+        """The same data for another formula. Rows that are already parsed are not read again."""
+        return self.source.settling(partial(self._revised, formula, roles))
+
+    def _revised(self, formula: str, roles: Mapping[str, str]) -> ModelFrame:
+        old = self.spec  # its dot keeps its meaning, whatever the new options name
+        had_dot = set(old.kinds) - {*parse(old.formula).names, *old.roles.values()}
+        parsed = parse(formula)
+        same_dot = had_dot and set(names_in(parsed.response)) == set(names_in(old.response))
+        spec = Specification.bind(parsed, self.source, roles, dot=old.dot if same_dot else None)
+        if self.dataset.is_subset and not set(spec.fields) <= set(self.spec.fields):
+            raise OptionError("A group's model can be refitted only with the columns that it has.")
+        same_rows = set(spec.fields) == set(self.spec.fields) or (
+            set(spec.fields) <= set(self.spec.fields) and not self.survey.tally.dropped
+        )
+        if not self.dataset.is_subset and (
+            not same_rows or roles.get("weights") != self.spec.roles.get("weights")
+        ):
+            return ModelFrame.of_spec(spec, self.source, self.reading).without_identifiers()
+        return self.resurveyed(spec, self.dataset, self.survey.tally)
+
+    def resurveyed(self, spec: Specification, dataset: Dataset, tally: Tally) -> ModelFrame:
+        """For rows that are already parsed and sifted, whose `tally` is therefore known."""
+        survey = dataset.reduce(partial(_surveyed, spec)).total()
+        return replace(self, spec=spec, dataset=dataset, survey=replace(survey, tally=tally))
+
+    @cached_property
+    def ordered(self) -> Dataset:
+        key = self.spec.role_field("order")
+        return self.dataset if key is None else self.dataset.sorted_by(lambda block: block[key])
+
+    @cached_property
+    def repeats_times(self) -> bool:
+        key = self.spec.role_field("order")
+        return key is not None and not self.ordered.is_sorted_by(lambda b: b[key], strictly=True)
+
+    def series(self, purpose: str) -> Dataset:
+        """The rows in order of time, for a method that takes each to follow the one before."""
+        if self.repeats_times:
+            raise DataError(
+                f"{purpose} follows one series, but {quoted(self.spec.roles['order'])} has "
+                "repeated values, as in a panel. For several series, use by or cluster."
+            )
+        return self.ordered
+
+    @cached_property
+    def read_settings(self) -> ReadSettings:
+        return ReadSettings.of(self.source, self.reading, self.spec)
+
+    def declared_orders(self) -> dict[str, Sequence[str] | None]:
+        return {
+            name: self.source.level_order(self.source.resolve(name)) for name in self.survey.levels
+        }
+
+    def _case_twins(self) -> Iterator[tuple[str, tuple[str, str]]]:
+        for name, counts in self.survey.levels.items():
+            codes = self.read_settings.meanings[name].codes
+            if twins := case_twins(sorted(counts, key=counts.__getitem__, reverse=True), codes):
+                yield name, twins
+
+    def first_place(self, name: str, level: str) -> str:
+        column = Field(name, "category")
+        rows = self.dataset.reduce(
+            lambda b: b.row_numbers()[b[column].codes_in([level]) == 0][:1].tolist()
+        )
+        return self.dataset.place(rows[0])
+
+    def notes(self) -> list[str]:
+        """How the data were read, where the user could not take it for granted."""
+        notes = list(self.source.notes)
+        if self.survey.tally.blank_lines:
+            notes.append(f"Skipped {counted(self.survey.tally.blank_lines, 'empty line')}.")
+        for name, kind in self.spec.kinds.items():
+            if kind in _UNITS and Field(name, kind) in self.spec.fields:
+                notes.append(
+                    f"{quoted(name)} is counted in {_UNITS[kind]} (a time with no date, from zero)."
+                )
+            elif self.read_settings.meanings[name].unit == "%":
+                notes.append(f"{quoted(name)} is in percentage points: 12% is read as 12.")
+        if self.reading.level_case is None:
+            notes += [
+                f"{quoted(n)} has levels that differ only in case or form: "
+                f"{quoted(a)} and {quoted(b)}."
+                for n, (a, b) in self._case_twins()
+            ]
+        if self.reading.missing is not None and self.source.is_text:
+            for name, counts in self.survey.levels.items():
+                if usual := sorted(USUALLY_MISSING.intersection(counts)):
+                    notes.append(
+                        f"{listed(usual)} is a level of {quoted(name)}, and not a missing value, "
+                        "because the option missing replaces the usual spellings."
+                    )
+        return notes

@@ -1,0 +1,1 @@
+"""What text means: headers, numbers, dates and totals."""

@@ -1,0 +1,108 @@
+"""Recognise rows of totals, which are not data."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, islice, pairwise
+from typing import Any
+
+import numpy as np
+
+from fitline.errors import quoted
+from fitline.tables.block import Field
+from fitline.tables.parse.header import Line
+from fitline.tables.parse.numbers import read_number
+from fitline.tables.read.raw_text import lines_with
+
+_WORDS = (b"total", b"summe")  # one of these is in every label that counts inside a table
+_CERTAIN_WORDS = (b"btotal", b"b-total", b"b total", b"grand total", b"zwischensumme")
+_AT_AN_END = re.compile(r"(grand |sub-?)?(totals?|sum|summe|gesamt)( \(.*\))?:?", re.IGNORECASE)
+_AVERAGES = re.compile(r"(mean|average|avg):?", re.IGNORECASE)
+_CERTAIN = re.compile(r"\b(sub-? ?totals?|grand total|zwischensumme)\b", re.IGNORECASE)
+_LIKELY = re.compile(r"^(totals?|summe)\b|\b(totals?|summe):?$", re.IGNORECASE)
+_LONGEST_LABEL = 50
+_ROWS_TRIED = 20
+
+
+def _label_in(cells: Sequence[str]) -> str:
+    """The cell that calls the row a total, or nothing."""
+    joined = "".join(cells).lower()
+    if "total" not in joined and "summe" not in joined:
+        return ""
+    labels = (cell for cell in map(str.strip, cells) if len(cell) <= _LONGEST_LABEL)
+    return next((cell for cell in labels if _CERTAIN.search(cell) or _LIKELY.search(cell)), "")
+
+
+def totals_among(lines: Sequence[Line], *, first: bool, last: bool) -> dict[int, str]:
+    """The lines that hold totals, with the reasons. They may be the table's `first` or `last`."""
+    if len(lines) < 2:
+        return {}
+    found = dict(_inside(lines))
+    for number, cells in (*(lines[-5:] if last else ()), *(lines[:1] if first else ())):
+        for column, cell in enumerate(map(str.strip, cells)):
+            average = column == 0 and _AVERAGES.fullmatch(cell)
+            if _AT_AN_END.fullmatch(cell) or (
+                average and sum(c[0] == cells[0] for _, c in lines) == 1
+            ):
+                found[number] = f"it is labelled {quoted(cell)}"
+    number, cells = lines[-1]
+    if first and last and len(lines) > 4 and number not in found:
+        sums, numeric = _sums([c for n, c in lines[:-1] if n not in found], cells)
+        if sums >= 2 or (sums == numeric == 1 and len(cells) > 1 and not cells[0].strip()):
+            found[number] = "its numbers are the sums of those above"
+    return found
+
+
+def may_be_in(chunk: bytes, delimiter: str, columns: Mapping[Field, Any]) -> bool:
+    """A quick look at a chunk with a row to a line, of which some `columns` have been parsed."""
+
+    def labelled(words: Sequence[bytes]) -> dict[int, str]:
+        lines = islice(lines_with(chunk, words), 5 * _ROWS_TRIED)
+        texts = {line.start: chunk[line].decode(errors="replace") for line in lines}
+        return {at: _label_in(text.replace('"', "").split(delimiter)) for at, text in texts.items()}
+
+    if not (labels := labelled(_WORDS)):
+        return False
+    if any(map(_CERTAIN.search, labelled(_CERTAIN_WORDS).values())):
+        return True
+    starts = [0, *sorted(at for at, label in labels.items() if label)[:_ROWS_TRIED]]
+    rows = accumulate(chunk.count(b"\n", *span) for span in pairwise(starts))
+    numbers = [values for field, values in columns.items() if field.kind == "number"]
+    return any(
+        row - above > 2 and np.isclose(np.nansum(values[above + 1 : row]), values[row], 1e-6, 0)
+        for above, row in pairwise((-1, *rows))
+        for values in numbers
+    )
+
+
+def _inside(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
+    """Any text may say "total", so that counts only where such rows add up the ones between."""
+    labelled = [
+        (place, label) for place, (_, cells) in enumerate(lines) if (label := _label_in(cells))
+    ]
+    edges = [-1, *(place for place, _ in labelled)]
+    tried = list(pairwise(edges))[:_ROWS_TRIED]
+    confirmed = sum(
+        stop - start > 2 and _sums([c for _, c in lines[start + 1 : stop]], lines[stop][1])[0] > 0
+        for start, stop in tried
+    )
+    for place, label in labelled:
+        if _CERTAIN.search(label) or 2 * confirmed >= len(tried):
+            yield lines[place][0], f"it is labelled {quoted(label)}"
+
+
+def _sums(above: Sequence[Sequence[str]], last: Sequence[str]) -> tuple[int, int]:
+    """How many cells of the last row are the sums of those above, and how many are numbers."""
+
+    def value(cell: str, comma: bool) -> float:
+        number = read_number(cell.strip())
+        return ((number.with_comma if comma else number.with_point) if number else None) or 0.0
+
+    def is_sum(column: int, comma: bool) -> bool:
+        total = value(last[column], comma)
+        # The first rows rule out nearly every column, at little cost.
+        if abs(total) <= max((abs(value(cells[column], comma)) for cells in above[:20]), default=0):
+            return False
+        return abs(sum(value(cells[column], comma) for cells in above) - total) <= 1e-6 * abs(total)
+
+    numeric = [column for column, cell in enumerate(last) if read_number(cell.strip())]
+    return sum(is_sum(column, False) or is_sum(column, True) for column in numeric), len(numeric)

@@ -1,0 +1,159 @@
+"""One sheet of a spreadsheet workbook."""
+
+import datetime
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import partial
+from typing import IO, Any
+
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetVisibleEnum,
+)
+
+from fitline.errors import DataError, counted, listed, quoted, shell_option, suggestion
+from fitline.tables.block import Field
+from fitline.tables.names import loosely
+from fitline.tables.parse.header import Header, find_header
+from fitline.tables.parse.line_sets import LineSet
+from fitline.tables.parse.meaning import ReadPlan
+from fitline.tables.parse.numbers import number_label
+from fitline.tables.read.cell_formats import CellFormats
+from fitline.tables.read.cells import CellSource, Stretch
+from fitline.tables.source import Task
+
+_SEARCHED_ROWS = 400
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(abs(value.total_seconds()), 60)
+        sign = "-" if value.total_seconds() < 0 else ""
+        return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(
+            ".000"
+        )
+    if not isinstance(value, float):
+        return str(value)
+    text = number_label(value)
+    return text + "0" if text[-4:-3] == "." else text  # a stored 1.234 cannot be a thousand
+
+
+def _rows(book: Any, name: str, count: int | None = None) -> list[list[Any]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    return sheet.to_python(skip_empty_area=False, nrows=count)
+
+
+class Sheet(CellSource):
+    def __init__(
+        self, title: str, opener: Callable[[], IO[bytes]], plan: ReadPlan, wanted: Collection[str]
+    ) -> None:
+        try:
+            with opener() as stream:
+                self._book = book = CalamineWorkbook.from_filelike(stream)
+            self._sheet = _chosen_sheet(book, plan.sheet, title)
+            sheet = book.get_sheet_by_name(self._sheet, load_merged_cells=True)
+            values = sheet.to_python(skip_empty_area=False)
+        except (CalamineError, OSError) as error:
+            raise DataError(f"Cannot read {title} as a workbook: {error}.") from None
+        rows = [list(map(_text, row)) for row in values]
+        skipped = LineSet.of(plan.skip_lines, title)
+        self._lines = [line for line in enumerate(rows, 1) if line[0] not in skipped]
+        header = find_header(self._lines[:_SEARCHED_ROWS], wanted, plan)
+        self._formats, filled = CellFormats.of(opener, self._sheet), 0
+        if header is not None:
+            _show_percentages(rows, values, self._formats.percentages, header, plan)
+            filled = _fill_merged(rows, sheet, header)
+
+        super().__init__(title, header, self._lines, plan, "")
+        self.notes = [*self.notes, *plan.unused(["encoding"], f"{title}, a workbook")]
+        if filled:
+            self.notes.append(
+                f"Filled {counted(filled, 'merged cell')} of {title} with the value shown."
+            )
+        if plan.sheet is None and len(book.sheet_names) > 1:
+            self.notes.insert(
+                0,
+                f"Read sheet {quoted(self._sheet)} of {title}, which has "
+                f"{listed(book.sheet_names)}; --sheet picks another.",
+            )
+
+    def elsewhere(self, name: str) -> str:
+        others = [sheet for sheet in self._book.sheet_names if sheet != self._sheet]
+        for sheet in others:
+            with suppress(CalamineError):
+                cells = (_text(cell) for row in _rows(self._book, sheet, 100) for cell in row)
+                if loosely(name) in map(loosely, cells):
+                    return f" Sheet {quoted(sheet)} has it: use {shell_option('--sheet', sheet)}"
+        return (
+            f" The other sheets are {listed(others)}; see --sheet."
+            if others
+            else super().elsewhere(name)
+        )
+
+    def doubtful_stretches(self) -> Iterator[Stretch]:
+        yield Stretch(self._lines, True, True)
+
+    def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
+        used = {self.places[f.name]: f.name for f in fields if f.kind != "verbatim"}
+        for row, column in self._formats.uncomputed:
+            if column in used and self._counts(row + 1):
+                raise DataError(
+                    f"Column {quoted(used[column])}, line {row + 1} of {self.title}: the formula "
+                    "has never been computed. Open the workbook in a spreadsheet, and save it."
+                )
+        for field in fields:
+            self.require_alike(field)
+        yield partial(self.block_of, Stretch(self._lines, True, True), fields)
+
+
+def _chosen_sheet(book: Any, asked: str | None, title: str) -> str:
+    names = book.sheet_names
+    if asked is None:
+        visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        filled = (name for name in visible if len(visible) == 1 or _rows(book, name, 1))
+        return next(filled, (visible or names)[0])
+    if asked not in names:
+        raise DataError(
+            f"{title} has no sheet {quoted(asked)}.{suggestion(str(asked), names)} Its sheets are "
+            f"{listed(names)}."
+        )
+    return asked
+
+
+def _show_percentages(
+    rows: list[list[str]],
+    values: list[list[Any]],
+    places: Sequence[tuple[int, int]],
+    header: Header,
+    plan: ReadPlan,
+) -> None:
+    """Write 0.12 as the 12% that the sheet shows, as a text file would have it."""
+    precedents = [plan.precedent(name) for name in header.names]
+    in_percent = [earlier is not None and earlier.unit == "%" for earlier in precedents]
+    for row, column in places:
+        if row < header.line or row >= len(rows) or column >= len(in_percent):
+            continue
+        value = values[row][column]
+        if type(value) in (int, float) and (in_percent[column] or not plan.as_in_format_1):
+            rows[row][column] = _text(float(Decimal(repr(value)) * 100)) + "%"
+
+
+def _fill_merged(rows: list[list[str]], sheet: Any, header: Header) -> int:
+    """Only the first of some merged cells holds their value. Gives the number of the others."""
+    try:
+        merges = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        return 0
+    filled = 0
+    for (top, left), (bottom, right) in merges:
+        if header.line <= top < len(rows) and left < len(rows[top]) and (shown := rows[top][left]):
+            if right > left and sum(map(bool, rows[top])) == 1:
+                continue  # a heading or a footnote across the table
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = cells = [shown] * len(row[left : right + 1])
+                filled += len(cells)
+            filled -= 1
+    return filled

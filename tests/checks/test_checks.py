@@ -1,0 +1,181 @@
+import shlex
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from helpers import close, simulated
+from statsmodels.stats.anova import anova_lm
+
+import fitline
+from benchmarks import false_alarms
+from fitline.errors import DataError, OptionError
+from fitline.passes import median
+from fitline.tables.read import typed
+
+
+def test_clean_data_are_seldom_flagged():
+    assert false_alarms.false_alarms(40, 200) <= 0.05
+    assert false_alarms.false_alarms(2000, 40) <= 0.05
+
+
+@pytest.mark.parametrize("problem", false_alarms.MEASURES)
+def test_planted_problems_are_found_and_mended(problem):
+    found, before, after = false_alarms.planted(problem, 200, 40)
+    assert found >= 0.95
+    if problem in ("autocorrelation", "heteroscedasticity"):
+        assert after > before
+    else:
+        assert after == 1 if problem == "leverage" else after < 0.7 * before
+
+
+def test_a_harmless_departure_in_many_rows_is_not_flagged():
+    r = np.random.default_rng(0)
+    x, noise = r.uniform(-1, 1, 1_000_000), r.standard_t(30, 1_000_000)
+    noise[1:] += 0.02 * noise[:-1]
+    findings = fitline.fit("y ~ x", {"x": x, "y": x + 0.05 * x**2 + noise * (1 + 0.03 * x)}).check()
+    assert findings["nonlinearity"].statistics["reset_p"] < 1e-9
+    assert findings["heteroscedasticity"].statistics["breusch_pagan_p"] < 1e-9
+    assert not findings.flagged
+
+
+AWKWARD = {
+    "perfect": ("y ~ x + z", simulated(30).assign(y=lambda t: 0.1 * t.x + t.z)),
+    "constant": ("y ~ x + g", simulated(30).assign(y=0.3)),
+    "one level": ("y ~ x + g", simulated(30).assign(g="a")),
+    "leverage 1": ("y ~ x + g", simulated(30).assign(g=["a"] * 29 + ["b"])),
+    "one stray": ("y ~ x", simulated(30).assign(y=lambda t: t.x + (t.index == 4))),
+    "mean only": ("y ~ 1", simulated(30)),
+    "constant x": ("y ~ poly(x)", simulated(30).assign(x=2.0)),
+    "binary": ("y ~ h", simulated(30).assign(y=np.arange(30) % 2)),
+    **{f"{n} rows": ("y ~ x", simulated(n)) for n in (2, 3, 4, 5, 6)},
+}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"se": "HC3"},
+        {"loss": "huber"},
+        {"errors": "ar1"},
+        {"weights": "w"},
+        {"penalty": "ridge"},
+        {"penalty": "lasso"},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_fits_get_reasons(name, options):
+    try:
+        model = fitline.fit(*AWKWARD[name], **options)
+    except DataError:
+        assert options and "weights" not in options
+        return
+    findings = model.check()
+    assert len(findings) == 7
+    assert "nan" not in (str(findings) + str(model)).lower()
+    assert all(finding.message.endswith(".") for finding in findings.values())
+    assert len(model.anova()) <= 2 if "penalty" not in options else model.stats.n
+    model.charts()
+
+
+@pytest.mark.parametrize(
+    "options", [{"weights": "w", "order": "t"}, {"errors": "ar1"}, {"loss": "huber"}], ids=str
+)
+def test_checks_do_not_depend_on_the_blocks(options, monkeypatch):
+    table = simulated(4000).round({"x": 0})
+    whole = fitline.fit("y ~ x + g", table, **options).check(remedies=False)
+    monkeypatch.setattr(typed, "BLOCK_ROWS", 1100)
+    monkeypatch.setattr(median, "GATHERED_VALUES", 50)
+    for name, finding in fitline.fit("y ~ x + g", table, **options).check(remedies=False).items():
+        for key, value in finding.statistics.items():
+            if isinstance(value, float):
+                close(value, whole[name].statistics[key], 1e-6, 1e-12)
+
+
+def test_lack_of_fit_and_compare_agree_with_statsmodels():
+    table = simulated().round({"x": 0})
+    expected = anova_lm(smf.ols("y ~ x", table).fit(), smf.ols("y ~ C(x)", table).fit())
+    line = fitline.fit("y ~ x", table)
+    close(line.check()["nonlinearity"].statistics["lack_of_fit_f"], expected.F[1])
+    close(fitline.compare(line, line.refit("y ~ C(x)"))["f"][1], expected.F[1])
+    close(fitline.compare(line.refit("y ~ poly(x, 4)"), line)["p"][0], expected["Pr(>F)"][1])
+    assert "no F test" in fitline.compare(line, line.refit("y ~ log(x) + z"))["note"][1]
+    for other in (
+        line.refit("log(y) ~ x"),
+        fitline.fit("y ~ x", table[1:]),
+        line.refit(weights="w"),
+    ):
+        with pytest.raises(OptionError, match="different"):
+            fitline.compare(line, other)
+
+
+def test_invert_is_fiellers_interval():
+    table = simulated(20).assign(y=lambda t: 3 * t.x + t.w)
+    model = fitline.fit("y ~ x", table)
+    (row,) = model.invert(10.0)
+    bands = model.predict({"x": [row["x"], row["low"], row["high"]]}, "prediction")
+    close([bands["fit"][0], bands["high"][1], bands["low"][2]], [10, 10, 10], 1e-12)
+    parabola = fitline.fit("y ~ poly(x, 2)", table.assign(y=lambda t: (t.x - 3) ** 2 + t.w / 100))
+    assert list(parabola.invert([1, -5])["note"]) == ["one of 2 solutions"] * 2 + [
+        "the curve does not reach this value"
+    ]
+
+
+def test_printed_remedies_run_as_they_stand(run, tmp_path):
+    path = tmp_path / "my data.csv"
+    table = simulated().assign(y=lambda t: t.y + 30 * (t.index == 7), copy=lambda t: t.z + t.w / 10)
+    table.rename(columns={"x": "it's $x"}).to_csv(path, index=False, sep=";", decimal=",")
+    out = run("fit", path, "y ~ `it's $x` + z + copy + g", "--weights", "w", "--decimal", ",")[1]
+    assert "line 9" in out
+    commands = [line for line in out.splitlines() if line.strip().startswith("fitline fit")]
+    assert len(commands) >= 3
+    assert all(run(*shlex.split(command)[1:])[0] == 0 for command in commands)
+
+
+def test_changed_or_absent_rows_are_refused(tmp_path):
+    data = {name: column.to_numpy(copy=True) for name, column in simulated().items()}
+    model = fitline.fit("y ~ x", data)
+    model.save(tmp_path / "m.json")
+    with pytest.raises(DataError, match="with_data"):
+        fitline.load(tmp_path / "m.json").check()
+    assert str(fitline.load(tmp_path / "m.json").with_data(data).check()) == str(model.check())
+    data["y"][5] += 1
+    with pytest.raises(DataError, match="changed"):
+        model.check()
+
+
+def test_a_refit_keeps_the_meaning_of_the_dot():
+    model = fitline.fit("y ~ .", simulated()[["y", "x", "g", "h"]], cluster="h")
+    assert list(model.refit(se="HC3").coefficients["term"]) == list(model.coefficients["term"])
+    with pytest.raises(DataError, match="repeated values"):
+        fitline.fit("y ~ x", simulated().round({"z": 0}), errors="ar1", order="z")
+
+
+def test_invert_takes_the_weight_of_a_reading_without_weights_in_the_fit():
+    table = simulated(20).assign(y=lambda t: 3 * t.x + t.w, one=1.0)
+    plain, weighted = (fitline.fit("y ~ x", table, weights=w) for w in (None, "one"))
+    (row,) = plain.invert(10.0, weight=4)
+    band = weighted.predict({"x": [row["low"]], "one": [4.0]}, "prediction")
+    close(band["high"], [10], 1e-12)
+
+
+@pytest.mark.parametrize("usual", [0, -7.5])
+def test_huber_refuses_a_response_that_is_mostly_one_value(usual):
+    table = simulated(100).assign(y=lambda t: np.where(t.index % 10 < 8, usual, t.y))
+    with pytest.raises(DataError, match=f"80 of its 100 values are {usual:g}"):
+        fitline.fit("y ~ x", table, loss="huber")
+    with pytest.raises(DataError, match="80% of y is one value"):
+        fitline.GradientDescentRegressor(loss="huber").fit(table[["x"]], table.y)
+    assert all(
+        (f.remedy or {}).get("loss") is None for f in fitline.fit("y ~ x", table).check().values()
+    )
+
+
+def test_huber_on_an_exact_line_with_strays_claims_no_certainty():
+    model = fitline.fit(
+        "y ~ x", simulated(40).assign(y=lambda t: 2 * t.x + 9 * (t.index < 3)), loss="huber"
+    )
+    close(model.coefficients["estimate"], [0, 2], atol=1e-10)
+    assert np.isnan(model.coefficients["p"]).all()
+    assert "scale is zero" in str(model) and "perfect" not in str(model) + str(model.check())

@@ -17,6 +17,6 @@ if __name__ == "__main__":
                 path, formula = large_csv(rows, 20)
                 for _ in range(2):  # the first fit makes the workers import fitline
                     start = time.perf_counter()
-                    summary = fitline.fit(formula, fitline.on_cluster(path)).state.summary
+                    summary = fitline.fit(formula, fitline.on_cluster(path))._fit.summary
                 seconds, size = time.perf_counter() - start, len(pickle.dumps(summary))
                 print(f"| {rows:,} | {workers} | {seconds:.1f} | {size:,} |", flush=True)

@@ -59,7 +59,7 @@ def verdicts(
         str(model.check()),
         model.predict(table, None if "penalty" in options else "prediction"),
     )
-    if model.state.is_perfect:
+    if model._fit.is_perfect:
         yield "perfect fits"
         return
     # With AR(1) errors and no clock, the rows would be taken to follow the last, and forecast.

@@ -38,12 +38,29 @@ def test_examples_run_and_links_lead_somewhere(page, penguins, run, tmp_path, mo
         assert (page.parent / link).exists()
 
 
-@pytest.mark.parametrize("name", fitline.__all__)
-def test_docstring_examples(name):
-    runner = doctest.DocTestRunner()
-    for test in doctest.DocTestFinder().find(getattr(fitline, name), name, extraglobs={"np": np}):
+CALLABLES = [name for name in fitline.__all__ if name not in ("errors", "FitlineError")]
+
+
+@pytest.mark.parametrize("name", CALLABLES)
+def test_each_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner, names = doctest.DocTestRunner(), {"np": np, "fitline": fitline}
+    for test in doctest.DocTestFinder().find(getattr(fitline, name), name, extraglobs=names):
         runner.run(test)
-    assert not runner.failures
+    assert runner.tries and not runner.failures
+
+
+@pytest.mark.parametrize("name", CALLABLES)
+def test_every_public_member_and_parameter_is_described(name):
+    public = getattr(fitline, name)
+    if inspect.isclass(public):
+        ours = [kind for kind in public.__mro__ if kind.__module__.startswith("fitline")]
+        members = {m for kind in ours for m in vars(kind) if not m.startswith(("_", "set_"))}
+        assert [m for m in members if not inspect.getdoc(getattr(public, m))] == []
+    if hasattr(public, "get_params") or name in ("fit", "classify"):
+        entries = re.findall(r"^(\w[\w, ]*?)(?: :.*)?$", inspect.getdoc(public), re.MULTILINE)
+        described = {word for entry in entries for word in entry.split(", ")}
+        assert inspect.signature(public).parameters.keys() <= described
 
 
 def test_every_parameter_that_is_not_taken_is_listed():

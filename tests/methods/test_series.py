@@ -96,7 +96,7 @@ def test_dropped_rows_are_gaps_in_any_blocks(phi, monkeypatch):
     whole = fitline.fit("y ~ x", holed, errors="ar1")
     assert_textbook(whole, table[kept], table.step[kept])
     monkeypatch.setattr(typed.TypedSource, "block_rows", lambda *_: 7)
-    monkeypatch.setattr("fitline.methods.least_squares.rows_per_block", lambda _: 7)
+    monkeypatch.setattr("fitline.passes.summaries.rows_per_block", lambda _: 7)
     pieces = fitline.fit("y ~ x", holed, errors="ar1")
     same_fit(pieces, whole, 1e-7)
     close(pieces.influence()["rstudent"], whole.influence()["rstudent"], 1e-5)

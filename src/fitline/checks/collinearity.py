@@ -8,7 +8,8 @@ import numpy as np
 from fitline.checks.finding import CannotRun, Finding, verdict
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array, row_norms, triangle_of
-from fitline.formula.specification import Category, Term, term_text
+from fitline.formula.bases.basis import Term, term_text
+from fitline.formula.bases.levels import Category
 
 _INFLATION_THAT_MATTERS = 10.0  # of the variance, for each column of the term
 _MOST_NAMES = 6

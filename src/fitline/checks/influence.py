@@ -14,15 +14,21 @@ Columns = dict[str, Array]
 _EXTREMES = 200
 
 
-def influence_columns(part: ResidualBlock, rss: float, df_resid: int) -> Columns:
-    """As in R. A row of leverage 1 has no residual to judge, and gets NaN."""
+def influence_columns(
+    part: ResidualBlock, rss: float, df_resid: int, scale: float | None
+) -> Columns:
+    """As in R. A row of leverage 1 has no residual to judge, and gets NaN.
+
+    No outlier inflates a robust `scale`, so there is nothing to leave a row out of.
+    """
     hat, residuals = part.hat, part.weighted_residuals
     with np.errstate(divide="ignore", invalid="ignore"):
         slack = np.where(hat < 1, 1 - hat, np.nan)
-        rstandard = residuals / np.sqrt(np.divide(rss, df_resid) * slack)
-        rstudent = rstandard * np.sqrt(
-            (df_resid - 1 or np.nan) / np.maximum(df_resid - rstandard**2, 0.0)
-        )
+        rstandard = rstudent = residuals / (scale or np.sqrt(np.divide(rss, df_resid))) / slack**0.5
+        if scale is None:
+            left_out = np.maximum(df_resid - rstandard**2, 0.0) / (df_resid - 1 or np.nan)
+            rstudent = rstandard / np.sqrt(left_out)
+
         return {
             "row": part.block.row_numbers(),
             "fitted": part.fitted,
@@ -76,9 +82,11 @@ class Overview:
     def of(regression: Regression) -> Overview:
         rss, df_resid, count = regression.rss, regression.df_resid, regression.count
 
+        scale = regression.scale
+
         def of_part(part: ResidualBlock) -> Overview:
             scaled = part.weighted_residuals / ((rss / count) ** 0.5 or 1.0)
-            columns = influence_columns(part, rss, df_resid) | {"scaled": scaled}
+            columns = influence_columns(part, rss, df_resid, scale) | {"scaled": scaled}
             squares = scaled**2
             powers = np.array([scaled.sum(), squares.sum(), squares @ scaled, squares @ squares])
             sample = taken(columns, np.flatnonzero(in_sample(columns["row"], count)))

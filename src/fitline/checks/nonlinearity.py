@@ -10,6 +10,7 @@ from fitline.checks.finding import ALARM, CannotRun, Finding, percent, verdict
 from fitline.checks.replicates import pure_error
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
+from fitline.formula.bases.polynomial import polynomials_in
 from fitline.formula.design import Design
 from fitline.formula.expressions import Expression
 from fitline.formula.specification import Specification
@@ -85,9 +86,9 @@ def check(subject: Subject) -> Finding:
 def degrees_in_model(design: Design) -> dict[str, int]:
     """The highest power of each numeric predictor."""
     degrees: dict[str, int] = {}
-    for factor in design.spec.numerics:
+    for factor in polynomials_in(design.bases):
         for text in factor.argument_texts:
-            degrees[text] = max(degrees.get(text, 1), factor.degree or design.degrees[factor.text])
+            degrees[text] = max(degrees.get(text, 1), factor.degree or factor.chosen or 1)
     return degrees
 
 

@@ -16,6 +16,7 @@ class Subject:
 
     `ordered` is None where times repeat, so that no row has one before it.
     `differenced` rows, those of AR(1) errors, no longer line up with the data's predictors.
+    `unclipped` has the residuals as they are, where those of `regression` are clipped.
     """
 
     regression: Regression
@@ -24,6 +25,7 @@ class Subject:
     perfect: bool
     differenced: bool
     handled: dict[str, str]
+    unclipped: Regression | None = None
 
     @cached_property
     def overview(self) -> Overview:

@@ -1,8 +1,10 @@
 """The commands and their options. Nothing heavy is imported here, so that help is instant."""
 
 import argparse
+from dataclasses import fields
 from typing import Any
 
+from fitline.methods.options import RULES, Options, described
 from fitline.version import __version__
 
 _FILES = "text, Parquet, xlsx, Stata, SPSS or SAS files, or globs; - is standard input"
@@ -50,7 +52,9 @@ def build_parser() -> argparse.ArgumentParser:
             usage=f"fitline {name} {'FILE... FORMULA' if epilog else 'MODEL FILE...'} [options]",
         )
 
-    _fit_options(command("fit", "fit a regression and check it", _FORMULAS))
+    rules = "".join(f"  {rule}\n" for rule in RULES)
+    epilog = f"the model's options combine freely, except that:\n{rules}\n{_FORMULAS}"
+    _fit_options(command("fit", "fit a regression and check it", epilog))
     _classify_options(
         command(
             "classify",
@@ -84,31 +88,11 @@ def _fit_options(parser: argparse.ArgumentParser) -> None:
     checking("--no-check", action="store_true", help="skip the checks")
     checking("--remedies", action="store_true", help="try remedies even on large data")
     add = parser.add_argument_group("the model").add_argument
-    add("--weights", metavar="COLUMN", help="precision weights: 1 / the variance of each row")
-    add(
-        "--criterion",
-        choices=("bic", "aic", "cv"),
-        help="how poly(x) chooses its degree (default: bic)",
-    )
-    add(
-        "--max-degree", type=int, metavar="N", help="the highest degree that it tries (default: 20)"
-    )
-    add("--se", metavar="KIND", help="standard errors: classic, HC0 to HC3, newey-west or cluster")
-    add("--cluster", metavar="COLUMN", help="the groups of rows for cluster errors")
-    add("--lag", type=int, metavar="N", help="the longest lag for Newey-West errors")
-    add("--order", metavar="COLUMN", help="the order of the rows in time (default: file order)")
-    add("--errors", choices=("ar1",), help="let each error lean on the one before")
-    add("--loss", choices=("squared", "huber"), help="huber limits the pull of outliers")
-    add("--penalty", choices=("ridge", "lasso", "elasticnet"), help="shrink the coefficients")
-    add("--alpha", type=float, help="the penalty's strength (default: cross-validated)")
-    add(
-        "--l1-ratio",
-        type=float,
-        metavar="SHARE",
-        help="the elastic net's share of lasso (default: 0.5)",
-    )
-    add("--by", metavar="COLUMN", help="fit one model for each value of this column")
-    add("--solver", choices=("exact", "gd"), help="solve directly, or by gradient descent")
+    for option in fields(Options):
+        kind: dict[str, Any] = {"metavar": "COLUMN" if "column" in option.metadata else "KIND"}
+        if bounds := option.metadata.get("bounds"):
+            kind = {"type": int if "whole" in bounds else float, "metavar": "NUMBER"}
+        add("--" + option.name.replace("_", "-"), help=described(option), **kind)
 
 
 def _classify_options(parser: argparse.ArgumentParser) -> None:

@@ -26,9 +26,9 @@ def _finish(model: Any, path: str | None, results: str) -> None:
     if not path:
         print(results)
         return
-    draft = model.to_record()  # the slow part can still be interrupted
+    draft = model._to_record()  # the slow part can still be interrupted
     ignore_stops()
-    write_archive(path, model.KIND, draft)
+    write_archive(path, model._KIND, draft)
     with suppress(OSError):
         note(f"Saved the model to {path}.")
     try:
@@ -104,7 +104,7 @@ def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mappin
 
 def _report(model: Any, path: str | None, findings: Any = None, spell: Any = None) -> None:
     if path:
-        model.write_report(path, findings, spell)
+        model._write_report(path, findings, spell)
         note(f"Wrote the report to {path}.")
 
 

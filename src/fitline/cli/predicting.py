@@ -59,9 +59,9 @@ def predict(arguments: Namespace) -> None:
     if output and (arguments.json or ending not in ("", ".csv", ".parquet")):
         raise OptionError("-o takes a .csv or .parquet file, and does not go with --json.")
     options = given(arguments, ("interval", "level", "neighbors"))
-    for name in options.keys() - inspect.signature(model.predictor).parameters.keys():
-        raise OptionError(f"--{name} does not apply to this kind of model.")
-    predictor, source = model.predictor(**options), model.new_rows(arguments.files, reading)
+    if unknown := options.keys() - inspect.signature(model._predictor).parameters.keys():
+        raise OptionError(f"--{min(unknown)} does not apply to this kind of model.")
+    predictor, source = model._predictor(**options), model._new_rows(arguments.files, reading)
     if arguments.json:
         print(json_text({"predictions": plain(answers_as_table(source, predictor))}))
     else:

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from fitline.core import MAX_DEGREE
 from fitline.core.arrays import Array, power_of_two_above, spread_sample
 from fitline.core.summary.double_double import DoubleDouble
 
-MAX_DEGREE = 100
 _SKETCH, _TAIL = 512, 32
 
 Exponents = tuple[int, ...]

@@ -1,15 +1,12 @@
 """`Lasso` and `ElasticNet`."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.runtime.threads import single_threaded_blas
-from fitline.core.solvers.lasso.gram import Path, gram_path
-from fitline.core.solvers.lasso.working_set import working_set_path
+from fitline.core.solvers.paths import Problem, TallProblem, WideProblem
 from fitline.core.solvers.penalty import Penalty, alpha_grid
 from fitline.core.solvers.quadratic import Quadratic
 from fitline.core.solvers.refinement import summary_of
@@ -20,29 +17,36 @@ from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.linear_base import LinearRegressor, is_wide
 from fitline.passes.dask.pairing import computed_together
 
-
-class ElasticNet(LinearRegressor):
-    """Minimises mean squared error / 2 + alpha (l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2).
-
-    Parameters
-    ----------
-    alpha : float, default 1
-    l1_ratio : float, default 0.5
-    fit_intercept : bool, default True
+SOLVER_PARAMETERS = """fit_intercept : bool, default True
     tol : float, default 1e-10
         Stop when no optimality condition is off by more than this, with the columns and the
         target scaled to length 1.
     max_iter : int, default 1000
         Rounds of coordinate descent.
-    positive, warm_start : bool, default False
+    positive : bool, default False
+        Keep every coefficient at zero or above.
     copy_X, random_state
-        Accepted for scikit-learn's sake. X is never changed, and nothing here is random.
+        Accepted for scikit-learn's sake. X is never changed, and nothing here is random."""
+_PARAMETERS_AND_ATTRIBUTES = f"""alpha : float, default 1
+        The strength of the penalty.
+    warm_start : bool, default False
+        Start from the coefficients of the last fit.
+    {SOLVER_PARAMETERS}
 
     Attributes
     ----------
     coef_, intercept_, n_iter_
     optimality_ : float
-        What `tol` is compared with.
+        What `tol` is compared with."""
+
+
+class ElasticNet(LinearRegressor):
+    __doc__ = f"""Minimises MSE / 2 + alpha (l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2).
+
+    Parameters
+    ----------
+    l1_ratio : float, default 0.5
+    {_PARAMETERS_AND_ATTRIBUTES}
 
     Examples
     --------
@@ -80,7 +84,7 @@ class ElasticNet(LinearRegressor):
             require_number("l1_ratio", self.l1_ratio, 0, 1)
             check_stopping(self)
             X, y, weights = self._training_data(X, y, sample_weight)
-            problems = Problem.each_of(self, X, y, weights)
+            problems = problems_of(self, X, y, weights)
             earlier = np.atleast_2d(getattr(self, "coef_", []))
             warm = self.warm_start and earlier.shape == (len(problems), X.shape[1])
             penalty = Penalty.of(self.alpha, self.l1_ratio, bool(self.positive))
@@ -117,7 +121,7 @@ class ElasticNet(LinearRegressor):
         check_stopping(model)
         X, y = computed_together(X, y)
         X = inputs.features(model, X, reset=True)
-        (problem,) = Problem.each_of(
+        (problem,) = problems_of(
             model, X, inputs.targets(model, y, X.shape[0], several=False), None
         )
         grid = alphas_for(alphas, problem, l1_ratio, eps, positive)
@@ -129,7 +133,11 @@ class ElasticNet(LinearRegressor):
 
 
 class Lasso(ElasticNet):
-    """Minimises mean squared error / 2 + alpha |b|_1. See `ElasticNet`.
+    __doc__ = f"""Minimises mean squared error / 2 + alpha |b|_1.
+
+    Parameters
+    ----------
+    {_PARAMETERS_AND_ATTRIBUTES}
 
     Examples
     --------
@@ -162,48 +170,21 @@ class Lasso(ElasticNet):
         )
 
     path = staticmethod(partial(ElasticNet.path, l1_ratio=1.0))
+    path.__func__.__doc__ = ElasticNet.path.__doc__
 
 
-class Problem:
-    """One target's least-squares loss, held in the way that suits the shape of the data."""
-
-    def __init__(self, loss: Quadratic | CentredRows, y: Array | None = None) -> None:
-        self.loss, self.x_mean = loss, loss.x_mean
-        if isinstance(loss, Quadratic):
-            self.y_mean, self.moment = loss.y_mean, loss.moment
-        else:
-            assert y is not None
-            centred, (self.y_mean,) = loss.centred_targets(y[:, None])
-            self.target = centred[:, 0]
-            self.moment = loss.transpose_times(self.target)
-
-    @staticmethod
-    def each_of(
-        estimator: Any, X: Array | Sparse, y: Array, weights: Array | None
-    ) -> list["Problem"]:
-        intercept = bool(estimator.fit_intercept)
-        if is_wide(X):
-            inputs.require_finite(estimator, X, y)
-            data = CentredRows(X, weights, intercept, order="F")
-            return [Problem(data, column) for column in y.reshape(len(y), -1).T]
-        with inputs.naming_bad_values(estimator, X, y):
-            summary = summary_of(inputs.rows_of(X, y, weights), intercept)
-        return [Problem(loss) for loss in Quadratic.each_of(summary, intercept)]
-
-    def path(
-        self,
-        penalties: Sequence[Penalty],
-        tolerance: float,
-        most_rounds: int,
-        start: Array | None = None,
-    ) -> Path:
-        if isinstance(self.loss, Quadratic):
-            with single_threaded_blas():  # the matrices are too small to share out
-                return gram_path(self.loss, penalties, tolerance, most_rounds, start)
-        return working_set_path(self.loss, self.target, penalties, tolerance, most_rounds, start)
-
-    def intercepts(self, coef: Array) -> Array:
-        return self.y_mean - self.x_mean @ coef
+def problems_of(
+    estimator: Any, X: Array | Sparse, y: Array, weights: Array | None
+) -> list[Problem]:
+    """One for each target."""
+    intercept = bool(estimator.fit_intercept)
+    if is_wide(X):
+        inputs.require_finite(estimator, X, y)
+        data = CentredRows(X, weights, intercept, order="F")
+        return [WideProblem(data, column) for column in y.reshape(len(y), -1).T]
+    with inputs.naming_bad_values(estimator, X, y):
+        summary = summary_of(inputs.rows_of(X, y, weights), intercept)
+    return [TallProblem(loss) for loss in Quadratic.each_of(summary, intercept)]
 
 
 def check_stopping(estimator: Any) -> None:

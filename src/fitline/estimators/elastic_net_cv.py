@@ -1,50 +1,62 @@
 """`LassoCV` and `ElasticNetCV`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
+from fitline.core.solvers.paths import (
+    Fold,
+    Problem,
+    TallProblem,
+    cross_validate,
+    tall_folds,
+    wide_folds,
+)
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.quadratic import Quadratic
+from fitline.core.summary.summary import Summary
 from fitline.errors import require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
-from fitline.estimators.elastic_net import Problem, alphas_for, check_stopping
+from fitline.estimators.elastic_net import (
+    SOLVER_PARAMETERS,
+    alphas_for,
+    check_stopping,
+    problems_of,
+)
 from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.linear_base import LinearRegressor, is_wide
 from fitline.estimators.splitting import Split, splits_of, summarised_splits
 from fitline.passes.progress import progress
 
 _PATH_TOLERANCE = 1e-6  # enough to rank the alphas; the chosen one is then solved to `tol`
-Fold = tuple[Problem, Callable[[Array], Array]]  # what to train on, and its test error
-
-
-class ElasticNetCV(LinearRegressor):
-    """`ElasticNet` with `alpha`, and `l1_ratio` if it is a list, chosen by cross-validation.
-
-    Parameters
-    ----------
-    l1_ratio : float or list, default 0.5
-    alphas : int or array, default 100
+_PARAMETERS_AND_ATTRIBUTES = f"""alphas : int or array, default 100
         The alphas to try, or how many. They then run from the least that makes every coefficient
         zero down to `eps` times that.
     eps : float, default 1e-3
     cv : int or splitter, default 5 folds
-    fit_intercept, tol, max_iter, positive, copy_X, random_state
-        As in `ElasticNet`.
+    {SOLVER_PARAMETERS}
     n_jobs
         Accepted for scikit-learn's sake.
 
     Attributes
     ----------
     alpha_, l1_ratio_, coef_, intercept_, n_iter_, optimality_
-    alphas_ : array of shape (alphas,) or (ratios, alphas)
-    mse_path_ : array of shape (alphas, folds) or (ratios, alphas, folds)
+    alphas_ : array of shape (alphas,), or (ratios, alphas) for several ratios
+    mse_path_ : array of shape (alphas, folds), or (ratios, alphas, folds)
     coef_path_ : array of shape (columns, alphas)
-        The whole path on all the rows, at the chosen ratio.
+        The whole path on all the rows, at the chosen ratio."""
+
+
+class ElasticNetCV(LinearRegressor):
+    __doc__ = f"""`ElasticNet`, with `alpha` and `l1_ratio` chosen by cross-validation.
+
+    Parameters
+    ----------
+    l1_ratio : float or list, default 0.5
+    {_PARAMETERS_AND_ATTRIBUTES}
 
     Examples
     --------
@@ -97,17 +109,15 @@ class ElasticNetCV(LinearRegressor):
             grids = np.array(
                 [alphas_for(self.alphas, whole, ratio, self.eps, self.positive) for ratio in ratios]
             )
-            errors = []
+
+            def paths(problem: Problem) -> Array:
+                return np.hstack(
+                    [self._path(problem, *own) for own in zip(grids, ratios, strict=True)]
+                )
+
             with progress("Cross-validation", "folds", len(splits)) as advance:
-                for train, test_errors in folds:
-                    errors.append(
-                        [
-                            test_errors(self._path(train, grid, ratio))
-                            for ratio, grid in zip(ratios, grids, strict=True)
-                        ]
-                    )
-                    advance(1)
-            by_ratio: Array = np.moveaxis(np.array(errors), 0, 2)
+                by_ratio = cross_validate(folds, paths, advance)[0].reshape(*grids.shape, -1)
+
             ratio, place = np.unravel_index(by_ratio.mean(axis=2).argmin(), grids.shape)
             self.l1_ratio_, self.alpha_ = ratios[ratio], float(grids[ratio, place])
             self.mse_path_ = by_ratio if len(ratios) > 1 else by_ratio[0]
@@ -144,33 +154,23 @@ class ElasticNetCV(LinearRegressor):
     ) -> tuple[Problem, Iterator[Fold]]:
         intercept = bool(self.fit_intercept)
 
-        def from_rows(train: Array, test: Array) -> Fold:
-            (problem,) = Problem.each_of(
-                self, X[train], y[train], None if weights is None else weights[train]
-            )
-
-            def errors(coef: Array) -> Array:
-                residuals = X[test] @ coef + problem.intercepts(coef) - y[test, None]
-                return np.average(
-                    residuals**2, axis=0, weights=None if weights is None else weights[test]
-                )
-
-            return problem, errors
-
         if is_wide(X):
-            return Problem.each_of(self, X, y, weights)[0], (from_rows(*split) for split in splits)
+            return problems_of(self, X, y, weights)[0], wide_folds(X, y, weights, intercept, splits)
+
+        def loss(summary: Summary) -> Quadratic:
+            return Quadratic.each_of(summary, intercept)[0]
+
         with inputs.naming_bad_values(self, X, y):
             whole, pairs = summarised_splits(inputs.rows_of(X, y, weights), splits, intercept)
-        losses = ([Quadratic.each_of(summary, intercept)[0] for summary in pair] for pair in pairs)
-        folds = (
-            (Problem(train), partial(test.mean_squared_errors, trained=train))
-            for train, test in losses
-        )
-        return Problem(Quadratic.each_of(whole, intercept)[0]), folds
+        return TallProblem(loss(whole)), tall_folds((loss(a), loss(b)) for a, b in pairs)
 
 
 class LassoCV(ElasticNetCV):
-    """`Lasso` with `alpha` chosen by cross-validation. See `ElasticNetCV`.
+    __doc__ = f"""`Lasso` with `alpha` chosen by cross-validation.
+
+    Parameters
+    ----------
+    {_PARAMETERS_AND_ATTRIBUTES}
 
     Examples
     --------

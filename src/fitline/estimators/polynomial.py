@@ -1,12 +1,12 @@
-"""`PolynomialRegression`: the formula door's poly(), behind scikit-learn's interface."""
+"""`PolynomialRegression`: the polynomial basis, behind scikit-learn's interface."""
 
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from fitline.core import MAX_DEGREE
 from fitline.core.arrays import Array, slices
-from fitline.core.polynomial import MAX_DEGREE
 from fitline.core.runtime.threads import ordered_map
 from fitline.core.solvers.degree import CRITERIA
 from fitline.errors import RankWarning, require_choice, require_number
@@ -14,13 +14,23 @@ from fitline.estimators import inputs
 from fitline.estimators.alerts import warn, warn_if_set
 from fitline.estimators.inputs import all_or_nothing
 from fitline.estimators.shuffled import Regressor, keeping_order
+from fitline.formula.bases.basis import Sample, Term
+from fitline.formula.bases.polynomial import Polynomial
+from fitline.formula.expressions import Name
 from fitline.formula.matrix import design_rows
+from fitline.formula.specification import Specification
 from fitline.methods.fitting import learn_design
 from fitline.methods.least_squares import fit_least_squares
 from fitline.methods.options import Options
 from fitline.passes.dask.pairing import computed_together
-from fitline.passes.model_frame import ModelFrame
-from fitline.tables.block import Block, Field
+from fitline.passes.local import LocalDataset
+from fitline.passes.model_frame import survey_of
+from fitline.tables.block import Block, Field, Kind
+from fitline.tables.read.typed import BLOCK_ROWS
+
+
+def _columns(X: Array) -> dict[Field, Array]:
+    return {Field(f"x{j}", "number"): X[:, j].astype(float, copy=False) for j in range(X.shape[1])}
 
 
 class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
@@ -69,26 +79,37 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
             y = inputs.targets(self, y, len(X), several=False)
             weights = inputs.weights(sample_weight, len(X))
             inputs.require_finite(self, X, y)
-            columns = {f"x{j}": X[:, j] for j in range(X.shape[1])}
-            formula, options = self._model(list(columns), weights is not None)
-            data = columns | {"y": y} | ({} if weights is None else {"w": weights})
-            frame = ModelFrame.of_formula(formula, data, options.roles, None)
-            self._fit = fit = fit_least_squares(
-                frame.dataset, learn_design(frame, options), options, frame.survey.tally
+            options = self._options()
+            spec = self._specification(weights is not None)
+            columns = _columns(X) | {Field("y", "number"): y}
+            if weights is not None:
+                columns[Field("w", "number")] = weights
+
+            block = spec.usable_rows(Block.of_columns(columns))
+            dataset = LocalDataset.of_block(block, piece_rows=BLOCK_ROWS)
+            survey = survey_of(spec, dataset)
+            design = learn_design(
+                Sample(spec, survey, {}, dataset.reduce, options.max_degree, False)
             )
-            self._report(fit.design.spec.intercept)
+            self._fit = fit_least_squares(dataset, design, options, survey.tally)
+            self._report(spec.intercept)
         return self
 
-    def _model(self, names: list[str], weighted: bool) -> tuple[str, Options]:
-        weights = "w" if weighted else None
+    def _options(self) -> Options:
         if isinstance(self.degree, str):
             require_choice("degree", self.degree, CRITERIA)
-            options = Options(weights, criterion=self.degree, max_degree=self.max_degree)
-        else:
-            require_number("degree", self.degree, 1, MAX_DEGREE, whole=True)
-            warn_if_set(self, "max_degree", "with a fixed degree")
-            names, options = [*names, f"degree={self.degree}", "raw=True"], Options(weights)
-        return f"y ~ {int(self.fit_intercept)} + poly({', '.join(names)})", options
+            return Options(criterion=self.degree, max_degree=self.max_degree)
+        require_number("degree", self.degree, 1, MAX_DEGREE, whole=True)
+        warn_if_set(self, "max_degree", "with a fixed degree")
+        return Options()
+
+    def _specification(self, weighted: bool) -> Specification:
+        names = [f"x{j}" for j in range(self.n_features_in_)]
+        settings = {} if isinstance(self.degree, str) else {"degree": self.degree, "raw": True}
+        term: Term = (Polynomial.of_call(tuple(map(Name, names)), settings),)
+        kinds: dict[str, Kind] = dict.fromkeys((*names, "y", "w"), "number")
+        roles, intercept = {"weights": "w"} if weighted else {}, bool(self.fit_intercept)
+        return Specification("", (), kinds, roles, built=(Name("y"), [term], intercept))
 
     def _report(self, intercept: bool) -> None:
         fit = self._fit
@@ -96,7 +117,7 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
         self.intercept_ = estimates[0] * intercept
         self.coef_ = estimates[int(intercept) :]
         self.powers_ = np.array(
-            [fit.design.columns[place].parts[0] for place in fit.design.selected]
+            [fit.design.columns[place].labels[0] for place in fit.design.selected]
         )
         self.degree_ = int(self.powers_.sum(axis=1).max())
         self.scores_ = {
@@ -119,9 +140,8 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
         fit = self._fit
 
         def fitted(span: slice) -> Array:
-            part = X[span].astype(np.float64, copy=False)
-            columns = {Field(f"x{j}", "number"): part[:, j] for j in range(part.shape[1])}
-            block = Block.of_columns(columns)
+            block = Block.of_columns(_columns(X[span]))
+
             rows = design_rows(
                 fit.design, block, exact=fit.solution.needs_extended_precision, response=False
             )

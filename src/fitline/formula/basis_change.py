@@ -15,29 +15,31 @@ from fitline.core.arrays import Array
 from fitline.core.polynomial import in_powers
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.errors import DataError
-from fitline.formula.design import Design, Label
-from fitline.formula.matrix import orthonormaliser
-from fitline.formula.specification import Category, Numeric, term_text
+from fitline.formula.bases.basis import Basis, Label, term_text
+from fitline.formula.bases.polynomial import Polynomial, polynomials_in
+from fitline.formula.design import Design
 
 _WIDEST_CENTRED_TERM = 1000
 
-# A column is known by its parts. x and I(x^2) share an owner, the text "x"; others own themselves.
-_Key = frozenset[tuple[Category | str, Label]]
+# A column is known by its labels. x and I(x^2) share an owner, the text "x"; others own themselves.
+_Key = frozenset[tuple[Basis | str, Label]]
 
 
-def _owner(factor: Category | Numeric) -> Category | str:
-    if isinstance(factor, Category):
+def _owner(factor: Basis) -> Basis | str:
+    if not isinstance(factor, Polynomial):
         return factor
     return factor.text if factor.is_poly else factor.argument_texts[0]
 
 
-def _key(factors: Sequence[Category | Numeric], parts: Sequence[Label]) -> _Key:
-    pairs = zip(factors, parts, strict=True)
-    return frozenset((_owner(f), part) for f, part in pairs if isinstance(part, str) or any(part))
+def _key(factors: Sequence[Basis], labels: Sequence[Label]) -> _Key:
+    pairs = zip(factors, labels, strict=True)
+    return frozenset(
+        (_owner(f), label) for f, label in pairs if isinstance(label, str) or any(label)
+    )
 
 
 class _Columns:
-    """Writes any product of parts as a sum of the model's own columns, where that can be done."""
+    """Writes any product of labels as a sum of the model's own columns, where that can be done."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
@@ -45,14 +47,14 @@ class _Columns:
         self.of_term: dict[int, list[int]] = {}
         for place in design.selected.tolist():
             column = design.columns[place]
-            self.rows.setdefault(_key(design.spec.terms[column.term], column.parts), 1 + place)
+            self.rows.setdefault(_key(design.terms[column.term], column.labels), 1 + place)
             self.of_term.setdefault(column.term, []).append(1 + place)
 
     def sum_for(self, key: _Key) -> list[tuple[int, int]] | None:
         if key in self.rows:
             return [(self.rows[key], 1)]
-        for category in self.design.spec.categories:
-            base, levels = self.design.base(category), self.design.parts(category)
+        for category in self.design.categories:
+            base, levels = category.base(), category.levels
             if (category, base) in key:  # the base level is the whole less the other levels
                 rest = key - {(category, base)}
                 pieces = [(self.sum_for(rest), 1)]
@@ -63,21 +65,23 @@ class _Columns:
                 return [(self.rows[key | {(category, level)}], 1) for level in levels]
         return None
 
-    def parts(self, term: int) -> list[list[Label]]:
-        """For each factor of a term, the parts that its selected columns use."""
-        columns = [self.design.columns[row - 1].parts for row in self.of_term[term]]
-        return [list(dict.fromkeys(parts)) for parts in zip(*columns, strict=True)]
+    def labels(self, term: int) -> list[list[Label]]:
+        """For each factor of a term, the labels that its selected columns use."""
+        columns = [self.design.columns[row - 1].labels for row in self.of_term[term]]
+        return [list(dict.fromkeys(labels)) for labels in zip(*columns, strict=True)]
 
     def spill(self, term: int) -> tuple[Array, Array] | None:
         """The rows that a term's columns and those below them add up from, and how."""
-        factors = self.design.spec.terms[term]
-        own = {_key(factors, self.design.columns[row - 1].parts): row for row in self.of_term[term]}
+        factors = self.design.terms[term]
+        own = {
+            _key(factors, self.design.columns[row - 1].labels): row for row in self.of_term[term]
+        }
         lowered = [
-            _with_lower(f, parts) for f, parts in zip(factors, self.parts(term), strict=True)
+            _with_lower(f, labels) for f, labels in zip(factors, self.labels(term), strict=True)
         ]
         if prod(map(len, lowered)) > _WIDEST_CENTRED_TERM:
             return None
-        keys = [_key(factors, parts[::-1]) for parts in product(*lowered[::-1])]
+        keys = [_key(factors, labels[::-1]) for labels in product(*lowered[::-1])]
         sums = [[(own[key], 1)] if key in own else self.sum_for(key) for key in keys]
         if None in sums:
             return None
@@ -89,22 +93,21 @@ class _Columns:
         return rows, matrix
 
 
-def _with_lower(factor: Category | Numeric, parts: list[Label]) -> list[Label]:
-    if isinstance(factor, Category):
-        return parts
+def _with_lower(factor: Basis, labels: list[Label]) -> list[Label]:
+    if not isinstance(factor, Polynomial):
+        return labels
     if factor.is_poly:
-        return [(0,) * len(factor.arguments), *parts]
+        return [(0,) * len(factor.arguments), *labels]
     return [(power,) for power in range(1 + (factor.degree or 0))]
 
 
 def with_centring(design: Design) -> Design:
     """The design with every term centred that can be."""
-    if not design.bases:
+    if not any(factor.newton for factor in polynomials_in(design.bases)):
         return design
     columns, centred = _Columns(design), set()
-    for place, term in enumerate(design.spec.terms):
-        numerics = [factor for factor in term if isinstance(factor, Numeric)]
-        curved = any(len(term) > 1 or f.is_poly or f.degree != 1 for f in numerics)
+    for place, term in enumerate(design.terms):
+        curved = any(len(term) > 1 or not f.is_straight for f in polynomials_in(term))
         distinct = len(set(map(_owner, term))) == len(term)
         if curved and distinct and place in columns.of_term and columns.spill(place) is not None:
             centred.add(term_text(term))
@@ -134,7 +137,7 @@ class BasisChange:
         self.pieces: list[_Piece] = design.changes[orthonormal]
 
     def _pieces(self, columns: _Columns) -> Iterator[_Piece]:
-        for place, term in enumerate(self.design.spec.terms):
+        for place, term in enumerate(self.design.terms):
             if not self.design.is_centred(term) or place not in columns.of_term:
                 continue
             spill = columns.spill(place)
@@ -143,8 +146,8 @@ class BasisChange:
                     f"{term_text(term)} has too many levels to extend. Fit all the rows anew."
                 )
             expansion = DoubleDouble.of(np.ones((1, 1)))
-            for factor, parts in zip(term, columns.parts(place), strict=True):
-                expansion = _kronecker(self._expansion(factor, parts), expansion)
+            for factor, labels in zip(term, columns.labels(place), strict=True):
+                expansion = _kronecker(self._expansion(factor, labels), expansion)
             if not np.abs(expansion.hi).max() < 1e280:
                 raise DataError(
                     f"The coefficients of {term_text(term)} in plain powers are too large for a "
@@ -157,17 +160,17 @@ class BasisChange:
                 matrix[rows] = matrix[rows] + expansion[None, key] * signs[rows, None]
             yield _Piece(place, np.array(columns.of_term[place]), spill[0], matrix)
 
-    def _expansion(self, factor: Category | Numeric, parts: list[Label]) -> DoubleDouble:
-        """Column j writes working part j in the user's parts and those below them."""
-        if isinstance(factor, Category):
-            return DoubleDouble.of(np.eye(len(parts)))
+    def _expansion(self, factor: Basis, labels: list[Label]) -> DoubleDouble:
+        """Column j writes working label j in the user's labels and those below them."""
+        if not isinstance(factor, Polynomial):
+            return DoubleDouble.of(np.eye(len(labels)))
         if factor.orthonormal or (self._orthonormal and factor.degree is None):
-            root = orthonormaliser(self.design, factor)
-            triangle = root.T @ self.design.moments[factor.text][: len(root), : len(root)]
+            assert factor.moments is not None
+            root = factor.orthonormaliser
+            triangle = root.T @ factor.moments[: len(root), : len(root)]
             triangle[0] = triangle[0] * root[0, 0]  # the constant is 1, not of length 1
             return triangle.scaled(np.triu(np.ones(triangle.shape)))[:, 1:]
-        bases = [self.design.bases[text] for text in factor.argument_texts]
-        return in_powers(bases, _with_lower(factor, parts), parts)  # type: ignore[arg-type]
+        return in_powers(factor.newton, _with_lower(factor, labels), labels)  # type: ignore[arg-type]
 
     def exactly(self, coefficients: DoubleDouble) -> DoubleDouble:
         result = coefficients.copy() if self.pieces else coefficients
@@ -190,7 +193,7 @@ class BasisChange:
     def unsound_terms(self, kept: Array) -> frozenset[str]:
         """The terms that spill into an aliased column, which has no coefficient to take it."""
         return frozenset(
-            term_text(self.design.spec.terms[piece.term])
+            term_text(self.design.terms[piece.term])
             for piece in self.pieces
             if piece.matrix.hi[
                 np.ix_(~np.isin(piece.targets, kept), np.isin(piece.sources, kept))

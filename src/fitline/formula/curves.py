@@ -11,16 +11,17 @@ from fitline.core.summary import double_double
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Summary
+from fitline.formula.bases.basis import Basis
+from fitline.formula.bases.levels import Category
+from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.design import Design
-from fitline.formula.matrix import basis_columns
-from fitline.formula.specification import Category, Numeric
 
 # Chebyshev's points crowd towards the ends, as the swings of a polynomial do.
 _GRID = (1 - np.cos(np.linspace(0, np.pi, 65))) / 2
 _MOST_CELLS = 2_000_000
 
 
-def curve_rows(design: Design, summary: Summary, factor: Numeric) -> Rows:
+def curve_rows(design: Design, summary: Summary, factor: Polynomial) -> Rows:
     """Working columns with each argument of the factor running across its range in turn.
 
     The other numbers follow their regression on it, so that the rows stay among the data. There
@@ -34,14 +35,14 @@ def curve_rows(design: Design, summary: Summary, factor: Numeric) -> Rows:
     cells = {category: codes.repeat(size) for category, codes in cells.items()}
 
     # Only plain powers cancel so much that they need double-double precision.
-    exact = not all(design.is_centred(term) for term in design.spec.terms if factor in term)
+    exact = not all(design.is_centred(term) for term in design.terms if factor in term)
     pieces = []
     with np.errstate(all="ignore"):
-        for term in (design.spec.terms[place] for place in design.working_order):
+        for term in (design.terms[place] for place in design.working_order):
             first, *others = (
-                _shares(design, own, cells, count * size)
+                _shares(own, cells, count * size)
                 if isinstance(own, Category)
-                else _powers(design, own, values, design.is_centred(term), exact)
+                else _columns(own, values, design.is_centred(term), exact)
                 for own in term
             )
             for other in others:  # the first factor varies fastest
@@ -53,41 +54,39 @@ def curve_rows(design: Design, summary: Summary, factor: Numeric) -> Rows:
     return Rows(pieces, np.empty((count * size, 0)))
 
 
-def _powers(
-    design: Design, factor: Numeric, values: Mapping[str, Array], centred: bool, exact: bool
+def _columns(
+    factor: Basis, values: Mapping[str, Array], centred: bool, exact: bool
 ) -> DoubleDouble:
-    arguments = [values[text] for text in factor.argument_texts]
-    columns = basis_columns(design, factor, arguments, centred, exact)
+    columns = factor.columns([values[text] for text in factor.argument_texts], centred, exact)
+
     if exact:
         return double_double.stacked([DoubleDouble.of(column) for column in columns])
     return DoubleDouble.of(np.array(columns))
 
 
-def _shares(
-    design: Design, category: Category, cells: Mapping[Category, Array], size: int
-) -> DoubleDouble:
+def _shares(category: Category, cells: Mapping[Category, Array], size: int) -> DoubleDouble:
     """Levels x rows. A category that has no curves of its own is an even mixture of its levels."""
-    levels = len(design.parts(category))
+    levels = category.width
     if category in cells:
         return DoubleDouble.of(np.arange(levels)[:, None] == cells[category])
     return DoubleDouble.of(np.full((levels, size), 1 / levels))
 
 
-def _cells(design: Design, factor: Numeric, most: int) -> dict[Category, Array]:
+def _cells(design: Design, factor: Polynomial, most: int) -> dict[Category, Array]:
     """The level of each crossed category in each curve."""
     crossed = [
         category
-        for category in design.spec.categories
-        if any(category in term and factor in term for term in design.spec.terms)
+        for category in design.categories
+        if any(category in term and factor in term for term in design.terms)
     ]
     if not crossed:
         return {}
-    shape = [len(design.parts(category)) for category in crossed]
+    shape = [category.width for category in crossed]
     codes = np.unravel_index(spread_sample(prod(shape), most), shape)
     return dict(zip(crossed, codes, strict=True))
 
 
-def _paths(design: Design, summary: Summary, factor: Numeric) -> dict[str, Array]:
+def _paths(design: Design, summary: Summary, factor: Polynomial) -> dict[str, Array]:
     """The values of every numeric argument of the design along the curves."""
     texts, means, sums = _moments(design, summary)
     paths: dict[str, list[Array]] = {text: [] for text in design.spec.arguments}
@@ -112,13 +111,14 @@ def _moments(design: Design, summary: Summary) -> tuple[list[str], Array, Array]
     """The arguments that have a column to themselves, their means and their sums of products."""
     found: dict[str, tuple[int, float, float]] = {}  # a column, which is (x - origin) / scale
     for place, column in enumerate(design.columns):
-        term = design.spec.terms[column.term]
-        factor, part = term[0], column.parts[0]
-        if len(term) > 1 or isinstance(factor, Category) or sum(map(int, part)) != 1:
+        term = design.terms[column.term]
+        factor, part = term[0], column.labels[0]
+        if len(term) > 1 or not isinstance(factor, Polynomial) or sum(map(int, part)) != 1:
             continue
-        text = factor.argument_texts[list(part).index(1)]
+        which = list(part).index(1)
+        text = factor.argument_texts[which]
         if design.is_centred(term):
-            found[text] = place, design.bases[text].nodes[0], design.bases[text].scales[0]
+            found[text] = place, factor.newton[which].nodes[0], factor.newton[which].scales[0]
         elif not factor.orthonormal:
             found[text] = place, 0.0, 1.0
     places, origins, scales = np.array(list(found.values())).reshape(-1, 3).T

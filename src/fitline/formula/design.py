@@ -8,194 +8,146 @@ coefficients into those of the columns that the user wrote.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import log10, prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.polynomial import Exponents, NewtonBasis, count_monomials, monomials
-from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.limits import LARGEST_VALUE, OutOfRange, require_width
-from fitline.errors import DataError, counted, quoted
+from fitline.errors import quoted
+from fitline.formula.bases.basis import Basis, Label, Sample, Term, term_text
+from fitline.formula.bases.levels import Category
+from fitline.formula.bases.polynomial import Polynomial, polynomials_in
 from fitline.formula.expressions import Name, text_of
-from fitline.formula.levels import base_level, sorted_levels
-from fitline.formula.specification import Category, Numeric, Specification, Term, term_text
-from fitline.formula.survey import Survey
+from fitline.formula.specification import Specification
+from fitline.formula.survey import spanned
 from fitline.tables.block import Field
 
-_SEARCH_COLUMNS = 300  # a search for degrees stops before its polynomials have this many columns
-
 _MOST_DIGITS = 100  # before or after the point, in a product of plain powers
-
-Label = str | Exponents  # a level of a category, or a monomial of a numeric factor
 
 
 class Column(NamedTuple):
     term: int
-    parts: tuple[Label, ...]
+    labels: tuple[Label, ...]
 
 
 @dataclass(frozen=True)
 class Design:
-    """`levels` go by column, `bases` and `ranges` by expression, and the rest by factor or term.
-
-    For a polynomial whose degree is chosen, `limits` holds the highest tried and `degrees` the
-    choice. `moments` are the sums of products of [1, its basis], which define the orthonormal one.
-    """
+    """`bases` are the terms' factors, with what they have learned. `ranges` go by expression."""
 
     spec: Specification
-    levels: Mapping[str, Sequence[str]]
+    bases: Sequence[Basis]
     ranges: Mapping[str, tuple[float, float]]
-    bases: Mapping[str, NewtonBasis]
-    limits: Mapping[str, int]
     centred: frozenset[str] = frozenset()
-    moments: Mapping[str, DoubleDouble] = field(default_factory=dict)
-    degrees: Mapping[str, int] = field(default_factory=dict)
 
     @staticmethod
-    def learn(
-        spec: Specification,
-        survey: Survey,
-        declared: Mapping[str, Sequence[str] | None],
-        max_degree: int,
-    ) -> Design:
-        levels = {
-            name: sorted_levels(list(survey.levels[name]), declared.get(name))
-            for name, _ in (c.column for c in spec.categories)
-        }
-        design = Design(spec, levels, survey.ranges, {}, {})
-        limits = {
-            f.text: design._highest_degree(f, survey, max_degree)
-            for f in spec.numerics
-            if f.degree is None
-        }
-        design = replace(design, limits=limits)
+    def learn(sample: Sample) -> Design:
+        bases = [factor.learned(sample) for factor in sample.spec.factors]
+        design = Design(sample.spec, bases, sample.survey.ranges)
         design.require_width()
-        needed: dict[str, int] = {}
-        for factor in spec.numerics:
-            for text in set(factor.argument_texts) & survey.outlines.keys():
-                needed[text] = max(needed.get(text, 1), design.top_degree(factor))
-                distinct = len(survey.outlines[text])
-                if factor.orthonormal and distinct <= design.top_degree(factor):
-                    raise DataError(
-                        f"{factor.text} needs more than {factor.degree} different values of "
-                        f"{quoted(text)}, which has {counted(distinct, 'value')}. Lower the degree."
-                    )
-        return replace(
-            design, bases={t: NewtonBasis.through(survey.outlines[t], d) for t, d in needed.items()}
-        )
+        return design
 
-    def _highest_degree(self, factor: Numeric, survey: Survey, max_degree: int) -> int:
-        def width(other: Category | Numeric) -> int:
-            return (
-                len(self.levels[other.column.name])
-                if isinstance(other, Category)
-                else count_monomials(len(other.arguments), other.degree or 3)
-            )
+    def extended(self, sample: Sample) -> Design:
+        """With the levels, ranges and whatever else more rows add."""
+        plain = {factor for term in self.terms if not self.is_centred(term) for factor in term}
+        ranges = {
+            text: spanned([own, sample.survey.ranges[text]]) for text, own in self.ranges.items()
+        }
+        bases = [basis.extended(sample, basis not in plain) for basis in self.bases]
+        design = replace(self, bases=bases, ranges=ranges)
+        design.require_width()
+        return design
 
-        copies = sum(
-            prod(width(f) for f in term if f != factor)
-            for term in self.spec.terms
-            if factor in term
-        )
-        room = min(max(_SEARCH_COLUMNS // copies, 5), survey.tally.used - 2)
-        distinct = sum(len(survey.outlines[text]) - 1 for text in factor.argument_texts)
-        degree = 1
-        while (
-            degree < min(max_degree, distinct)
-            and count_monomials(len(factor.arguments), degree + 1) <= room
-        ):
-            degree += 1
-        return degree
+    @cached_property
+    def terms(self) -> list[Term]:
+        learned = {basis: basis for basis in self.bases}
+        return [tuple(learned[factor] for factor in term) for term in self.spec.terms]
 
-    def without_overflow(self) -> Design:
+    @cached_property
+    def categories(self) -> list[Category]:
+        return [basis for basis in self.bases if isinstance(basis, Category)]
+
+    @cached_property
+    def levels(self) -> dict[str, Sequence[str]]:
+        return {category.column.name: category.levels for category in self.categories}
+
+    @cached_property
+    def searched(self) -> list[Polynomial]:
+        """The polynomials whose degree is chosen from the data."""
+        return [basis for basis in polynomials_in(self.bases) if basis.degree is None]
+
+    def with_degrees(self, degrees: Sequence[int]) -> Self:
+        """One for each of `searched`."""
+        pairs = zip(self.searched, degrees, strict=True)
+        return self._with([replace(basis, chosen=degree) for basis, degree in pairs])
+
+    def _with(self, changed: Sequence[Basis]) -> Self:
+        new = {basis: basis for basis in changed}
+        return replace(self, bases=[new.get(old, old) for old in self.bases]) if new else self
+
+    def without_overflow(self) -> Self:
         """With limits at which the plain powers of a term that is not centred can be squared."""
 
-        def digits(factor: Numeric) -> float:
+        def digits(factor: Polynomial) -> float:
             return max(map(abs, self._exponents_of_ten(factor))) + 1e-9
 
-        limits = dict(self.limits)
-        for term in self.spec.terms:
-            numerics = [f for f in term if isinstance(f, Numeric) and not f.orthonormal]
-            chosen = [factor for factor in numerics if factor.degree is None]
-            if not chosen or self.is_centred(term):
-                continue
-            room = _MOST_DIGITS - sum(f.degree * digits(f) for f in numerics if f.degree)
-            for factor in chosen:
-                highest = max(int(room / len(chosen) / digits(factor)), 1)
-                limits[factor.text] = min(limits[factor.text], highest)
-        return replace(self, limits=limits)
+        limits = {factor: factor.limit for factor in self.searched}
+        for _, powers in self._plain_powers():
+            searched = [factor for factor in powers if factor.degree is None]
+            for factor in searched:
+                room = _MOST_DIGITS - sum(f.degree * digits(f) for f in powers if f.degree)
+                highest = max(int(room / len(searched) / digits(factor)), 1)
+                limits[factor] = min(limits[factor], highest)
+        return self._with([replace(factor, limit=limit) for factor, limit in limits.items()])
 
     def require_size(self) -> None:
         """Refuse a product of plain powers whose square would underflow."""
-        for term in self.spec.terms:
-            numerics = [f for f in term if isinstance(f, Numeric) and not f.orthonormal]
-            digits = sum(self.top_degree(f) * min(self._exponents_of_ten(f)) for f in numerics)
-            if digits < -log10(LARGEST_VALUE) and not self.is_centred(term):
+        for term, powers in self._plain_powers():
+            digits = sum(f.top_degree * min(self._exponents_of_ten(f)) for f in powers)
+            if digits < -log10(LARGEST_VALUE):
                 raise OutOfRange(0).about(quoted(term_text(term)))
 
-    def _exponents_of_ten(self, factor: Numeric) -> list[float]:
+    def _plain_powers(self) -> Iterator[tuple[Term, list[Polynomial]]]:
+        for term in self.terms:
+            if not self.is_centred(term):
+                yield term, [factor for factor in polynomials_in(term) if not factor.orthonormal]
+
+    def _exponents_of_ten(self, factor: Polynomial) -> list[float]:
         """Of the largest value of each argument."""
         return [log10(max(map(abs, self.ranges[text])) or 1.0) for text in factor.argument_texts]
 
     def range_of(self, column: Field) -> tuple[float, float]:
         return self.ranges[text_of(Name(column.name))]
 
-    def top_degree(self, factor: Numeric) -> int:
-        return factor.degree or self.limits[factor.text]
-
     def require_width(self) -> None:
-        def width(factor: Category | Numeric, dropped: bool) -> int:
-            if isinstance(factor, Category):
-                return len(self.levels[factor.column.name]) - dropped
-            return (
-                count_monomials(len(factor.arguments), self.top_degree(factor))
-                if factor.is_poly
-                else 1
-            )
-
-        terms = list(zip(self.spec.terms, self.contrasts, strict=True))
-        require_width(sum(prod(width(f, f in coded) for f in term) for term, coded in terms))
-        working = sum(prod(width(f, False) for f in term) for term, _ in terms)
+        terms = zip(self.terms, self.contrasts, strict=True)
+        require_width(sum(prod(f.width - (f in coded) for f in term) for term, coded in terms))
+        working = sum(prod(factor.width for factor in term) for term in self.terms)
         require_width(working if working > 15_000 else 0)
 
-    def parts(self, factor: Category | Numeric) -> Sequence[Label]:
-        return (
-            self.levels[factor.column.name]
-            if isinstance(factor, Category)
-            else self.exponents(factor)
-        )
-
-    def exponents(self, factor: Numeric) -> list[Exponents]:
-        degree = self.top_degree(factor)
-        return monomials(len(factor.arguments), degree) if factor.is_poly else [(degree,)]
-
-    def base(self, category: Category) -> str:
-        return base_level(self.levels[category.column.name], category.base, category.column.name)
-
     @cached_property
-    def contrasts(self) -> list[dict[Category, str]]:
+    def contrasts(self) -> list[dict[Basis, str]]:
         """For each term, the base level of each category that leaves one out.
 
         It does so if the rest of the term is already in the model, as in R.
         """
-        spanned: list[frozenset[Category | Numeric]] = [frozenset()] * self.spec.intercept
+        earlier: list[frozenset[Basis]] = [frozenset()] if self.spec.intercept else []
         result = []
-        for term in self.spec.terms:
-            coded = {}
+        for term in self.terms:
+            coded: dict[Basis, str] = {}
             for category in (f for f in term if isinstance(f, Category)):
                 rest = frozenset(term) - {category}
                 if any(
-                    rest <= t and all(isinstance(f, Category) for f in t - rest) for t in spanned
+                    rest <= t and all(isinstance(f, Category) for f in t - rest) for t in earlier
                 ):
-                    coded[category] = self.base(category)
+                    coded[category] = category.base()
             result.append(coded)
-            spanned.append(frozenset(term))
+            earlier.append(frozenset(term))
         return result
 
     @cached_property
@@ -210,22 +162,21 @@ class Design:
     def columns(self) -> list[Column]:
         """The working columns. Within a term, the first factor varies fastest."""
         return [
-            Column(t, parts[::-1])
+            Column(t, labels[::-1])
             for t in self.working_order
-            for parts in product(*map(self.parts, self.spec.terms[t][::-1]))
+            for labels in product(*(factor.labels for factor in self.terms[t][::-1]))
         ]
+
+    def factors_of(self, column: Column) -> Iterator[tuple[Basis, Label]]:
+        return zip(self.terms[column.term], column.labels, strict=True)
 
     @cached_property
     def selected(self) -> Array:
         """The working columns that are in the model, in the order in which they are reported."""
 
         def wanted(column: Column) -> bool:
-            return not any(
-                self.contrasts[column.term].get(factor) == part
-                if isinstance(factor, Category)
-                else sum(map(int, part)) > self.degrees.get(factor.text, np.inf)
-                for factor, part in zip(self.spec.terms[column.term], column.parts, strict=True)
-            )
+            bases, pairs = self.contrasts[column.term], self.factors_of(column)
+            return all(f.in_model(label) and bases.get(f) != label for f, label in pairs)
 
         chosen = [place for place, column in enumerate(self.columns) if wanted(column)]
         return np.array(sorted(chosen, key=lambda place: self.columns[place].term), dtype=np.intp)
@@ -247,39 +198,17 @@ class Design:
             rows.setdefault(self.columns[row - 1].term, []).append(row)
         return {term: np.array(rows[term]) for term in sorted(rows)}
 
-    def column_degrees(self, factor: Numeric) -> Array:
+    def column_degrees(self, factor: Polynomial) -> Array:
         """The degree in one polynomial of each selected column."""
-        columns = (self.columns[place] for place in self.selected)
-        parts = (
-            dict(zip(self.spec.terms[c.term], c.parts, strict=True)).get(factor, ())
-            for c in columns
-        )
-        return np.array([sum(part) for part in parts])
+        labels = (dict(self.factors_of(self.columns[place])) for place in self.selected)
+        return np.array([sum(map(int, own.get(factor, ()))) for own in labels])
 
     def name(self, row: int, *, as_powers: bool = False) -> str:
         """R's name for a row of the coefficients. `as_powers` is for writing an equation."""
         if row == 0:
             return "(Intercept)"
-        column = self.columns[row - 1]
-        pairs = zip(self.spec.terms[column.term], column.parts, strict=True)
-        return ("*" if as_powers else ":").join(_part_name(f, part, as_powers) for f, part in pairs)
+        names = (f.name(label, as_powers) for f, label in self.factors_of(self.columns[row - 1]))
+        return ("*" if as_powers else ":").join(names)
 
     def is_centred(self, term: Term) -> bool:
         return term_text(term) in self.centred
-
-
-def _part_name(factor: Category | Numeric, part: Label, as_powers: bool) -> str:
-    if isinstance(factor, Category):
-        return (
-            f"[{text_of(Name(factor.column.name))} = {part}]"
-            if as_powers
-            else f"{factor.text}{part}"
-        )
-    if not factor.is_poly and not as_powers:
-        return factor.text
-    if factor.orthonormal or (not as_powers and factor.degree is not None and len(part) == 1):
-        return f"{factor.text}{part[0]}"
-    powers = zip(factor.arguments, part, strict=True)
-    return ("*" if as_powers else ":").join(
-        text_of(a, 5) + f"^{e}" * (e != 1) for a, e in powers if e
-    )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.core.polynomial import MAX_DEGREE
+from fitline.core import MAX_DEGREE
 from fitline.core.summary.double_double import DoubleDouble, rounded
 from fitline.tables.names import formula_name
 from fitline.tables.parse.numbers import number_label

@@ -5,8 +5,11 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import TypeVar
 
-from fitline.core.polynomial import MAX_DEGREE
+from fitline.core import MAX_DEGREE
 from fitline.errors import FormulaError, quoted, suggestion
+from fitline.formula.bases import TERM_FUNCTIONS
+from fitline.formula.bases.basis import Basis
+from fitline.formula.bases.levels import Category
 from fitline.formula.expressions import (
     FUNCTIONS,
     Call,
@@ -16,19 +19,19 @@ from fitline.formula.expressions import (
     Number,
     Power,
     names_in,
+    text_of,
 )
 from fitline.formula.syntax import (
-    AsCategory,
     Combination,
     Constant,
     Crossing,
     Dot,
     Formula,
     Node,
-    Poly,
     Variable,
 )
 from fitline.formula.tokens import Cursor, Token
+from fitline.tables.block import Field
 from fitline.tables.parse.numbers import number_label
 
 MAX_LENGTH = 1_000_000
@@ -122,7 +125,7 @@ class _Parser(Cursor):
             return (
                 node if order == 1 else Variable(Call("I", Power(node.expression, Number(order))))
             )
-        if isinstance(node, Poly | AsCategory | Constant):
+        if isinstance(node, Basis | Constant):
             self.fail("Only a number column or a sum of terms can be raised to a power.")
         return Crossing(node, order)
 
@@ -155,8 +158,8 @@ class _Parser(Cursor):
             return Constant(token.text == "1")
         if self.calls("C", "factor"):
             return self.category()
-        if self.calls("poly"):
-            return self.poly()
+        if self.calls(*TERM_FUNCTIONS):
+            return self.term_call()
         return Variable(self.require_column(self.atom(), token))
 
     def keyword(self, *keywords: str) -> str:
@@ -167,7 +170,7 @@ class _Parser(Cursor):
         name, _ = self.take(), self.take()
         return name.text
 
-    def category(self) -> AsCategory:
+    def category(self) -> Category:
         function, _, start = self.take().text, self.take(), self.token
         column, base = self.atom(), None
         if not isinstance(column, Name):
@@ -183,32 +186,37 @@ class _Parser(Cursor):
                 number_label(self.number(level)) if level.kind == "number" else level.text
             )
         self.expect(")")
-        return AsCategory(function, column.name, base)
+        setting = "" if base is None else ', base = "' + base.replace('"', '""') + '"'
+        text = f"{function}({text_of(column)}{setting})"
+        return Category(text, (), Field(column.name, "category"), base)
 
-    def poly(self) -> Poly:
+    def term_call(self) -> Basis:
         start, _ = self.take(), self.take()
+        kind = TERM_FUNCTIONS[start.text]
         arguments: list[Expression] = []
-        degree, raw = None, False
+        settings: dict[str, int] = {}
         while True:
-            keyword, token = self.keyword("degree", "raw"), self.token
+            keyword, token = self.keyword(*kind.SETTINGS), self.token
             bare_number = token.kind == "number" and self.following.text in (",", ")")
-            if keyword == "raw":
-                if token.text not in _TRUTHS:
-                    self.unexpected("True or False")
-                raw = _TRUTHS[self.take().text]
-            elif keyword or (bare_number and arguments):
-                if degree is not None:
-                    self.fail("The degree is given twice.")
-                degree = self.whole_number("The degree")
-            else:
+            if arguments and bare_number and not keyword:
+                keyword = next(iter(kind.SETTINGS), "")
+            if keyword in settings:
+                self.fail(f"The {keyword} is given twice.")
+            if not keyword:
                 with self.nested():
                     arguments.append(self.require_column(self.sum(), token))
+            elif kind.SETTINGS[keyword] is int:
+                settings[keyword] = self.whole_number(f"The {keyword}")
+            elif token.text in _TRUTHS:
+                settings[keyword] = _TRUTHS[self.take().text]
+            else:
+                self.unexpected("True or False")
             if not self.accept(","):
                 break
         self.expect(")")
         if not arguments or len(set(arguments)) < len(arguments):
-            self.fail("poly() needs one or more different columns.", start)
-        return Poly(tuple(arguments), degree, raw)
+            self.fail(f"{start.text}() needs one or more different columns.", start)
+        return kind.of_call(tuple(arguments), settings)
 
     # Arithmetic.
 
@@ -241,7 +249,9 @@ class _Parser(Cursor):
             return Number(self.number(self.take()))
         called = self.calls(token.text)
         if called and token.text != "I" and token.text not in FUNCTIONS:
-            hint = suggestion(token.text.removeprefix("np."), [*FUNCTIONS, "poly", "factor"])
+            hint = suggestion(
+                token.text.removeprefix("np."), [*FUNCTIONS, *TERM_FUNCTIONS, "factor"]
+            )
             self.fail(
                 f"{quoted(token.text)} is not a function that can be used here.{hint} The "
                 f"functions are I, {', '.join(FUNCTIONS)}."

@@ -10,51 +10,23 @@ from typing import Any
 import numpy as np
 
 from fitline.errors import DataError, FormulaError, quoted
+from fitline.formula.bases.basis import Basis, Term, term_text
+from fitline.formula.bases.levels import Category
+from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.expressions import Expression, Name, as_power, evaluate, names_in, text_of
 from fitline.formula.parser import parse
-from fitline.formula.syntax import AsCategory, Factor, Formula, Poly, Variable
+from fitline.formula.syntax import Factor, Formula
 from fitline.formula.terms import expand
 from fitline.tables.block import NUMERIC_KINDS, Block, Field, Kind, Labels, is_missing
 from fitline.tables.source import Source
 
 
 @dataclass(frozen=True)
-class Category:
-    text: str
-    column: Field
-    base: str | None = None
-
-
-@dataclass(frozen=True)
-class Numeric:
-    """A number, a power of one, or a poly(): in every case a polynomial in its `arguments`.
-
-    `degree` is None where it is to be chosen. A plain power has only that one column.
-    """
-
-    text: str
-    arguments: tuple[Expression, ...]
-    degree: int | None
-    is_poly: bool = False
-    orthonormal: bool = False
-
-    @cached_property
-    def argument_texts(self) -> tuple[str, ...]:
-        return tuple(map(text_of, self.arguments))
-
-
-Term = tuple[Category | Numeric, ...]
-
-
-def term_text(term: Term) -> str:
-    return ":".join(factor.text for factor in term)
-
-
-@dataclass(frozen=True)
 class Specification:
     """`dot` is what "." stands for. `roles` names the columns of weights, cluster, order and by.
 
-    With `labelled`, the response is a class and not a number.
+    With `labelled`, the response is a class and not a number. A model that is `built` from its
+    response, terms and intercept needs no formula.
     """
 
     formula: str
@@ -62,6 +34,7 @@ class Specification:
     kinds: Mapping[str, Kind]
     roles: Mapping[str, str] = field(default_factory=dict)
     labelled: bool = False
+    built: tuple[Expression, list[Term], bool] | None = None
 
     @staticmethod
     def bind(
@@ -83,7 +56,7 @@ class Specification:
         dot = [name for name in dot if name not in set(names_in(formula.response))]
         used = {*names_in(formula.response), *roles.values()}
         for term in expand(formula.right, dot)[0]:
-            used.update(name for factor in term for name in _names_of(factor))
+            used.update(name for factor in term for name in factor.column_names)
         mentioned = set(formula.names)
         kinds = {name: source.kind(source.resolve(name)) for name in sorted(used)}
         bound = Specification(
@@ -98,6 +71,8 @@ class Specification:
 
     @cached_property
     def _parsed(self) -> tuple[Expression, list[Term], bool]:
+        if self.built is not None:
+            return self.built
         formula = parse(self.formula)
         terms, intercept = expand(formula.right, self.dot)
         return formula.response, [tuple(map(self._bound, term)) for term in terms], intercept
@@ -114,33 +89,31 @@ class Specification:
     def intercept(self) -> bool:
         return self._parsed[2]
 
-    def _bound(self, factor: Factor) -> Category | Numeric:
-        match factor:
-            case AsCategory(_, name, base):
-                return Category(factor.text, Field(name, "category"), base)
-            case Variable(Name(name)) if self.kinds[name] not in NUMERIC_KINDS:
-                return Category(factor.text, Field(name, "category"))
-            case Poly(arguments, degree, raw):
-                orthonormal = degree is not None and not raw and len(arguments) == 1
-                return Numeric(factor.text, arguments, degree, True, orthonormal)
-        assert isinstance(factor, Variable)
-        argument, power = as_power(factor.expression)
-        return Numeric(factor.text, (argument,), power)
+    def _bound(self, factor: Factor) -> Basis:
+        if isinstance(factor, Basis):
+            return factor
+        expression = factor.expression
+        if isinstance(expression, Name) and self.kinds[expression.name] not in NUMERIC_KINDS:
+            return Category(text_of(expression), (), Field(expression.name, "category"))
+        argument, power = as_power(expression)
+        return Polynomial(text_of(expression), (argument,), power)
+
+    @cached_property
+    def factors(self) -> list[Basis]:
+        return list(dict.fromkeys(factor for term in self.terms for factor in term))
 
     @cached_property
     def categories(self) -> list[Category]:
-        return list(
-            dict.fromkeys(f for term in self.terms for f in term if isinstance(f, Category))
-        )
+        return [factor for factor in self.factors if isinstance(factor, Category)]
 
-    @cached_property
-    def numerics(self) -> list[Numeric]:
-        return list(dict.fromkeys(f for term in self.terms for f in term if isinstance(f, Numeric)))
+    @property
+    def chooses_degrees(self) -> bool:
+        return any(isinstance(f, Polynomial) and f.degree is None for f in self.factors)
 
     @cached_property
     def arguments(self) -> dict[str, Expression]:
-        """The expressions that the numeric factors are built on, by their text."""
-        return {text_of(a): a for factor in self.numerics for a in factor.arguments}
+        """The expressions that the factors are built on, by their text."""
+        return {text_of(a): a for factor in self.factors for a in factor.arguments}
 
     def number_field(self, name: str) -> Field:
         return Field(name, self.kinds[name] if self.kinds[name] in NUMERIC_KINDS else "number")
@@ -171,6 +144,13 @@ class Specification:
     def fields(self) -> list[Field]:
         roles = filter(None, map(self.role_field, self.roles))
         return list(dict.fromkeys((*self.response_fields, *self.predictor_fields, *roles)))
+
+    @cached_property
+    def ranged(self) -> dict[str, Expression]:
+        """The columns and expressions whose ranges a model keeps, by their text."""
+        own: list[Expression] = [Name(f.name) for f in self.fields if f.kind != "category"]
+        own += [] if self.labelled else [self.response]
+        return {text_of(expression): expression for expression in own} | self.arguments
 
     def validate(self) -> None:
         if not self.terms and not self.intercept:
@@ -230,10 +210,3 @@ class Specification:
     def _tilde(self) -> int:
         tildes = (place for place, sign in enumerate(self.formula) if sign == "~")
         return next(place for place in tildes if self.formula.count("`", 0, place) % 2 == 0)
-
-
-def _names_of(factor: Factor) -> list[str]:
-    if isinstance(factor, AsCategory):
-        return [factor.name]
-    expressions = factor.arguments if isinstance(factor, Poly) else [factor.expression]
-    return [name for expression in expressions for name in names_in(expression)]

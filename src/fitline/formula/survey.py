@@ -16,7 +16,7 @@ from fitline.core.polynomial import sketch
 from fitline.core.summary.limits import MAX_COLUMNS
 from fitline.errors import DataError, counted, listed, quoted
 from fitline.formula.expressions import Expression, Name, names_in, text_of
-from fitline.formula.specification import Numeric, Specification
+from fitline.formula.specification import Specification
 from fitline.tables.block import Block, is_missing
 
 _EXAMPLES = 5
@@ -57,6 +57,9 @@ class Tally:
             parts.append(f"{self.zero_weight:,} with zero weight")
         return " and ".join(parts)
 
+    def notes(self) -> list[str]:
+        return [f"Skipped {counted(self.blank_lines, 'empty line')}."] if self.blank_lines else []
+
     def require_rows(self, title: str) -> None:
         if not self.total:
             raise DataError(f"There are no rows in {title}.")
@@ -87,19 +90,16 @@ class Survey:
         levels = {f.name: Counter(block[f].counts()) for f in spec.fields if f.kind == "category"}
         if by:  # each group is surveyed apart, so that a bad value stops only its own
             return Survey(tally, levels, {}, {}, lost)._within_limits(spec)
-        columns = {text_of(Name(f.name)): Name(f.name) for f in spec.fields if f.kind != "category"}
-        response = {} if spec.labelled else {text_of(spec.response): spec.response}
-        expressions: dict[str, Expression] = columns | response | spec.arguments
+
         curved = {
             text
             for term in spec.terms
             for factor in term
-            if isinstance(factor, Numeric)
-            and (len(term) > 1 or factor.is_poly or factor.degree != 1)
+            if len(term) > 1 or not factor.is_straight
             for text in factor.argument_texts
         }
         ranges, outlines = {}, {}
-        for text, expression in expressions.items():
+        for text, expression in spec.ranged.items():
             values = spec.values(expression, block)
             ranges[text] = float(values.min()), float(values.max())
             if not np.isfinite(ranges[text]).all():
@@ -113,7 +113,7 @@ class Survey:
         return Survey(
             reduce(add, (survey.tally for survey in surveys)),
             _union([survey.levels for survey in surveys], _added),
-            _union([survey.ranges for survey in surveys], _spanned),
+            _union([survey.ranges for survey in surveys], spanned),
             _union(
                 [survey.outlines for survey in surveys], lambda own: sketch(np.concatenate(own))
             ),
@@ -141,7 +141,7 @@ def _added(counts: Sequence[Counter[str]]) -> Counter[str]:
     return total
 
 
-def _spanned(ranges: Sequence[tuple[float, float]]) -> tuple[float, float]:
+def spanned(ranges: Sequence[tuple[float, float]]) -> tuple[float, float]:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 

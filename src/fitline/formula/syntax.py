@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
-from fitline.formula.expressions import Expression, Name, text_of
+from fitline.formula.bases.basis import Basis
+from fitline.formula.expressions import Expression, names_in
 
 
 @dataclass(frozen=True)
@@ -14,42 +14,12 @@ class Variable:
 
     expression: Expression
 
-    @cached_property
-    def text(self) -> str:
-        return text_of(self.expression)
+    @property
+    def column_names(self) -> list[str]:
+        return list(names_in(self.expression))
 
 
-@dataclass(frozen=True)
-class AsCategory:
-    """C(x) or factor(x)."""
-
-    function: str
-    name: str
-    base: str | None
-
-    @cached_property
-    def text(self) -> str:
-        base = "" if self.base is None else ', base = "' + self.base.replace('"', '""') + '"'
-        return f"{self.function}({text_of(Name(self.name))}{base})"
-
-
-@dataclass(frozen=True)
-class Poly:
-    """poly(...). With no `degree`, it is to be chosen."""
-
-    arguments: tuple[Expression, ...]
-    degree: int | None
-    raw: bool
-
-    @cached_property
-    def text(self) -> str:
-        parts = [text_of(argument) for argument in self.arguments]
-        if self.degree is not None:
-            parts.append(str(self.degree) if len(parts) == 1 else f"degree = {self.degree}")
-        return f"poly({', '.join(parts + ['raw = TRUE'] * self.raw)})"
-
-
-Factor = Variable | AsCategory | Poly
+Factor = Variable | Basis
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """Regression with AR(1) errors, by exact maximum likelihood.
 
 Errors g steps apart have correlation r = phi^g. So z[t] - r z[t-1] is independent of all before
-it, with (1 - r^2) / (1 - phi^2) times the variance of one step's innovation (Jones, 1980).
+it, with (1 - r^2) / (1 - phi^2) times the variance of one step's innovation (Jones, 1980). With
+weights, that holds for the rows times the roots of their weights, as in R's nlme.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,14 +17,17 @@ from fitline.core.arrays import Array
 from fitline.core.search import minimise
 from fitline.core.solvers.cholesky import inverse_cholesky
 from fitline.core.solvers.degree import log_likelihood
+from fitline.core.solvers.least_squares import Goal
 from fitline.core.summary.rows import Rows
 from fitline.errors import DataError, counted, quoted
+from fitline.formula.specification import Specification
 from fitline.methods.clock import Clock, series_clock
+from fitline.methods.method import Method
 from fitline.methods.sandwich import with_cov_factor
 from fitline.methods.state import Fit
-from fitline.model.predict.screening import Notes
 from fitline.passes.dataset import Dataset
 from fitline.passes.regression import Regression, ResidualBlock
+from fitline.passes.summaries import Summariser
 from fitline.stats.fit_stats import information
 from fitline.stats.lagged import Pairs
 from fitline.tables.block import Block
@@ -29,6 +36,8 @@ _STEEPEST = 8.0  # the largest atanh(phi) that is tried
 
 _Times = Callable[[Block], Array]
 _Steps = Callable[[Array, Array], Array]
+# From rows, the share of each residual that reaches the next, and the weight of what is new.
+_Change = Callable[[ResidualBlock, Array, Array], Rows]
 
 
 def _timing(series: Dataset, clock: Clock | None) -> tuple[_Times, _Steps]:
@@ -64,11 +73,7 @@ class _Likelihood:
 
         pairs = self._over_pairs(of_neighbours)
         self.neighbours, (self.gaps, self.span) = pairs.total
-        self.first, self.last, self.last_time = (
-            pairs.first[0, 1:],
-            pairs.last[0, 1:],
-            pairs.last[0, 0],
-        )
+        self.first = pairs.first[0, 1:]
 
     def _over_pairs(
         self, measure: Callable[[Array, Array], tuple[Array, Array]]
@@ -76,7 +81,7 @@ class _Likelihood:
         times = self.times
 
         def of_part(part: ResidualBlock) -> Pairs[tuple[Array, Array]]:
-            rows = np.column_stack((times(part.block), part.basis(), part.residuals))
+            rows = np.column_stack((times(part.block), part.basis(), part.weighted_residuals))
             return Pairs.of(rows, measure, lambda a, b: (a[0] + b[0], a[1] + b[1]))
 
         return self.regression.reduce(of_part, width=2 * self.regression.solution.rank + 2)
@@ -130,17 +135,20 @@ def _carried(phi: float, gaps: Array) -> tuple[Array, Array]:
     return carried, (1 - phi**2) / np.maximum(1 - carried**2, 1e-15)
 
 
-def fit_ar1(fit: Fit, regression: Regression) -> Fit:
-    n, rank, solution = regression.count, regression.solution.rank, regression.solution
+def fit_ar1(fit: Fit, series: Dataset) -> Fit:
+    regression, n, solution = fit.regression(series), fit.tally.used, fit.solution
+    rank = solution.rank
+    if fit.is_perfect:
+        raise DataError("The fit is perfect, so there are no errors for errors='ar1' to model.")
     if n < rank + 3:
         raise DataError(
             f"AR(1) errors need at least {rank + 3} rows for this model; there are {n}."
         )
-    series = regression.dataset
+
     clock = series_clock(series, fit.design.spec, n)
     likelihood = _Likelihood(regression, clock)
     # A negative phi has no power for a fraction of a step.
-    phi, last = likelihood.best_phi(positive=bool(clock and not clock.whole)), likelihood.last
+    phi = likelihood.best_phi(positive=bool(clock and not clock.whole))
     ((root, step, rss, loglik),) = likelihood.solve(np.array([phi]))
 
     coef = solution.coef + solution.inverse_cholesky @ step[:, None]
@@ -156,20 +164,10 @@ def fit_ar1(fit: Fit, regression: Regression) -> Fit:
         rss=plain_rss,
         r2=r2,
         adj_r2=1 - (1 - r2) * (n - fit.design.spec.intercept) / (n - rank),
-        **information(loglik, rank + 2, n),
+        **information(loglik + fit.summary.log_weight / 2, rank + 2, n),
     )
-    details = {
-        "phi": phi,
-        "last_residual": float(last[rank] - last[:rank] @ step),
-        "last_spread": last[:rank] @ root * innovation,
-    }
-    if clock is not None:
-        details |= clock.details() | {"last_time": float(likelihood.last_time)}
-    elif series.dropped_rows is None:
-        details["rows_after"] = int(fit.tally.total - 1 - likelihood.last_time)
-    else:
-        details["rows_after"] = int((series.dropped_rows() > likelihood.last_time).sum())
-    fit = replace(fit, solution=moved, stats=stats, details=details)
+    fit = replace(fit, solution=moved, stats=stats, ar1=Ar1(phi, clock))
+
     if note := _steps_note(clock, round(likelihood.span) - (n - 1)):
         fit = fit.with_note(note)
     return with_cov_factor(fit, moved.inverse_cholesky * innovation)
@@ -185,54 +183,125 @@ def _steps_note(clock: Clock | None, skipped: int) -> str:
     return f"{step}. {gaps}" if skipped else f"{step}."
 
 
-def forecast_decay(fit: Fit, block: Block, notes: Notes) -> Array:
-    """How much of the last residual reaches each new row: phi to the number of steps ahead."""
-    if "phi" not in fit.details:
-        return np.zeros(block.size)
-    clock = Clock.of_details(fit.details, fit.design.spec)
-    if clock is not None and clock.column in block.columns:
-        with np.errstate(invalid="ignore"):
-            steps = clock.steps(np.array([fit.number("last_time")]), block[clock.column])
-        unknown = f"no forecast: {clock.column.name} does not tell the time"
-        notes.add(notes.usable & np.isnan(steps), unknown)
-    else:
-        steps = block.row_numbers() + 1.0 + fit.details.get("rows_after", 0)
-    ahead = notes.usable & (steps > 0)
-    decay = np.where(ahead, fit.number("phi") ** np.where(ahead, steps, 1), 0.0)
-    felt = np.flatnonzero(np.abs(decay) > 1e-3)
-    notes.add(
-        felt,
-        np.array([f"forecast, step {step:g} after the last row" for step in steps[felt]], object),
-    )
-    return decay
+@dataclass(frozen=True)
+class Ar1(Method):
+    """The `last_` values are those of the last row, from which forecasts go on.
 
-
-def innovations(fit: Fit, regression: Regression) -> Regression:
-    """The regression whose errors are independent if the model is right (Prais and Winsten).
-
-    Dividing each differenced row by 1 - r, and making up for it in its weight, keeps the constant
-    column at 1.
+    With no clock, `rows_after` counts the unusable rows that follow it.
     """
-    phi, rows_of = fit.number("phi"), regression.rows_of
-    times, steps = _timing(regression.dataset, Clock.of_details(fit.details, fit.design.spec))
-    if not fit.details.keys() & {"whole_steps", "rows_after"}:  # saved in format 1, with no gaps
-        steps = _single_steps
-    ends = regression.dataset.collect(lambda block: (block.serial, block.take(slice(-1, None))))
-    before = {later: last for (later, _), (_, last) in zip(ends[1:], ends, strict=False)}
 
-    def differenced(block: Block, exact: bool) -> Rows:
-        earlier = before.get(block.serial)
-        whole = block if earlier is None else Block.joined([earlier, block])
-        rows, when = rows_of(whole, False), times(whole)
-        carried, weights = _carried(phi, steps(when[:-1], when[1:]))
-        values = np.column_stack((rows.matrix(), rows.targets))
-        values[1:] = values[:-1] + np.diff(values, axis=0) / np.maximum(1 - carried, 1e-15)[:, None]
-        weights = np.append(1 - phi**2, weights * np.maximum(1 - carried, 1e-15) ** 2)
-        own = slice(len(rows) - block.size, None)
-        return Rows([values[own, :-1]], values[own, -1:], weights[own])
+    phi: float
+    clock: Clock | None
+    counts_gaps: bool = True  # format 1 did not
+    last_residual: float = 0.0
+    last_cov_factor: Array = field(default_factory=lambda: np.empty(0))
+    last_weight: float = 1.0
+    last_time: float = np.nan
+    rows_after: int = 0
 
-    return replace(regression, rows_of=differenced, joinable=False, solution=fit.solution)
+    needs_all_rows: ClassVar[bool] = True
+
+    def with_last_row(self, fit: Fit, series: Dataset) -> Ar1:
+        block = series.reduce(lambda block: block.take(slice(-1, None)), lambda _, later: later)
+        last = ResidualBlock(block, fit.regression(series).rows_of(block, True), fit.solution)
+        time = float(_timing(series, self.clock)[0](block)[0])
+        if series.dropped_rows is None:
+            after = fit.tally.total - 1 - time
+        else:
+            after = (series.dropped_rows() > time).sum()
+        return replace(
+            self,
+            last_residual=float(last.residuals[0]),
+            last_cov_factor=fit.solution.apply(last.rows, fit.cov_factor)[0],
+            last_weight=float(last.weights[0]),
+            last_time=time,
+            rows_after=0 if self.clock else int(after),
+        )
+
+    def steps_ahead(self, block: Block) -> Array:
+        """From the last row to each new one; NaN where its time cannot be read."""
+        if self.clock is None or self.clock.column not in block.columns:
+            return block.row_numbers() + 1.0 + self.rows_after
+        with np.errstate(invalid="ignore"):
+            return self.clock.steps(np.array([self.last_time]), block[self.clock.column])
+
+    def _paired(self, regression: Regression, change: _Change) -> Regression:
+        """The regression after a change to each row that depends on the row before it."""
+        phi, rows_of, solution = self.phi, regression.rows_of, regression.solution
+        times, steps = _timing(regression.dataset, self.clock)
+        ends = regression.dataset.collect(lambda block: (block.serial, block.take(slice(-1, None))))
+        before = {later: last for (later, _), (_, last) in zip(ends[1:], ends, strict=False)}
+
+        def changed(block: Block, exact: bool) -> Rows:
+            earlier = before.get(block.serial)
+            whole = block if earlier is None else Block.joined([earlier, block])
+            part, when = ResidualBlock(whole, rows_of(whole, False), solution), times(whole)
+            gaps = steps(when[:-1], when[1:]) if self.counts_gaps else np.ones(len(when) - 1)
+            carried, shares = _carried(phi, gaps)
+            carried *= np.sqrt(part.weights[:-1] / part.weights[1:])
+            return change(part, carried, np.append(1 - phi**2, shares))[whole.size - block.size :]
+
+        return replace(regression, rows_of=changed, joinable=False)
+
+    def whitened(self, regression: Regression) -> Regression:
+        """The rows whose errors are independent if the model is right (Prais and Winsten)."""
+        return self._paired(regression, _differenced)
+
+    def innovations(self, regression: Regression) -> Regression:
+        """What the checks examine.
+
+        Uneven weights can all but cancel the constant of a whitened row, and leave it no scale.
+        Then the rows stay as they are, and only their residuals are whitened.
+        """
+        if "weights" not in regression.design.spec.roles:
+            return self.whitened(regression)
+        own = self._paired(regression, _with_innovations)
+        rows, intercept = (
+            Summariser(own.dataset, own.design, own.rows_of, False),
+            own.design.spec.intercept,
+        )
+        first = rows.first_summary(own.count, intercept)
+        _, attempt = rows.refine(first, Goal(intercept, own.solution.columns))
+        return replace(own, solution=attempt.solution)
+
+    def words(self, fit: Fit) -> str:
+        return f"maximum likelihood with AR(1) errors, phi {self.phi:.4g}"
+
+    def details(self) -> dict[str, Any]:
+        own: dict[str, Any] = {"phi": self.phi, "last_residual": self.last_residual}
+        if self.clock is None:
+            return own
+        name, step = self.clock.column.name, self.clock.step
+        return own | {"clock": name, "time_step": step, "last_time": self.last_time}
+
+    def record(self) -> dict[str, Any]:
+        own = {"last_spread": self.last_cov_factor, "last_weight": self.last_weight}
+        if self.counts_gaps:
+            own |= self.clock.calendar() if self.clock else {"rows_after": self.rows_after}
+        return self.details() | own
+
+    @staticmethod
+    def restored(record: Mapping[str, Any], spec: Specification) -> Ar1:
+        return Ar1(
+            record["phi"],
+            Clock.restored(record, spec),
+            "whole_steps" in record or "rows_after" in record,
+            record["last_residual"],
+            record["last_spread"],
+            record.get("last_weight", 1.0),
+            record.get("last_time", np.nan),
+            record.get("rows_after", 0),
+        )
 
 
-def _single_steps(earlier: Array, later: Array) -> Array:
-    return np.ones(len(later))
+def _differenced(part: ResidualBlock, carried: Array, shares: Array) -> Rows:
+    """Dividing each row by 1 - r, and making up for it in its weight, keeps the constant at 1."""
+    slack = np.where(np.abs(1 - carried) < 1e-15, 1e-15, 1 - carried)
+    values = np.column_stack((part.rows.matrix(), part.rows.targets))
+    values[1:] = values[:-1] + np.diff(values, axis=0) / slack[:, None]
+    return Rows([values[:, :-1]], values[:, -1:], part.weights * shares * np.append(1, slack**2))
+
+
+def _with_innovations(part: ResidualBlock, carried: Array, shares: Array) -> Rows:
+    innovations = part.residuals - np.append(0.0, carried * part.residuals[:-1])
+    return part.rows.with_targets(part.fitted + innovations * np.sqrt(shares), part.weights)

@@ -73,11 +73,9 @@ class Clock:
             size, unit = round(days / MONTH), "month"
         return f"1 {unit}" if size == 1 else f"{size:.6g} {unit}s"
 
-    def details(self) -> dict[str, Any]:
-        """The keys under which a fit keeps its clock."""
+    def calendar(self) -> dict[str, Any]:
+        """What a saved model holds of it, besides its column and step."""
         return {
-            "clock": self.column.name,
-            "time_step": self.step,
             "whole_steps": self.whole,
             "date_code": self.code,
             "weekdays": self.weekdays,
@@ -85,7 +83,8 @@ class Clock:
         }
 
     @staticmethod
-    def of_details(details: Mapping[str, Any], spec: Specification) -> Clock | None:
+    def restored(details: Mapping[str, Any], spec: Specification) -> Clock | None:
+
         if "clock" not in details:
             return None
         return Clock(

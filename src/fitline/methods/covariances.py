@@ -1,8 +1,11 @@
-"""The meat of each kind of sandwich: the covariance of the scores."""
+"""The kinds of standard errors. Each sandwich knows its meat: the covariance of the scores."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -11,21 +14,64 @@ from fitline.core.arrays import Array, scatter
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.errors import DataError, OptionError, quoted
+from fitline.methods.method import Method
+from fitline.methods.options import Options
+from fitline.passes.dataset import Dataset
+from fitline.passes.model_frame import ModelFrame
 from fitline.passes.pile import Pile
 from fitline.passes.regression import Regression, ResidualBlock
 from fitline.tables.block import Field, places_of
 
+if TYPE_CHECKING:
+    from fitline.methods.state import Fit
+
 Scores = Callable[[ResidualBlock], Array]
 
 
-class Meat(ABC):
-    details: dict[str, int]
+@dataclass(frozen=True)
+class Covariance(Method):
+    """Classic errors: those that the objective itself implies."""
+
+    @property
+    def divides_by_leverage(self) -> bool:
+        """Then a row of leverage 1 has zero over zero for its variance."""
+        return False
+
+    def restored(self, record: Mapping[str, Any]) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class Sandwich(Covariance):
+    kind: str
+
+    needs_all_rows: ClassVar[bool] = True
+
+    def prepared(self, frame: ModelFrame) -> tuple[Self, Dataset]:
+        """With what it has to know of the rows; and those, in the order that it needs."""
+        return self, frame.dataset
+
+    def finished(self) -> Self:
+        """Without what grows with the rows."""
+        return self
+
+    def words(self, fit: Fit) -> str:
+        return f"{self.kind} standard errors"
+
+    def handled(self) -> dict[str, str]:
+        return {"heteroscedasticity": self._allowing_for("this")}
+
+    def _allowing_for(self, what: str) -> str:
+        return f" The {self.kind} standard errors allow for {what}; prediction intervals do not."
 
     def df(self, regression: Regression) -> int:
         return regression.df_resid
 
-    @abstractmethod
-    def of_scores(self, regression: Regression, scores: Scores) -> Array: ...
+    def most_rank(self) -> float:
+        return np.inf
+
+    def of_scores(self, regression: Regression, scores: Scores) -> Array:
+        raise NotImplementedError
 
     def quickly(self, regression: Regression, exact: bool) -> Array:
         """The meat in the fit's orthonormal basis."""
@@ -44,7 +90,7 @@ class Meat(ABC):
 
         These are the rows of leverage 1, which the fit passes through whatever their errors.
         """
-        projector = _weighted_gram(regression, lambda part: part.hat == 1, exact)
+        projector = weighted_gram(regression, lambda part: part.hat == 1, exact)
         values, vectors = np.linalg.eigh(projector)
         return vectors[:, values > 0.5]
 
@@ -53,7 +99,7 @@ def _scores(part: ResidualBlock) -> Array:
     return part.basis() * part.weighted_residuals[:, None]
 
 
-def _weighted_gram(regression: Regression, factors: Scores, exact: bool) -> Array:
+def weighted_gram(regression: Regression, factors: Scores, exact: bool) -> Array:
     """Q' diag(factors) Q, as a rule without forming Q, so that many levels stay cheap."""
 
     def reweighted(part: ResidualBlock) -> Rows:
@@ -77,15 +123,16 @@ def _weighted_gram(regression: Regression, factors: Scores, exact: bool) -> Arra
     return root.hi.T @ summary.gram.hi[: len(root), : len(root)] @ root.hi
 
 
-class Heteroscedastic(Meat):
+class Heteroscedastic(Sandwich):
     """HC0 to HC3 (MacKinnon and White, 1985)."""
 
-    def __init__(self, kind: str) -> None:
-        self.kind, self.power, self.details = kind, {"HC2": 1, "HC3": 2}.get(kind, 0), {}
+    @property
+    def divides_by_leverage(self) -> bool:
+        return self.kind in ("HC2", "HC3")
 
     def _inflation(self, regression: Regression) -> Callable[[ResidualBlock], Array | float]:
         """What each squared residual is multiplied by."""
-        power = self.power
+        power = {"HC2": 1, "HC3": 2}.get(self.kind, 0)
         constant = regression.count / regression.df_resid if self.kind == "HC1" else 1.0
 
         def inflation(part: ResidualBlock) -> Array | float:
@@ -102,7 +149,7 @@ class Heteroscedastic(Meat):
         def factors(part: ResidualBlock) -> Array:
             return part.weighted_residuals**2 / unit * inflation(part)
 
-        return _weighted_gram(regression, factors, exact) * unit
+        return weighted_gram(regression, factors, exact) * unit
 
     def of_scores(self, regression: Regression, scores: Scores) -> Array:
         inflation = self._inflation(regression)
@@ -114,14 +161,31 @@ class Heteroscedastic(Meat):
         return regression.reduce(products, width=regression.solution.rank)
 
 
-class NeweyWest(Meat):
-    def __init__(self, lag: int | None, count: int) -> None:
-        self.lag = int(4 * (count / 100) ** (2 / 9)) if lag is None else lag
-        self.details = {"lag": self.lag}
-        if self.lag >= count:
+@dataclass(frozen=True)
+class NeweyWest(Sandwich):
+    lag: int | None
+
+    def prepared(self, frame: ModelFrame) -> tuple[Self, Dataset]:
+        series, count = frame.series("se='newey-west'"), frame.survey.tally.used
+        lag = int(4 * (count / 100) ** (2 / 9)) if self.lag is None else self.lag
+        if lag >= count:
             raise OptionError(f"lag must be less than the number of rows, {count:,}.")
+        return replace(self, lag=lag), series
+
+    def words(self, fit: Fit) -> str:
+        return f"Newey-West standard errors to lag {self.lag}"
+
+    def handled(self) -> dict[str, str]:
+        return super().handled() | {"autocorrelation": self._allowing_for("this")}
+
+    def details(self) -> dict[str, Any]:
+        return {"lag": self.lag}
+
+    def restored(self, record: Mapping[str, Any]) -> Self:
+        return replace(self, lag=record["lag"])
 
     def of_scores(self, regression: Regression, scores: Scores) -> Array:
+        assert self.lag is not None
         bartlett = 1 - np.arange(self.lag + 1) / (self.lag + 1)
         bartlett[0] = 0.5
         half = regression.lagged(scores, bartlett[None], regression.solution.rank).sums[0]
@@ -138,17 +202,43 @@ def _totalled(parts: Sequence[_Totals]) -> _Totals:
     return present, members @ scores
 
 
-class Clustered(Meat):
-    def __init__(self, column: Field, clusters: Collection[str]) -> None:
-        self.column, self.places = column, places_of(clusters)
-        self.details = {"clusters": len(clusters)}
-        if len(clusters) < 2:
+@dataclass(frozen=True)
+class Clustered(Sandwich):
+    """As in R's sandwich package, only least squares corrects for the coefficients too."""
+
+    column: Field
+    least_squares: bool
+    clusters: int = 0
+    places: Mapping[str, int] = field(default_factory=dict)
+
+    def prepared(self, frame: ModelFrame) -> tuple[Self, Dataset]:
+        places = places_of(frame.survey.levels[self.column.name])
+        if len(places) < 2:
             raise DataError(
-                f"Cluster errors need at least 2 clusters, and {quoted(column.name)} has 1."
+                f"Cluster errors need at least 2 clusters, and {quoted(self.column.name)} has 1."
             )
+        return replace(self, clusters=len(places), places=places), frame.dataset
+
+    def finished(self) -> Self:
+        return replace(self, places={})
+
+    def words(self, fit: Fit) -> str:
+        return f"standard errors clustered by {self.column.name} ({self.clusters:,} clusters)"
+
+    def handled(self) -> dict[str, str]:
+        return super().handled() | {"autocorrelation": self._allowing_for("this within clusters")}
+
+    def details(self) -> dict[str, Any]:
+        return {"clusters": self.clusters}
+
+    def restored(self, record: Mapping[str, Any]) -> Self:
+        return replace(self, clusters=record["clusters"])
 
     def df(self, regression: Regression) -> int:
-        return len(self.places) - 1
+        return self.clusters - 1
+
+    def most_rank(self) -> float:
+        return self.clusters - 1
 
     def of_scores(self, regression: Regression, scores: Scores) -> Array:
         column, places = self.column, self.places
@@ -158,7 +248,9 @@ class Clustered(Meat):
             return Pile((own,), _totalled, lambda item: len(item[0]))
 
         _, sums = regression.reduce(totals, width=regression.solution.rank // 8 + 1).total()
-        correction = len(sums) / (len(sums) - 1) * (regression.count - 1) / regression.df_resid
+        correction = len(sums) / (len(sums) - 1)
+        if self.least_squares:
+            correction *= (regression.count - 1) / regression.df_resid
         return sums.T @ sums * correction
 
     def blind_directions(self, regression: Regression, exact: bool) -> Array:
@@ -172,7 +264,15 @@ class Clustered(Meat):
         def marks(part: ResidualBlock, power: int) -> Array:
             return scatter(part.block[column].codes_by(places) + 1) ** power
 
-        first, second = (_weighted_gram(regression, partial(marks, power=p), exact) for p in (1, 2))
+        first, second = (weighted_gram(regression, partial(marks, power=p), exact) for p in (1, 2))
         means, vectors = np.linalg.eigh(first)
         variances = np.einsum("ij,ij->j", vectors, second @ vectors) - means**2
         return vectors[:, variances < 1e-10]
+
+
+def covariance_for(options: Options, least_squares: bool) -> Covariance:
+    if options.cluster is not None:
+        return Clustered(options.se, Field(options.cluster, "category"), least_squares)
+    if options.se == "newey-west":
+        return NeweyWest(options.se, options.lag)
+    return Covariance() if options.se == "classic" else Heteroscedastic(options.se)

@@ -1,105 +1,119 @@
-"""From a surveyed dataset to a fit, by whichever method the options ask for."""
+"""From a model frame to a fit: learn the design, minimise the objective, find the errors."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
-from fitline.errors import DataError, OptionError, counted, quoted, suggestion
+import numpy as np
+
+from fitline.core.solvers.least_squares import Goal, solve
+from fitline.errors import DataError, OptionError, counted
+from fitline.formula.bases.basis import Sample
 from fitline.formula.basis_change import with_centring
 from fitline.formula.design import Design
-from fitline.formula.matrix import basis_moments
 from fitline.formula.survey import Tally
 from fitline.methods.ar1 import fit_ar1
-from fitline.methods.covariances import Clustered, Heteroscedastic, NeweyWest
-from fitline.methods.huber import fit_huber
-from fitline.methods.least_squares import fit_least_squares, summariser_for
-from fitline.methods.options import Options, with_changes
-from fitline.methods.penalised import fit_by_descent, fit_penalised
+from fitline.methods.covariances import Covariance, Sandwich, covariance_for
+from fitline.methods.huber import Huber
+from fitline.methods.least_squares import LeastSquares, fit_least_squares, fit_of
+from fitline.methods.method import Objective
+from fitline.methods.options import DEFAULTS, Options, with_changes
+from fitline.methods.penalised import fit_by_descent, fit_penalised, is_wide
+from fitline.methods.reweighting import direct_step, reweighted
 from fitline.methods.sandwich import fit_sandwich
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.model_frame import ModelFrame
-from fitline.passes.regression import Regression
-from fitline.tables.block import Field
+from fitline.passes.summaries import Summariser
+
+OBJECTIVES: dict[str, Objective] = {"squared": LeastSquares(), "huber": Huber()}
+_DEGREE_OPTIONS = ("criterion", "max_degree")
 
 
-def regression_of(fit: Fit, dataset: Dataset) -> Regression:
-    summariser = summariser_for(dataset, fit.design)
-    return Regression(
-        summariser.dataset, fit.design, summariser.rows_of, fit.solution, fit.tally.used
-    )
+def methods_for(options: Options) -> tuple[Objective, Covariance]:
+    objective = OBJECTIVES[options.loss]
+    return objective, covariance_for(options, not objective.iterates)
 
 
 def fit_frame(frame: ModelFrame, options: Options) -> Fit:
-    design, tally = learn_design(frame, options), frame.survey.tally
-    require_enough_rows(design, options, tally)
-    fit = fit_least_squares(frame.dataset, design, options, tally)
+    if not frame.spec.chooses_degrees and any(
+        getattr(options, name) != DEFAULTS[name] for name in _DEGREE_OPTIONS
+    ):
+        raise OptionError("criterion and max_degree need a poly(x) with no degree in the formula.")
+    design = learn_design(frame.sample(options.max_degree, bool(options.penalty)))
+    objective, covariance = methods_for(options)
+
+    fit = replace(
+        _first_fit(frame.dataset, design, options, frame.survey.tally),
+        objective=objective,
+        read_settings=frame.read_settings,
+        reading_notes=tuple(frame.notes()),
+    )
+    fit = minimised(fit, frame.dataset, options.alpha)
+
+    series = frame.series("errors='ar1'") if options.errors else None
+    if series is not None:
+        fit = fit_ar1(fit, series)
+    if isinstance(covariance, Sandwich):
+        covariance, rows = covariance.prepared(frame)
+        regression = fit.regression(series or rows)
+        fit = fit_sandwich(fit, fit.ar1.whitened(regression) if fit.ar1 else regression, covariance)
+    if series is not None and fit.ar1:
+        fit = replace(fit, ar1=fit.ar1.with_last_row(fit, series))
+    return fit
+
+
+def _first_fit(dataset: Dataset, design: Design, options: Options, tally: Tally) -> Fit:
+    """Least squares settles the degrees, the aliased columns and the precision that is needed."""
+    _require_enough_rows(design, options, tally)
+    if options.penalty and options.solver != "gd" and is_wide(design, tally.used, dataset):
+        design, intercept = replace(design, centred=frozenset()), design.spec.intercept
+        rows = Summariser.of(dataset, design)
+        summary = rows.summary(rows.centring(True, intercept), False)  # for `update`
+        only_the_mean = solve(summary, Goal(intercept, np.empty(0, np.intp)))
+        return fit_of(only_the_mean, summary, design, options, tally, {})
+    fit = fit_least_squares(dataset, design, options, tally)
     if not fit.solution.rank:
         raise DataError("Every column of the model is zero, so there is nothing to fit.")
-    fit = replace(fit, notes=tuple(frame.notes()), read_settings=frame.read_settings)
-    if options.penalty:
-        return fit_penalised(fit, frame.dataset, options.alpha)
-    if options.solver == "gd":
-        fit = fit_by_descent(fit)
-    if options.errors == "ar1":
-        if fit.is_perfect:
-            raise DataError("The fit is perfect, so there are no errors for errors='ar1' to model.")
-        return fit_ar1(fit, regression_of(fit, frame.series("errors='ar1'")))
-    if options.loss == "huber":
-        return fit_huber(fit, regression_of(fit, frame.dataset))
-    if options.se == "cluster":
-        column = Field(str(options.cluster), "category")
-        meat = Clustered(column, frame.survey.levels[column.name])
-        return fit_sandwich(fit, regression_of(fit, frame.dataset), meat)
-    if options.se == "newey-west":
-        series = regression_of(fit, frame.series("se='newey-west'"))
-        return fit_sandwich(fit, series, NeweyWest(options.lag, tally.used))
-    if options.se != "classic":
-        return fit_sandwich(fit, regression_of(fit, frame.dataset), Heteroscedastic(options.se))
     return fit
+
+
+def minimised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> Fit:
+    """From the first fit to the minimum. Least squares needs no dataset, if it is given `alpha`."""
+    converged = True
+    if fit.options.penalty:
+        fit, converged = fit_penalised(fit, dataset, alpha)
+    elif fit.options.solver == "gd":
+        fit = fit_by_descent(fit)
+    elif dataset is not None and fit.objective.iterates:
+        fit, converged = reweighted(fit, fit.regression(dataset), direct_step(fit))
+    if dataset is None or not fit.objective.iterates:
+        return fit
+    return fit.objective.concluded(fit, fit.regression(dataset), converged)
 
 
 def refit(fit: Fit, frame: ModelFrame, changes: Mapping[str, Any]) -> tuple[Fit, ModelFrame]:
     """The fit of the same data after changes to its formula or options, and its rows."""
-    changes, current = dict(changes), asdict(fit.options)
+    changes = dict(changes)
     formula = changes.pop("formula", None)
-    for name in changes.keys() - current.keys():
-        raise OptionError(f"{quoted(name)} is not an option of refit.{suggestion(name, current)}")
-    options = Options(**with_changes(current, changes))
+    options = Options.of(with_changes(vars(fit.options), changes), "refit")
     if formula is not None or options.roles != fit.options.roles:
-        frame = frame.revised(
-            fit.design.spec.formula if formula is None else formula, options.roles
-        )
-    if all(factor.degree for factor in frame.spec.numerics):
-        unasked = {"criterion", "max_degree"} - changes.keys()
-        options = replace(options, **{name: getattr(Options, name) for name in unasked})
+        formula = fit.design.spec.formula if formula is None else formula
+        frame = frame.revised(formula, options.roles)
+    if not frame.spec.chooses_degrees:
+        unasked = {name: DEFAULTS[name] for name in _DEGREE_OPTIONS if name not in changes}
+        options = replace(options, **unasked)
     return fit_frame(frame, options), frame
 
 
-def learn_design(frame: ModelFrame, options: Options) -> Design:
-    design = with_centring(
-        Design.learn(frame.spec, frame.survey, frame.declared_orders(), options.max_degree)
-    )
-    search = options.criterion, options.max_degree
-    if not design.limits and search != (Options.criterion, Options.max_degree):
-        raise OptionError("criterion and max_degree need a poly(x) with no degree in the formula.")
-    design = design.without_overflow()
+def learn_design(sample: Sample) -> Design:
+    design = with_centring(Design.learn(sample)).without_overflow()
     design.require_size()
-    # A penalty on plain powers would depend on the offset of x, so it acts on orthonormal ones.
-    orthonormal = [
-        f for f in design.spec.numerics if f.orthonormal or (f.degree is None and options.penalty)
-    ]
-    moments = {f.text: frame.dataset.reduce(partial(basis_moments, design, f)) for f in orthonormal}
-    return replace(design, moments=moments) if moments else design
+    return design
 
 
-def require_enough_rows(design: Design, options: Options, tally: Tally) -> None:
-    needed = len(
-        replace(design, degrees=dict.fromkeys(design.limits, 1)).reported
-        if design.limits
-        else design.reported
-    )
+def _require_enough_rows(design: Design, options: Options, tally: Tally) -> None:
+    needed = len(design.with_degrees([1] * len(design.searched)).reported)
     if tally.used < (2 if options.penalty else needed):
         dropped = f" (dropped: {tally.reasons() or tally.dropped})" if tally.dropped else ""
         raise DataError(

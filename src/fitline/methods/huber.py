@@ -1,73 +1,135 @@
-"""Huber regression by iteratively reweighted least squares, with the scale from the median."""
+"""Huber regression, with the scale from the median residual.
 
-from dataclasses import replace
+It solves sum psi(e) x = 0, where psi clips each weighted residual e at 1.345 times the scale.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.solvers.degree import rounding_rss
 from fitline.core.solvers.descent.losses import HUBER_BEND, NORMAL_MEDIAN
-from fitline.core.solvers.least_squares import Goal, solve
 from fitline.core.summary.rows import Rows
-from fitline.errors import DataError
+from fitline.errors import DataError, counted
+from fitline.methods.covariances import weighted_gram
+from fitline.methods.method import Objective
+from fitline.methods.reweighting import MOST_ITERATIONS
 from fitline.methods.sandwich import with_cov_factor
 from fitline.methods.state import Fit
 from fitline.passes.median import median_magnitude
 from fitline.passes.regression import Regression, ResidualBlock
 
-_MOST_ITERATIONS = 300
-_TOLERANCE = 1e-10
 _COLLAPSED = 1e3  # times the rounding of the response: a scale this small is on its way to zero
 
 
-def huber_weights(residuals: Array, scale: float) -> Array:
-    return HUBER_BEND * scale / np.maximum(np.abs(residuals), HUBER_BEND * scale)
+@dataclass(frozen=True)
+class Huber(Objective):
+    scale: float = np.nan
+    downweighted: int = 0
+    least_scale: float = 0.0  # the rounding of the response
 
+    iterates: ClassVar[bool] = True
+    needs_all_rows: ClassVar[bool] = True
 
-def fit_huber(fit: Fit, regression: Regression) -> Fit:
-    if regression.df_resid < 1:
-        raise DataError("loss='huber' needs more rows than coefficients.")
-    start, n = regression.solution, regression.count
-    goal = Goal(fit.design.spec.intercept, start.columns)
-    least_scale = max((rounding_rss(fit.summary) / n) ** 0.5, 1e-150)
-    exact = fit.summary.exact and (
-        start.needs_extended_precision or bool(start.inverse_cholesky.lo.any())
-    )
-    for _ in range(_MOST_ITERATIONS):
-        scale = max(
-            median_magnitude(regression, lambda part: part.weighted_residuals) / NORMAL_MEDIAN,
-            least_scale,
+    def at(self, fit: Fit, regression: Regression) -> Self:
+        if regression.df_resid < 1 and not fit.options.penalty:
+            raise DataError("loss='huber' needs more rows than coefficients.")
+        least = self.least_scale or max((rounding_rss(fit.summary) / fit.tally.used) ** 0.5, 1e-150)
+        median = median_magnitude(regression, lambda part: part.weighted_residuals)
+        return replace(self, scale=max(median / NORMAL_MEDIAN, least), least_scale=least)
+
+    def tolerance(self, fit: Fit) -> float:
+        return 1e-10 * self.scale + self.least_scale
+
+    def _weights(self, part: ResidualBlock) -> Array:
+        """psi(e) / e."""
+        bend = HUBER_BEND * self.scale
+        return bend / np.maximum(np.abs(part.weighted_residuals), bend)
+
+    def working_rows(self, part: ResidualBlock) -> Rows:
+        return part.rows.with_targets(part.residuals, part.weights * self._weights(part))
+
+    def _totals(self, regression: Regression) -> list[float]:
+        """The sums of e^2 and of psi(e)^2, and the rows inside the bend."""
+
+        def totals(part: ResidualBlock) -> Array:
+            residuals, weights = part.weighted_residuals, self._weights(part)
+            clipped = residuals * weights
+            return np.array([residuals @ residuals, clipped @ clipped, (weights == 1).sum()])
+
+        return regression.reduce(totals).tolist()
+
+    def concluded(self, fit: Fit, regression: Regression, converged: bool) -> Fit:
+        n, rank = regression.count, regression.solution.rank
+        rss, clipped_squares, inside = self._totals(regression)
+        undefined: dict[str, Any] = dict.fromkeys(("r2", "adj_r2", "loglik", "aic", "bic"), np.nan)
+        fit = replace(
+            fit,
+            objective=replace(self, downweighted=round(n - inside)),
+            solution=replace(fit.solution, rss=np.array([rss])),
+            stats=replace(fit.stats, sigma=self.scale, rss=rss, **undefined),
         )
-
-        def reweighted(part: ResidualBlock, scale: float = scale) -> Rows:
-            return part.rows.with_targets(
-                part.residuals, part.weights * huber_weights(part.weighted_residuals, scale)
+        collapsed = not fit.is_perfect and self.scale <= _COLLAPSED * self.least_scale
+        if collapsed or not converged:
+            _refuse_ties(regression)
+        if not converged:
+            fit = fit.with_note(
+                f"Huber regression stopped short of convergence after {MOST_ITERATIONS} iterations."
             )
+        if collapsed:
+            fit = replace(fit, stats=replace(fit.stats, sigma=np.nan)).with_note(
+                "More than half of the rows lie exactly on the fit, so Huber's scale is zero and "
+                "there are no standard errors."
+            )
+        if not fit.has_errors:
+            return fit
+        # Huber's standard errors with his small-sample correction, as in R's MASS.
+        share = inside / n
+        correction = 1 + rank * share * (1 - share) / (n - 1) / share**2
+        deviation = (clipped_squares / (n - rank)) ** 0.5 * correction / share
+        unit_factor = fit.solution.inverse_cholesky
+        return with_cov_factor(fit, unit_factor * (np.nan if collapsed else deviation))
 
-        # Fitting the residuals, not the response, makes each step correct the last one's rounding.
-        summary = regression.derived(reweighted).gram(start.shift, exact)
-        attempt = solve(summary, goal)
-        step, size = attempt.solution.coef, len(start.coef)
-        moved = replace(regression.solution, coef=regression.solution.coef + step)
-        regression = replace(regression, solution=moved)
-        movement = (step.T @ (summary.gram[:size, :size] @ step)).hi[0, 0] / n
-        if movement <= (_TOLERANCE * scale + least_scale) ** 2:
-            break
-    else:
-        _refuse_ties(regression)
-        fit = fit.with_note(
-            f"Huber regression stopped short of convergence after {_MOST_ITERATIONS} iterations."
-        )
-    fit = _with_errors(fit, regression, scale)
-    if fit.is_perfect or scale > _COLLAPSED * least_scale:
-        return fit
-    _refuse_ties(regression)
-    note = (
-        "More than half of the rows lie exactly on the fit, so Huber's scale is zero and there "
-        "are no standard errors."
-    )
-    fit = replace(fit, stats=replace(fit.stats, sigma=np.nan, f=np.nan, f_p=np.nan))
-    return replace(fit, own_cov_factor=fit.solution.inverse_cholesky * np.nan).with_note(note)
+    def scores(self, regression: Regression) -> Regression:
+        """The rows with their residuals clipped."""
+
+        def clipped(part: ResidualBlock) -> Rows:
+            kept = part.residuals * self._weights(part)
+            return part.rows.with_targets(part.fitted + kept, part.rows.weights)
+
+        winsorised = replace(regression, rows_of=regression.derived(clipped).rows_of)
+        rss = np.array([winsorised.squared_residuals()])
+        return replace(winsorised, solution=replace(regression.solution, rss=rss))
+
+    def hessian(self, regression: Regression) -> Array:
+        """psi' is 1 inside the bend and 0 beyond it."""
+        exact = bool(regression.solution.inverse_cholesky.lo.any())
+        return weighted_gram(regression, lambda part: self._weights(part) == 1, exact)
+
+    def robust_scale(self) -> float:
+        return self.scale
+
+    def words(self, fit: Fit) -> str:
+        return f"Huber regression, {counted(self.downweighted, 'row')} given less weight"
+
+    def handled(self) -> dict[str, str]:
+        rows = counted(self.downweighted, "row")
+        return {
+            "outliers": f"Huber regression gives less weight to the {rows} furthest from the fit.",
+            "normality": (
+                "Huber regression does not assume normal errors, though its prediction intervals "
+                "do."
+            ),
+        }
+
+    def details(self) -> dict[str, Any]:
+        return {"scale": self.scale, "downweighted": self.downweighted}
+
+    def restored(self, record: Mapping[str, Any]) -> Self:
+        return replace(self, scale=record["scale"], downweighted=round(record["downweighted"]))
 
 
 def _refuse_ties(regression: Regression) -> None:
@@ -82,37 +144,3 @@ def _refuse_ties(regression: Regression) -> None:
             "the median residual falls to zero and all the others count as outliers. Use least "
             "squares with se='HC3'."
         )
-
-
-def _with_errors(fit: Fit, regression: Regression, scale: float) -> Fit:
-    """Huber's standard errors with his small-sample correction, as in R's MASS."""
-
-    def totals(part: ResidualBlock) -> Array:
-        residuals = part.weighted_residuals
-        clipped = np.clip(residuals, -HUBER_BEND * scale, HUBER_BEND * scale)
-        return np.array([residuals @ residuals, clipped @ clipped, (clipped == residuals).sum()])
-
-    n, rank = regression.count, regression.solution.rank
-    rss, clipped_squares, inside = regression.reduce(totals).tolist()
-    share = inside / n
-    correction = 1 + rank * share * (1 - share) / (n - 1) / share**2
-    deviation = (clipped_squares / (n - rank)) ** 0.5 * correction / share
-    nothing = dict.fromkeys(("r2", "adj_r2", "loglik", "aic", "bic"), np.nan)
-    stats = replace(fit.stats, sigma=scale, rss=rss, **nothing)  # type: ignore[arg-type]
-    solution = replace(regression.solution, rss=np.array([clipped_squares]))
-    details = {"scale": scale, "downweighted": n - inside}
-    return with_cov_factor(
-        replace(fit, solution=solution, stats=stats, details=details),
-        solution.inverse_cholesky * deviation,
-    )
-
-
-def winsorised(fit: Fit, regression: Regression) -> Regression:
-    """The rows with their residuals clipped. Least squares on these gives the Huber fit."""
-    regression, scale = replace(regression, solution=fit.solution), fit.number("scale")
-
-    def clipped(part: ResidualBlock) -> Rows:
-        kept = part.residuals * huber_weights(part.weighted_residuals, scale)
-        return part.rows.with_targets(part.fitted + kept, part.rows.weights)
-
-    return replace(regression, rows_of=regression.derived(clipped).rows_of)

@@ -21,27 +21,30 @@ from fitline.formula.basis_change import BasisChange
 from fitline.formula.curves import curve_rows
 from fitline.formula.design import Design
 from fitline.formula.expressions import text_of
-from fitline.formula.matrix import design_rows, rows_per_block
+from fitline.formula.matrix import design_rows
 from fitline.formula.survey import Tally
+from fitline.methods.method import Objective
 from fitline.methods.options import Options
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
-from fitline.passes.summaries import Summariser, rows_of_design
+from fitline.passes.summaries import Summariser
 from fitline.stats.fit_stats import fit_stats, least_squares_columns
 
 _SEARCH_TOLERANCE = 1e-6  # enough to rank the degrees; the chosen one is then held to the promise
 
 
-def summariser_for(dataset: Dataset, design: Design) -> Summariser:
-    return Summariser(dataset.in_pieces(rows_per_block(design)), design, rows_of_design(design))
+class LeastSquares(Objective):
+    def words(self, fit: Fit) -> str:
+        return "" if fit.ar1 or fit.penalty else "least squares"
 
 
 def fit_least_squares(dataset: Dataset, design: Design, options: Options, tally: Tally) -> Fit:
-    summariser = summariser_for(dataset, design)
+    summariser = Summariser.of(dataset, design)
     summary, searches = summariser.first_summary(tally.used, design.spec.intercept), {}
-    if design.limits:
+    if design.searched:
         summary = _for_search(summariser, summary)
         searches = search_degrees(design, summary, options.criterion, _press_pass(summariser))
+
     chosen = with_degrees(design, searches)
     change = BasisChange(chosen)
     summary, attempt = summariser.refine(summary, goal_for(change))
@@ -70,17 +73,13 @@ def goal_for(change: BasisChange) -> Goal:
 
 
 def with_degrees(design: Design, searches: Mapping[str, DegreeSearch]) -> Design:
-    return (
-        replace(design, degrees={text: search.chosen for text, search in searches.items()})
-        if searches
-        else design
-    )
+    return design.with_degrees([searches[factor.text].chosen for factor in design.searched])
 
 
 def search_degrees(
     design: Design, summary: Summary, criterion: str, press_pass: PressPass | None
 ) -> dict[str, DegreeSearch]:
-    factors = [factor for factor in design.spec.numerics if factor.degree is None]
+    factors = design.searched
     ends = design.ranges[text_of(design.spec.response)]
     candidates = [
         Candidate(design.column_degrees(factor), curve_rows(design, summary, factor), ends)
@@ -126,4 +125,6 @@ def fit_of(
             summary.count, solution.rank, intercept, rss, explained, summary.log_weight
         )
     )
-    return Fit(options, design, tally, summary, solution, stats, stats.df_resid, searches)
+    return Fit(
+        options, design, tally, summary, solution, stats, stats.df_resid, LeastSquares(), searches
+    )

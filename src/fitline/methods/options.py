@@ -1,114 +1,164 @@
-"""The options of `fit`, and which of them go together."""
+"""The options of `fit`, and the one table of which go together.
+
+The signature and docstring of `fit`, the command's flags and help, and the refusals come from here.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import Field, dataclass, field, fields
+from typing import Any, NamedTuple
 
-from fitline.core.polynomial import MAX_DEGREE
-from fitline.core.solvers.degree import CRITERIA
-from fitline.errors import OptionError, require_choice, require_number
+from fitline.core import MAX_DEGREE
+from fitline.errors import OptionError, quoted, require_choice, require_number, suggestion
 
-SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
-STANDARD_ERRORS = ("classic", *SANDWICHES, "newey-west", "cluster")
 PENALTIES = ("ridge", "lasso", "elasticnet")
-PLAIN_METHODS: dict[str, Any] = {
-    "se": "classic",
-    "errors": None,
-    "loss": "squared",
-    "penalty": None,
-}
-ROLES = ("weights", "cluster", "order", "by")
+METHODS = ("se", "errors", "loss", "penalty")  # each departs from plain least squares
+
+
+def _column(meaning: str) -> Any:
+    return field(default=None, metadata={"meaning": meaning, "column": True})
+
+
+def _choice(meaning: str, default: str | None, *others: str) -> Any:
+    return field(default=default, metadata={"meaning": meaning, "choices": (default, *others)})
+
+
+def _number(meaning: str, default: int | None = None, **bounds: Any) -> Any:
+    return field(default=default, metadata={"meaning": meaning, "bounds": bounds})
+
+
+class Rule(NamedTuple):
+    """If `option` is set, `other` must be one of `allowed`.
+
+    An option that is a `setting` of the other is dropped when a refit changes that.
+    """
+
+    option: str
+    other: str
+    allowed: tuple[str | None, ...]
+    reason: str
+    setting: bool = False
+
+    def __str__(self) -> str:
+        values = " or ".join(map(repr, self.allowed))
+        return f"{self.option} goes with {self.other}={values}: {self.reason}"
+
+
+RULES = (
+    Rule("cluster", "se", ("cluster",), "it names the clusters", setting=True),
+    Rule("lag", "se", ("newey-west",), "it is the longest lag of those errors", setting=True),
+    Rule("alpha", "penalty", PENALTIES, "it is the penalty's strength", setting=True),
+    Rule("l1_ratio", "penalty", ("elasticnet",), "it is the share of lasso", setting=True),
+    Rule("se", "penalty", (None,), "a penalised fit has no standard errors"),
+    Rule("errors", "penalty", (None,), "AR(1) errors are fitted by plain maximum likelihood"),
+    Rule("errors", "loss", ("squared",), "with Huber's loss, use se='newey-west'"),
+    Rule("solver", "errors", (None,), "AR(1) errors have a solver of their own"),
+    Rule("solver", "loss", ("squared",), "Huber's loss has a solver of its own"),
+)
 
 
 @dataclass(frozen=True)
 class Options:
-    """See `fitline.fit`."""
+    """The options of a fit, as `fitline.fit` describes them."""
 
-    weights: str | None = None
-    se: str = "classic"
-    cluster: str | None = None
-    lag: int | None = None
-    order: str | None = None
-    errors: str | None = None
-    loss: str = "squared"
-    penalty: str | None = None
-    alpha: float | None = None
-    l1_ratio: float | None = None
-    solver: str = "exact"
-    by: str | None = None
-    criterion: str = "bic"
-    max_degree: int = 20
+    weights: str | None = _column("precision weights: a row's error has variance sigma^2 / weight")
+    se: str = _choice(
+        "the standard errors", "classic", "HC0", "HC1", "HC2", "HC3", "newey-west", "cluster"
+    )
+    cluster: str | None = _column("the groups of rows for cluster errors")
+    lag: int | None = _number("the longest lag for Newey-West errors", low=0, whole=True)
+    order: str | None = _column("the order of the rows in time; without it, the table's order")
+    errors: str | None = _choice("let each error lean on the one before it", None, "ar1")
+    loss: str = _choice("Huber's loss limits the pull of outliers", "squared", "huber")
+    penalty: str | None = _choice("shrink the standardised coefficients", None, *PENALTIES)
+    alpha: float | None = _number("the penalty's strength; without it, cross-validated", low=0)
+    l1_ratio: float | None = _number(
+        "the elastic net's share of lasso; without it, 0.5", low=0, high=1, strict=True
+    )
+    solver: str = _choice("solve directly, or by gradient descent", "exact", "gd")
+    by: str | None = _column("fit one model for each value of this column")
+    criterion: str = _choice(
+        "how poly(x) chooses its degree (cv is leave-one-out)", "bic", "aic", "cv"
+    )
+    max_degree: int = _number(
+        "the highest degree that poly(x) tries", 20, low=1, high=MAX_DEGREE, whole=True
+    )
+
+    @staticmethod
+    def of(given: Mapping[str, Any], call: str) -> Options:
+        for name in given:
+            if name not in DEFAULTS:
+                hint = suggestion(name, DEFAULTS)
+                raise OptionError(f"{quoted(name)} is not an option of {call}.{hint}")
+        return Options(**given)
 
     def __post_init__(self) -> None:
-        self._check_values()
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is not option.default:
+                _require_value(option.name, value, option.metadata)
         if self.se == "classic" and (self.cluster is not None or self.lag is not None):
             object.__setattr__(self, "se", "newey-west" if self.cluster is None else "cluster")
-        self._check_combinations()
-
-    @property
-    def roles(self) -> dict[str, str]:
-        return {role: getattr(self, role) for role in ROLES if getattr(self, role) is not None}
-
-    @property
-    def methods(self) -> list[str]:
-        """The options that depart from plain least squares, as the user would write them."""
-        return [
-            f"{name}={getattr(self, name)!r}"
-            for name, value in PLAIN_METHODS.items()
-            if getattr(self, name) != value
-        ]
-
-    def _check_values(self) -> None:
-        for role, name in self.roles.items():
-            if not isinstance(name, str):
-                raise OptionError(f"{role} takes the name of a column, not {type(name).__name__}.")
-        require_choice("se", self.se, STANDARD_ERRORS)
-        require_choice("errors", self.errors, (None, "ar1"))
-        require_choice("loss", self.loss, ("squared", "huber"))
-        require_choice("penalty", self.penalty, (None, *PENALTIES))
-        require_choice("solver", self.solver, ("exact", "gd"))
-        require_choice("criterion", self.criterion, CRITERIA)
-        require_number("max_degree", self.max_degree, 1, MAX_DEGREE, whole=True)
-        if self.lag is not None:
-            require_number("lag", self.lag, 0, whole=True)
-        if self.alpha is not None:
-            require_number("alpha", self.alpha, 0)
-        if self.l1_ratio is not None:
-            require_number("l1_ratio", self.l1_ratio, 0, 1, strict=True)
-
-    def _check_combinations(self) -> None:
         if self.se == "cluster" and self.cluster is None:
             raise OptionError(
                 "se='cluster' needs cluster, the column that says which rows belong together."
             )
-        if self.cluster is not None and self.se != "cluster":
-            raise OptionError(f"cluster goes with se='cluster', not se={self.se!r}.")
-        if self.lag is not None and self.se != "newey-west":
-            raise OptionError(f"lag goes with se='newey-west', not se={self.se!r}.")
-        if self.alpha is not None and self.penalty is None:
-            raise OptionError("alpha needs a penalty: 'ridge', 'lasso' or 'elasticnet'.")
-        if self.l1_ratio is not None and self.penalty != "elasticnet":
-            raise OptionError("l1_ratio goes with penalty='elasticnet'.")
-        if len(self.methods) > 1:
-            raise OptionError(
-                f"{' and '.join(self.methods)} do not go together: each has its own account of "
-                "the errors. Choose one."
-            )
-        if self.errors is not None and self.weights is not None:
-            raise OptionError(
-                "errors='ar1' does not take weights: it assumes that the errors have one variance."
-            )
-        if self.solver == "gd" and (self.errors is not None or self.loss == "huber"):
-            raise OptionError(
-                "solver='gd' does not go with errors='ar1' or loss='huber', which have solvers "
-                "of their own."
-            )
+        if broken := broken_rules(vars(self)):
+            one, other = (f"{name}={getattr(self, name)!r}" for name in broken[0][:2])
+            raise OptionError(f"{one} does not go with {other}. {broken[0]}.")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The options that name a column."""
+        names = (option.name for option in fields(self) if "column" in option.metadata)
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    @property
+    def methods(self) -> list[str]:
+        """The options that depart from plain least squares, as the user would write them."""
+        values = {name: getattr(self, name) for name in METHODS}
+        return [f"{name}={value!r}" for name, value in values.items() if value != DEFAULTS[name]]
+
+
+DEFAULTS: dict[str, Any] = {option.name: option.default for option in fields(Options)}
+PLAIN_METHODS = {name: DEFAULTS[name] for name in METHODS}
+
+
+def described(option: Field[Any]) -> str:
+    text = option.metadata["meaning"]
+    if "choices" in option.metadata:
+        text += ": " + ", ".join(filter(None, option.metadata["choices"]))
+    return text if option.default is None else f"{text} (default: {option.default})"
+
+
+def _require_value(name: str, value: Any, kind: Mapping[str, Any]) -> None:
+    if "choices" in kind:
+        require_choice(name, value, kind["choices"])
+    elif "bounds" in kind:
+        require_number(name, value, **kind["bounds"])
+    elif not isinstance(value, str):
+        raise OptionError(f"{name} takes the name of a column, not {type(value).__name__}.")
+
+
+def broken_rules(options: Mapping[str, Any]) -> list[Rule]:
+    return [
+        rule
+        for rule in RULES
+        if options[rule.option] != DEFAULTS[rule.option] and options[rule.other] not in rule.allowed
+    ]
 
 
 def with_changes(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Options after some changes. What belongs to a method goes when that method does."""
+    """Options after some changes. The settings of a method go when that method does."""
     kept = dict(options)
-    for owner, owned in (("se", ("cluster", "lag")), ("penalty", ("alpha", "l1_ratio"))):
-        if owner in changes and changes[owner] != kept.get(owner):
-            kept |= dict.fromkeys(owned)
+    for rule in RULES:
+        if rule.setting and rule.other in changes and changes[rule.other] != kept.get(rule.other):
+            kept[rule.option] = None
     return kept | dict(changes)
+
+
+def resets_for(options: Options, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that have to go back to their defaults to make room for some changes."""
+    clashing = (rule[:2] for rule in broken_rules(with_changes(vars(options), changes)))
+    return {name: DEFAULTS[name] for pair in clashing for name in pair if name not in changes}

@@ -1,8 +1,8 @@
 """Standard errors that do not assume equal or independent errors.
 
-The covariance is root M root', where the meat M is the covariance of the scores q e, each row of
-the fit's orthonormal basis times its residual (White, 1980; Newey and West, 1987; Liang and Zeger,
-1986).
+The covariance is R inv(H) M inv(H) R', for the fit's inverse Cholesky factor R. In its orthonormal
+basis, the meat M is the covariance of the scores q e, each row of the basis times its residual, and
+H is the objective's Hessian (Huber, 1967; White, 1980; Liang and Zeger, 1986).
 """
 
 from dataclasses import replace
@@ -12,7 +12,7 @@ import numpy as np
 from fitline.core.arrays import EPSILON, Array, power_of_two_above, row_norms
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.errors import DataError
-from fitline.methods.covariances import Meat
+from fitline.methods.covariances import Sandwich
 from fitline.methods.least_squares import goal_for
 from fitline.methods.state import Fit
 from fitline.passes.regression import Regression
@@ -25,22 +25,39 @@ _APART, _MOST_TURNS = 1e-4, 4
 _SMALL_RANK = 100
 
 
-def fit_sandwich(fit: Fit, regression: Regression, meat: Meat) -> Fit:
-    if regression.df_resid < 1:
-        raise DataError(f"se={fit.options.se!r} needs more rows than coefficients.")
-    fit = replace(fit, df=meat.df(regression), details={**fit.details, **meat.details})
-    root, matrix = regression.solution.inverse_cholesky, meat.quickly(regression, fit.summary.exact)
+def fit_sandwich(fit: Fit, plain: Regression, meat: Sandwich) -> Fit:
+    """`plain` has rows whose errors would be independent and even, were the model right."""
+    if plain.df_resid < 1:
+        raise DataError(f"se={meat.kind!r} needs more rows than coefficients.")
+    fit = replace(fit, df=meat.df(plain), covariance=meat.finished())
+    if np.isnan(fit.stats.sigma):  # there is no scatter to measure
+        return fit
+
+    scores = fit.objective.scores(plain)
+    root, matrix = scores.solution.inverse_cholesky, meat.quickly(scores, fit.summary.exact)
     factor = symmetric_root(matrix)
     if not fit.is_perfect:
         # Residuals are blind only along directions in which the meat is zero.
-        if np.square(factor).sum(axis=0).min() < 1e-7 * fit.stats.sigma**2 + 1e-10 * fit.stats.rss:
-            blind = meat.blind_directions(regression, fit.summary.exact)
+        if np.square(factor).sum(axis=0).min() < (1e-7 / scores.df_resid + 1e-10) * scores.rss:
+            blind = meat.blind_directions(scores, fit.summary.exact)
             fit = replace(fit, blind=root.hi @ blind if blind.size else None)
-        if not _has_all_digits(fit, matrix, _least_variance(fit, factor)):
-            return _in_double_double(fit, regression, meat)
-    return with_cov_factor(
-        fit, root @ factor if root.lo.any() else DoubleDouble.of(root.hi @ factor)
-    )
+        is_plain = not fit.objective.iterates and not fit.ar1  # the others keep fewer digits anyway
+        if is_plain and not _has_all_digits(fit, matrix, _least_variance(fit, factor, meat)):
+            return _in_double_double(fit, scores, meat)
+        if (hessian := fit.objective.hessian(plain)) is not None:
+            fit, factor = _through_hessian(fit, hessian, factor)
+    cov_factor = root @ factor if root.lo.any() else DoubleDouble.of(root.hi @ factor)
+    return with_cov_factor(fit, cov_factor)
+
+
+def _through_hessian(fit: Fit, hessian: Array, factor: Array) -> tuple[Fit, Array]:
+    """Where the objective is flat, as for a level of two far rows, nothing pins the fit down."""
+    values, vectors = np.linalg.eigh(hessian)
+    flat = values < 1e-9
+    if flat.any():
+        unknown = fit.solution.inverse_cholesky.hi @ vectors[:, flat]
+        fit = replace(fit, blind=unknown if fit.blind is None else np.hstack((fit.blind, unknown)))
+    return fit, (vectors[:, ~flat] / values[~flat]) @ (vectors[:, ~flat].T @ factor)
 
 
 def with_cov_factor(fit: Fit, cov_factor: DoubleDouble) -> Fit:
@@ -52,7 +69,7 @@ def with_cov_factor(fit: Fit, cov_factor: DoubleDouble) -> Fit:
     return replace(fit, stats=stats)
 
 
-def _least_variance(fit: Fit, factor: Array) -> float:
+def _least_variance(fit: Fit, factor: Array, meat: Sandwich) -> float:
     """The least value of the meat along any direction that someone may ask about.
 
     Those are the coefficients; and in a small model every fitted value and contrast, apart from
@@ -64,9 +81,8 @@ def _least_variance(fit: Fit, factor: Array) -> float:
     variances = np.square((rows / row_norms(rows)[:, None]) @ factor).sum(axis=1)
     if len(factor) <= _SMALL_RANK:
         seen = len(factor) - (0 if fit.blind is None else fit.blind.shape[1])
-        seen = min(seen, fit.details.get("clusters", np.inf) - 1)
         along_axes = np.sort(np.square(factor).sum(axis=0))[::-1]
-        variances = np.append(variances, along_axes[: int(seen)])
+        variances = np.append(variances, along_axes[: int(min(seen, meat.most_rank()))])
     return float(variances.min(initial=np.inf))
 
 
@@ -89,7 +105,7 @@ def _has_all_digits(fit: Fit, matrix: Array, least: float) -> bool:
     return bool(of_meat * max(matrix.diagonal().max(), sigma**2) + of_residuals < _TOLERANCE)
 
 
-def _in_double_double(fit: Fit, regression: Regression, meat: Meat) -> Fit:
+def _in_double_double(fit: Fit, regression: Regression, meat: Sandwich) -> Fit:
     """Solve again in double-double precision, and sum the scores in a basis that keeps sizes apart.
 
     A sum of products is accurate relative to the lengths of its own two columns. So each pass

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,9 +17,18 @@ from fitline.core.summary.summary import Summary
 from fitline.formula.basis_change import BasisChange
 from fitline.formula.design import Design
 from fitline.formula.survey import Tally
+from fitline.methods.covariances import Covariance
+from fitline.methods.method import Method, Objective
 from fitline.methods.options import Options
+from fitline.passes.dataset import Dataset
 from fitline.passes.read_settings import ReadSettings
+from fitline.passes.regression import Regression
+from fitline.passes.summaries import Summariser
 from fitline.stats.fit_stats import FitStats
+
+if TYPE_CHECKING:
+    from fitline.methods.ar1 import Ar1
+    from fitline.methods.penalised import DescentLog, PenaltyPath
 
 _BLIND = 1e-3  # of a standard error: above this share, what a sandwich cannot see matters
 _FLAT = 1e-14  # of the classic standard error: below this, a robust one is the rounding of the data
@@ -32,7 +41,12 @@ def is_blind(unseen: Array, unit_errors: Array) -> Array:
 
 @dataclass(frozen=True)
 class Fit:
-    """."""
+    """`cov_factor @ cov_factor.T` is the covariance of `solution.coef`; `df` goes with its tests.
+
+    `own_cov_factor` is None for the classic errors of least squares. `blind` is the part of
+    `solution.inverse_cholesky` along which the residuals are zero by construction, so that a
+    sandwich sees none of the variance there. `reading_notes` outlast an update, and `notes` do not.
+    """
 
     options: Options
     design: Design
@@ -41,12 +55,26 @@ class Fit:
     solution: Solution
     stats: FitStats
     df: float
+    objective: Objective
     searches: Mapping[str, DegreeSearch] = field(default_factory=dict)
+    covariance: Covariance = field(default_factory=Covariance)
+    penalty: PenaltyPath | None = None
+    descent: DescentLog | None = None
+    ar1: Ar1 | None = None
     own_cov_factor: DoubleDouble | None = None
-    details: Mapping[str, Any] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    read_settings: ReadSettings = field(default_factory=ReadSettings)
     blind: Array | None = None
+    read_settings: ReadSettings = field(default_factory=ReadSettings)
+    reading_notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def methods(self) -> list[Method]:
+        parts = self.objective, self.ar1, self.penalty, self.covariance, self.descent
+        return [part for part in parts if part is not None]
+
+    def regression(self, dataset: Dataset) -> Regression:
+        rows = Summariser.of(dataset, self.design)
+        return Regression(rows.dataset, self.design, rows.rows_of, self.solution, self.tally.used)
 
     @cached_property
     def change(self) -> BasisChange:
@@ -54,7 +82,7 @@ class Fit:
 
     @property
     def has_errors(self) -> bool:
-        return self.options.penalty is None
+        return self.penalty is None
 
     @property
     def is_perfect(self) -> bool:
@@ -85,7 +113,8 @@ class Fit:
     @cached_property
     def estimates(self) -> Array:
         estimates = self.shown(self.solution.coef)[:, 0]
-        estimates[self.details.get("zeroed", [])] = 0.0  # by a lasso; a change of basis blurs them
+        if self.penalty is not None:
+            estimates[self.penalty.zeroed] = 0.0  # a change of basis blurs them
         return np.where(self.aliased, np.nan, estimates[self.design.reported])
 
     @cached_property
@@ -93,7 +122,7 @@ class Fit:
         if not self.has_errors:
             return np.full(len(self.aliased), np.nan)
         unknown = self.aliased | self.flat_coefficients
-        if self.options.se in ("HC2", "HC3"):  # these divide a residual of zero by zero
+        if self.covariance.divides_by_leverage:
             unknown |= self.blind_coefficients
         return np.where(unknown, np.nan, self._raw_errors)
 
@@ -140,6 +169,3 @@ class Fit:
 
     def with_note(self, note: str) -> Fit:
         return replace(self, notes=(*self.notes, note))
-
-    def number(self, detail: str) -> float:
-        return float(self.details[detail])

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fitline.errors import OptionError
-from fitline.formula.specification import Numeric, Term, term_text
+from fitline.formula.bases.basis import Term, term_text
+from fitline.formula.bases.polynomial import Polynomial
 from fitline.methods.state import Fit
 from fitline.stats.distributions import f_upper
 from fitline.stats.inference import wald
@@ -14,7 +15,7 @@ def anova_table(fit: Fit) -> Table:
     if not fit.has_errors:
         raise OptionError("A penalised fit has no tests, and so no ANOVA. Refit with penalty=None.")
     terms, rows = fit.design.spec.terms, fit.design.term_rows(fit.solution.kept)
-    classic = not fit.options.methods
+    classic = fit.own_cov_factor is None
     cov_factor = fit.solution.inverse_cholesky if classic else fit.cov_factor
     working = fit.solution.coef.hi[:, 0], cov_factor.hi
     coupled = fit.change.couples_terms()
@@ -38,4 +39,4 @@ def anova_table(fit: Fit) -> Table:
 
 
 def _has_poly(term: Term) -> bool:
-    return any(isinstance(factor, Numeric) and factor.is_poly for factor in term)
+    return any(isinstance(factor, Polynomial) and factor.is_poly for factor in term)

@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from fitline.checks.finding import FindingsByName
 from fitline.errors import DataError, OptionError, require_choice
@@ -24,9 +24,12 @@ from fitline.tables.result import plain
 from fitline.tables.source import Source
 from fitline.tables.write.atomic import MODEL, PICTURE, REPORT, PathLike, atomic, refuse_overwrite
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 class FittedModel(ABC):
-    KIND: ClassVar[str]
+    _KIND: ClassVar[str]
 
     def __init__(
         self,
@@ -41,37 +44,39 @@ class FittedModel(ABC):
 
     @property
     def formula(self) -> str:
+        """As it was given."""
         return self._spec.formula
 
     @property
     @abstractmethod
-    def notes(self) -> list[str]: ...
+    def notes(self) -> list[str]:
+        """What the user should know of the fit, and of how the data were read."""
 
     @abstractmethod
-    def describe(self) -> Description: ...
+    def _describe(self) -> Description: ...
 
     @abstractmethod
-    def to_record(self) -> dict[str, Any]: ...
+    def _to_record(self) -> dict[str, Any]: ...
 
     def save(self, path: PathLike) -> None:
         """Write one JSON file, which `fitline.load` opens. It replaces only another model."""
         refuse_overwrite(path, MODEL, self._inputs)
-        write_archive(path, self.KIND, self.to_record())
+        write_archive(path, self._KIND, self._to_record())
 
     @abstractmethod
-    def charts(self) -> list[Chart]: ...
+    def _charts(self) -> list[Chart]: ...
 
-    def findings_for_report(self) -> FindingsByName | None:
+    def _findings_for_report(self) -> FindingsByName | None:
         return None
 
-    def plot(self, *which: str, path: PathLike | None = None) -> Any:
+    def plot(self, *which: str, path: PathLike | None = None) -> Figure:
         """A matplotlib figure of all the model's charts, or of those named.
 
         `path` also saves it.
         """
         from fitline.render.figures import figure_of, image_of
 
-        charts = self.charts()
+        charts = self._charts()
         if not charts:
             raise OptionError("This model has nothing to plot.")
         for key in which:
@@ -88,31 +93,31 @@ class FittedModel(ABC):
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page: verdicts, results and plots."""
-        self.write_report(path, self.findings_for_report(), as_call)
+        self._write_report(path, self._findings_for_report(), as_call)
 
-    def write_report(
+    def _write_report(
         self, path: PathLike, findings: FindingsByName | None, spell: Spelling
     ) -> None:
         from fitline.render.page import page
 
         refuse_overwrite(path, REPORT, self._inputs)
         with atomic(path, REPORT) as stream:
-            stream.write(page(self.describe(), findings, self.charts(), spell).encode())
+            stream.write(page(self._describe(), findings, self._charts(), spell).encode())
 
     def _repr_html_(self) -> str:
         from fitline.render.page import notebook_view
 
-        return notebook_view(model=self.describe())
+        return notebook_view(model=self._describe())
 
     def __repr__(self) -> str:
-        return description_text(self.describe())
+        return description_text(self._describe())
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle, like a saved model, leaves the rows behind.
         state = {name: value for name, value in vars(self).items() if name != "_subject"}
         return state | {"_frame": None}
 
-    def frame(self, purpose: str) -> ModelFrame:
+    def _training_frame(self, purpose: str) -> ModelFrame:
         """The rows that the model was fitted to."""
         if self._frame is None:
             raise DataError(
@@ -125,7 +130,7 @@ class FittedModel(ABC):
         rows = asdict(self.rows) | {"dropped": self.rows.dropped}
         return plain({"formula": self.formula, **results, "rows": rows, "notes": self.notes})
 
-    def new_rows(self, data: Any, reading: Reading | None) -> Source:
+    def _new_rows(self, data: Any, reading: Reading | None) -> Source:
         """Rows to predict, read as the model's own were."""
         return open_source(
             data, self._read_settings.plan(reading, every_row=True), list(self._spec.kinds)
@@ -137,7 +142,7 @@ class FittedModel(ABC):
         return source.settling(lambda: ModelFrame.of_spec(self._spec, source, plan))
 
     def _predict(self, data: Any, predictor: BlockPredictor, reading: Reading | None) -> Any:
-        source = self.new_rows(data, reading)
+        source = self._new_rows(data, reading)
         if source.is_remote and not source.paths:
             return self._predict_on_workers(data, predictor, reading)
         return answers_as_table(source, predictor)

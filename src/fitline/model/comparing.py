@@ -6,7 +6,6 @@ from fitline.core.arrays import Array
 from fitline.errors import OptionError
 from fitline.formula.expressions import text_of
 from fitline.formula.matrix import design_rows
-from fitline.methods.fitting import regression_of
 from fitline.methods.state import Fit
 from fitline.model.linear import Model
 from fitline.model.predict.screening import screen
@@ -22,15 +21,19 @@ def compare(a: Model, b: Model) -> Table:
 
     Lower AIC or BIC is better. If one model lies within the other, the row of the larger has the
     F test of what it adds.
+
+    >>> data = {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]}
+    >>> compare(fitline.fit("y ~ 1", data), fitline.fit("y ~ x", data))["f"].round(1)
+    array([nan, 4.5])
     """
     if not isinstance(a, Model) or not isinstance(b, Model):
         raise OptionError("compare takes two models from fitline.fit.")
-    fits = a.state, b.state
+    fits = a._fit, b._fit
     _require_comparable(*fits)
     small, large = sorted((a, b), key=lambda model: model.stats.rank)
     f = p = np.nan
     extra = large.stats.rank - small.stats.rank
-    if any(fit.options.methods for fit in fits):
+    if any(fit.own_cov_factor is not None for fit in fits):
         note = "no F test: it needs classic errors in both"
     elif not extra or not _is_nested(small, large):
         note = "no F test: neither model is a special case of the other"
@@ -79,8 +82,8 @@ def _require_comparable(a: Fit, b: Fit) -> None:
 
 def _is_nested(small: Model, large: Model) -> bool:
     """Whether the larger model's columns can make a random mixture of the smaller one's."""
-    inner, outer = small.state, large.state
-    frame = large.frame("compare")
+    inner, outer = small._fit, large._fit
+    frame = large._training_frame("compare")
     dataset = frame.dataset
     fields = [*outer.design.spec.fields, *inner.design.spec.predictor_fields]
     if not all(frame.source.has(field.name) for field in fields):
@@ -110,5 +113,5 @@ def _is_nested(small: Model, large: Model) -> bool:
         )
         return part.weights @ values**2, part.project(values)
 
-    squares, along = regression_of(outer, dataset).sums(sums)
+    squares, along = outer.regression(dataset).sums(sums)
     return bool(1 - np.square(along).sum() / squares[0] < 1e-10)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.core.solvers.degree import CRITERIA
 from fitline.errors import counted, listed, quoted
+from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.expressions import text_of
 from fitline.formula.survey import Tally
 from fitline.methods.state import Fit
@@ -46,7 +47,7 @@ def equation(fit: Fit, limit: float = _EQUATION_TERMS) -> str:
         value, row = fit.estimates[place], design.reported[place]
         text += (" - " if value < 0 else " + ") + number_text(abs(value), digits)
         text += f"*{design.name(row, as_powers=True)}" if row else ""
-    text = text.removeprefix(" + ").replace(" - ", "-", text.startswith(" - ")) or "0"
+    text = "-" + text[3:] if text.startswith(" - ") else text.removeprefix(" + ") or "0"
     more = f" + ({len(present) - limit:,.0f} more)" if len(present) > limit else ""
     return f"{text_of(design.spec.response)} = {text}{more}"
 
@@ -56,41 +57,22 @@ def _largest_power(fit: Fit, row: int) -> float:
     if row == 0:
         return 1.0
     column, size = fit.design.columns[row - 1], 0.0
-    for factor, part in zip(fit.design.spec.terms[column.term], column.parts, strict=True):
-        if not isinstance(part, str) and not getattr(factor, "orthonormal", False):
-            tops = (max(map(abs, fit.design.ranges[text])) for text in factor.argument_texts)  # type: ignore[union-attr]
+    for factor, part in fit.design.factors_of(column):
+        if isinstance(factor, Polynomial) and not factor.orthonormal:
+            assert not isinstance(part, str)
+            tops = (max(map(abs, fit.design.ranges[text])) for text in factor.argument_texts)
             size += sum(power * np.log10(top or 1.0) for top, power in zip(tops, part, strict=True))
     return float(10 ** min(size, 250))
 
 
 def _method(fit: Fit) -> str:
-    options = fit.options
-    method = "Least squares"
-    if options.penalty:
-        chosen = ", chosen by cross-validation" if options.alpha is None else ""
-        method = (
-            f"{options.penalty.capitalize()} on standardised columns, alpha "
-            f"{fit.number('alpha'):.4g}{chosen}"
-        )
-    elif options.loss == "huber":
-        method = (
-            f"Huber regression, {counted(int(fit.number('downweighted')), 'row')} given less weight"
-        )
-    elif options.errors:
-        method = f"Maximum likelihood with AR(1) errors, phi {fit.number('phi'):.4g}"
-    elif options.se == "cluster":
-        method += (
-            f", standard errors clustered by {options.cluster} ({fit.number('clusters'):,.0f} "
-            "clusters)"
-        )
-    elif options.se == "newey-west":
-        method += f", Newey-West standard errors to lag {fit.number('lag'):.0f}"
-    elif options.se != "classic":
-        method += f", {options.se} standard errors"
-    if options.solver == "gd":
-        method += f", by gradient descent in {counted(np.size(fit.details['losses']), 'epoch')}"
-    method += f", weighted by {options.weights}" if options.weights else ""
-    return method + (f", in order of {options.order}" if options.order else "")
+    words = [method.words(fit) for method in fit.methods]
+    if fit.options.weights:
+        words.append(f"weighted by {fit.options.weights}")
+    if fit.options.order:
+        words.append(f"in order of {fit.options.order}")
+    line = ", ".join(filter(None, words))
+    return line[0].upper() + line[1:]
 
 
 def _degree_lines(fit: Fit) -> Iterator[str]:
@@ -166,7 +148,7 @@ def notes_of(fit: Fit) -> list[str]:
     notes += _missing_errors(fit)
     if not design.spec.intercept and np.isfinite(fit.stats.r2):
         notes.append("With no intercept, R2 and F are measured from zero and not from the mean.")
-    return [*notes, *fit.notes]
+    return [*notes, *fit.reading_notes, *fit.tally.notes(), *fit.notes]
 
 
 def _missing_errors(fit: Fit) -> Iterator[str]:
@@ -179,6 +161,8 @@ def _missing_errors(fit: Fit) -> Iterator[str]:
     else:
         blind = "a row that the fit passes through, such as the only row of a level"
     flat = "residuals that " + ("add up to zero in every cluster" if cluster else "are all zero")
+    if fit.objective.robust_scale() is not None:
+        blind += ", or on rows that are all far from the fit"
     others = fit.flat_coefficients & ~fit.blind_coefficients
     for which, reason in ((fit.blind_coefficients, blind), (others, flat)):
         if which.any():

@@ -6,19 +6,14 @@ from typing import Any
 import numpy as np
 
 from fitline.checks.finding import CannotRun, FindingsByName
-from fitline.checks.influence import influence_columns, joined
+from fitline.checks.influence import Columns, influence_columns, joined
 from fitline.checks.subject import Subject
 from fitline.core.solvers.degree import rounding_rss
-from fitline.core.solvers.least_squares import solve
-from fitline.errors import DataError, counted
-from fitline.methods.ar1 import innovations
-from fitline.methods.fitting import regression_of
-from fitline.methods.huber import huber_weights, winsorised
-from fitline.methods.least_squares import goal_for
-from fitline.methods.options import SANDWICHES
+from fitline.errors import DataError
+from fitline.methods.fitting import refit
 from fitline.methods.state import Fit
 from fitline.passes.model_frame import ModelFrame
-from fitline.passes.regression import Regression, ResidualBlock
+from fitline.passes.regression import ResidualBlock
 from fitline.render.findings import findings_text
 from fitline.tables.result import Table, plain
 
@@ -30,11 +25,10 @@ def require_same_rows(fit: Fit, frame: ModelFrame) -> None:
     )
     if same:
         with np.errstate(all="ignore"):
-            rss = regression_of(fit, frame.dataset).reduce(
-                lambda part: part.weighted_residuals @ part.weighted_residuals
-            )
+            rss = fit.regression(frame.dataset).squared_residuals()
+
         # Penalties and descent work in float64, so their RSS is known only to 1e-13 of the total.
-        slack = 1e13 if fit.options.penalty or fit.options.solver == "gd" else 1e4
+        slack = 1e13 if fit.penalty or fit.descent else 1e4
         same = abs(rss - fit.stats.rss) <= 1e-7 * fit.stats.rss + slack * rounding_rss(fit.summary)
     if not same:
         raise DataError(
@@ -45,80 +39,54 @@ def require_same_rows(fit: Fit, frame: ModelFrame) -> None:
 
 def subject_of(fit: Fit, frame: ModelFrame) -> Subject | CannotRun:
     """Every kind of fit is checked through the least-squares problem that it stands for."""
-    if fit.options.penalty:
+    handled = {name: how for method in fit.methods for name, how in method.handled().items()}
+    if fit.penalty:
         if fit.tally.used <= len(fit.design.reported):
             return CannotRun(
                 "The checks use the fit without its penalty, which needs more rows than columns."
             )
-        fit = replace(fit, solution=solve(fit.summary, goal_for(fit.change)).solution)
-    regression = regression_of(fit, frame.dataset)
-    ordered = regression_of(fit, frame.ordered)
-    perfect = regression.rss <= rounding_rss(fit.summary)
-    if fit.options.loss == "huber" and np.isnan(fit.stats.sigma):
+        try:
+            fit, frame = refit(fit, frame, {"penalty": None, "solver": "exact"})
+        except DataError as error:
+            return CannotRun(f"The checks use the fit without its penalty. {error}")
+
+    scale, own = fit.objective.robust_scale(), fit.regression(frame.dataset)
+    if scale is not None and np.isnan(fit.stats.sigma):
         return CannotRun("Most rows lie exactly on the fit, so there is no scatter to examine.")
-
-    if fit.options.errors:
-        regression = ordered = innovations(fit, ordered)
-    elif fit.options.loss == "huber":
-        regression, ordered = winsorised(fit, regression), winsorised(fit, ordered)
+    regression, ordered = map(fit.objective.scores, (own, fit.regression(frame.ordered)))
+    perfect = regression.rss <= rounding_rss(fit.summary)
+    if fit.ar1:
+        regression = ordered = fit.ar1.innovations(ordered)
     series = None if frame.repeats_times else ordered
-    differenced = fit.options.errors is not None
-    return Subject(regression, series, fit.change, perfect, differenced, _handled(fit))
-
-
-def _handled(fit: Fit) -> dict[str, str]:
-    options, handled = fit.options, {}
-    allowed = f" The {options.se} standard errors allow for this; prediction intervals do not."
-    if options.se != "classic":
-        handled["heteroscedasticity"] = allowed
-    if options.se not in ("classic", *SANDWICHES):
-        handled["autocorrelation"] = (
-            allowed.replace("this", "this within clusters") if options.cluster else allowed
-        )
-    if options.loss == "huber":
-        rows = counted(int(fit.number("downweighted")), "row")
-        handled["outliers"] = (
-            f"Huber regression gives less weight to the {rows} furthest from the fit."
-        )
-        handled["normality"] = (
-            "Huber regression does not assume normal errors, though its prediction intervals do."
-        )
-    if options.penalty:
-        handled["collinearity"] = " The penalty steadies the estimates."
-    return handled
+    unclipped = None if scale is None else replace(own, scale=scale)
+    return Subject(regression, series, fit.change, perfect, bool(fit.ar1), handled, unclipped)
 
 
 def influence_table(fit: Fit, frame: ModelFrame) -> Table:
     subject = subject_of(fit, frame)
     if isinstance(subject, CannotRun):
         raise DataError(str(subject))
-    regression: Regression = subject.regression
-    rss, df = regression.rss * (not subject.perfect) or np.nan, regression.df_resid
-    scale = fit.number("scale") if fit.options.loss == "huber" else None
-    if scale is not None:
-        regression, rss = regression_of(fit, frame.dataset), scale**2 * df
+    regression = subject.unclipped or subject.regression
+    rss, df, scale = (
+        np.nan if subject.perfect else regression.rss,
+        regression.df_resid,
+        regression.scale,
+    )
+    columns = joined(*regression.collect(lambda part: influence_columns(part, rss, df, scale)))
+    objective = fit.objective
 
-    penalised, solution = bool(fit.options.penalty), fit.solution
+    def own_columns(part: ResidualBlock) -> Columns:
+        """The model's own, whatever was taken off it or done to its rows for the checks."""
+        own = {"fitted": part.fitted, "residual": part.residuals}
+        if scale is not None:
+            own["weight"] = objective.working_rows(part).weights / part.weights
+        return own
 
-    def of_part(part: ResidualBlock) -> dict[str, np.ndarray]:
-        columns = influence_columns(part, rss, df)
-        if penalised:  # show the model's own fit
-            own = ResidualBlock(part.block, part.rows, solution)
-            return columns | {"fitted": own.fitted, "residual": own.residuals}
-        if scale is None:
-            return columns
-
-        # An outlier does not inflate Huber's scale, so there is nothing to leave it out of.
-        dffits = np.sign(part.residuals) * np.sqrt(columns["cooks_d"] * part.solution.rank)
-        weight = huber_weights(part.weighted_residuals, scale)
-        return columns | {"rstudent": columns["rstandard"], "dffits": dffits, "weight": weight}
-
-    columns = joined(*regression.collect(of_part))
-    if fit.options.errors:  # show the fit in the data's units, and not in differences
-        own = regression_of(fit, regression.dataset).collect(
-            lambda part: {"fitted": part.fitted, "residual": part.residuals}
+    if fit.penalty or fit.ar1 or scale is not None:
+        columns |= joined(
+            *fit.regression(frame.ordered if fit.ar1 else frame.dataset).collect(own_columns)
         )
-        columns |= joined(*own)
+
     labels = frame.source.row_labels(frame.spec.fields)
     table = Table(
         columns | frame.dataset.locations(columns["row"]),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from fitline.checks.finding import CannotRun
 from fitline.checks.subject import Subject
 from fitline.errors import DataError, OptionError, require_number
 from fitline.formula.expressions import Name, text_of
-from fitline.methods.fitting import refit, regression_of
+from fitline.methods.fitting import refit
 from fitline.methods.options import PLAIN_METHODS, Options
 from fitline.methods.state import Fit
 from fitline.methods.updating import require_updatable, updated
@@ -37,28 +37,28 @@ from fitline.stats.inference import coefficient_columns
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
 
-_INNER_DETAILS = (
-    *("zeroed", "path_columns", "last_spread", "rows_after"),
-    *("whole_steps", "date_code", "weekdays", "time_of_day"),
-)
 _REMEDY_CELLS = 250_000  # rows x columns, above which remedies wait until they are asked for
 
 
 class Model(FittedModel):
-    """A fitted linear model. `fitline.fit` and `fitline.load` make these."""
+    """A fitted linear model. `fitline.fit` and `fitline.load` make these.
 
-    KIND = "linear"
+    `rows` counts the rows: total, used, dropped, and missing by column.
+
+    >>> model = fitline.fit("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
+    >>> model.coefficients["estimate"], round(model.stats.r2, 2)
+    (array([2.2, 0.6]), 0.6)
+    """
+
+    _KIND = "linear"
 
     def __init__(self, fit: Fit, frame: ModelFrame | None = None) -> None:
         super().__init__(fit.design.spec, fit.tally, fit.read_settings, frame)
         self._fit = fit
 
     @property
-    def state(self) -> Fit:
-        return self._fit
-
-    @property
     def options(self) -> Options:
+        """Those of `fit`, such as `options.se`."""
         return self._fit.options
 
     @cached_property
@@ -72,10 +72,12 @@ class Model(FittedModel):
 
     @property
     def stats(self) -> FitStats:
+        """n, rank, df_resid, sigma, rss, r2, adj_r2, f, f_p, loglik, aic, bic."""
         return self._fit.stats
 
     @property
     def equation(self) -> str:
+        """The fitted equation, with enough digits to give the same curve."""
         return describing.equation(self._fit, limit=np.inf)
 
     @property
@@ -85,9 +87,7 @@ class Model(FittedModel):
     @property
     def details(self) -> dict[str, Any]:
         """What is particular to the method, such as `phi`, `scale` or `alpha`."""
-        return {
-            name: value for name, value in self._fit.details.items() if name not in _INNER_DETAILS
-        }
+        return {key: value for own in self._fit.methods for key, value in own.details().items()}
 
     @property
     def degrees(self) -> dict[str, int]:
@@ -105,7 +105,7 @@ class Model(FittedModel):
         return Table.of_rows(("variable", "degree", "rss", self.options.criterion, "chosen"), rows)
 
     def _variables(self, poly: str) -> str:
-        arguments = next(f for f in self._spec.numerics if f.text == poly).arguments
+        arguments = next(f for f in self._spec.factors if f.text == poly).arguments
         return ", ".join(a.name if isinstance(a, Name) else text_of(a) for a in arguments)
 
     def anova(self) -> Table:
@@ -124,10 +124,14 @@ class Model(FittedModel):
 
         `interval` is "confidence", for the mean, or "prediction", for a new observation.
         Predictions are on the scale of the formula's left side.
-        """
-        return self._predict(data, self.predictor(interval, level), reading)
 
-    def predictor(self, interval: str | None = None, level: float = 0.95) -> Predictor:
+        >>> model = fitline.fit("y ~ x", {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]})
+        >>> model.predict({"x": [2.5, 10]})["note"].tolist()
+        ['', 'extrapolation: x is outside 1 to 4']
+        """
+        return self._predict(data, self._predictor(interval, level), reading)
+
+    def _predictor(self, interval: str | None = None, level: float = 0.95) -> Predictor:
         return Predictor(self._fit, interval, level)
 
     def invert(
@@ -147,7 +151,9 @@ class Model(FittedModel):
         """A new model of the same data, with another formula or other options of `fit`."""
         if options.get("by") is not None:
             raise OptionError("refit gives one model. For one to each group, use fit(..., by=...).")
-        return Model(*refit(self._fit, self.frame("refit"), {"formula": formula, **options}))
+        return Model(
+            *refit(self._fit, self._training_frame("refit"), {"formula": formula, **options})
+        )
 
     def update(
         self, data: Any, *, forgetting: float = 1.0, reading: Reading | None = None
@@ -168,20 +174,25 @@ class Model(FittedModel):
         return Model(self._fit, frame)
 
     def _checked_frame(self, purpose: str) -> ModelFrame:
-        frame = self.frame(purpose)
+        frame = self._training_frame(purpose)
         if frame.source.may_change:
             require_same_rows(self._fit, frame)
         return frame
 
     @cached_property
     def _subject(self) -> Subject | CannotRun:
-        return subject_of(self._fit, self.frame("check"))
+        return subject_of(self._fit, self._training_frame("check"))
 
     def check(self, *, remedies: bool | None = None) -> Findings:
         """Look for the classic problems of a regression, and try a remedy for each that is found.
 
         Remedies take more fits. By default they are tried at once on small data, and on large
         data only when a finding's `remedy` is asked for.
+
+        >>> x = np.arange(30.0)
+        >>> model = fitline.fit("y ~ x", {"x": x, "y": x**2 + x % 3})
+        >>> model.check()["nonlinearity"].remedy
+        {'formula': 'y ~ poly(x)'}
         """
         search = RemedySearch(self._fit, self._checked_frame("check"))
         findings = Findings([run_check(name, self._subject) for name in CHECKS])
@@ -203,11 +214,11 @@ class Model(FittedModel):
         """The power of the response that suits the model best, with its 95% interval."""
         plain = self if not self.options.methods else self.refit(**PLAIN_METHODS)
         try:
-            return box_cox(regression_of(plain.state, plain._checked_frame("box_cox").dataset))
+            return box_cox(plain._fit.regression(plain._checked_frame("box_cox").dataset))
         except CannotRun as reason:
             raise DataError(str(reason)) from None
 
-    def charts(self) -> list[Chart]:
+    def _charts(self) -> list[Chart]:
         charts = [*search_charts(self._fit), *solver_charts(self._fit)]
         if self._frame is None and charts:
             return charts
@@ -215,16 +226,12 @@ class Model(FittedModel):
         charts = [*effect_charts(self._fit, frame, subject), *charts]
         if isinstance(subject, CannotRun) or subject.perfect or subject.regression.df_resid < 3:
             return charts
-        unclipped = replace(subject, regression=regression_of(self._fit, frame.dataset))
-        return [
-            *charts,
-            *residual_charts(subject, unclipped if self.options.loss == "huber" else subject),
-        ]
+        return [*charts, *residual_charts(subject)]
 
-    def findings_for_report(self) -> Findings:
+    def _findings_for_report(self) -> Findings:
         return self.check()
 
-    def describe(self) -> Description:
+    def _describe(self) -> Description:
         return describing.describe(self._fit, self.coefficients)
 
     def to_dict(self) -> dict[str, Any]:
@@ -238,9 +245,9 @@ class Model(FittedModel):
             details=self.details,
         )
 
-    def to_record(self) -> records.Record:
+    def _to_record(self) -> records.Record:
         return records.fit_record(self._fit)
 
     @classmethod
-    def from_record(cls, record: records.Record) -> Model:
+    def _from_record(cls, record: records.Record) -> Model:
         return cls(records.fit_from(record))

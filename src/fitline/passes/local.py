@@ -43,12 +43,13 @@ class LocalDataset(Dataset):
         self._store = self._new_store()
 
     @staticmethod
-    def of_block(block: Block, like: Dataset | None = None) -> Dataset:
+    def of_block(block: Block, like: Dataset | None = None, piece_rows: int = 1 << 62) -> Dataset:
         """`like` is the dataset that the block's rows came from."""
         dataset = LocalDataset(in_memory=True)
         if like is not None:
             dataset.starts, dataset.places, dataset.is_subset = like.starts, like.places, True
-        dataset._store.append(block)
+        for piece in block.pieces(piece_rows):
+            dataset._store.append(piece)
         return dataset
 
     def _new_store(self) -> Store:

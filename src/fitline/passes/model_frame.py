@@ -8,9 +8,10 @@ from functools import cached_property, partial
 from operator import add
 from typing import Any
 
-from fitline.errors import DataError, OptionError, counted, listed, quoted
+from fitline.errors import DataError, OptionError, listed, quoted
+from fitline.formula.bases.basis import Sample
+from fitline.formula.bases.levels import case_error, case_twins, refuse_identifier
 from fitline.formula.expressions import names_in
-from fitline.formula.levels import case_error, case_twins, refuse_identifier
 from fitline.formula.parser import parse
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Survey, Tally
@@ -35,8 +36,14 @@ def _surveyed(spec: Specification, block: Block) -> Pile[Survey]:
     return Pile((Survey.of(spec, block),), partial(Survey.joined, spec), Survey.level_count)
 
 
+def survey_of(spec: Specification, dataset: Dataset) -> Survey:
+    return dataset.reduce(partial(_surveyed, spec)).total()
+
+
 @dataclass(frozen=True)
 class ModelFrame:
+    """The usable rows of the columns that a formula names, with their survey."""
+
     source: Source
     reading: Reading
     spec: Specification
@@ -100,8 +107,8 @@ class ModelFrame:
 
     def resurveyed(self, spec: Specification, dataset: Dataset, tally: Tally) -> ModelFrame:
         """For rows that are already parsed and sifted, whose `tally` is therefore known."""
-        survey = dataset.reduce(partial(_surveyed, spec)).total()
-        return replace(self, spec=spec, dataset=dataset, survey=replace(survey, tally=tally))
+        survey = replace(survey_of(spec, dataset), tally=tally)
+        return replace(self, spec=spec, dataset=dataset, survey=survey)
 
     @cached_property
     def ordered(self) -> Dataset:
@@ -126,6 +133,10 @@ class ModelFrame:
     def read_settings(self) -> ReadSettings:
         return ReadSettings.of(self.source, self.reading, self.spec)
 
+    def sample(self, max_degree: int = 20, penalised: bool = False) -> Sample:
+        orders, total = self.declared_orders(), self.dataset.reduce
+        return Sample(self.spec, self.survey, orders, total, max_degree, penalised)
+
     def declared_orders(self) -> dict[str, Sequence[str] | None]:
         return {
             name: self.source.level_order(self.source.resolve(name)) for name in self.survey.levels
@@ -147,8 +158,6 @@ class ModelFrame:
     def notes(self) -> list[str]:
         """How the data were read, where the user could not take it for granted."""
         notes = list(self.source.notes)
-        if self.survey.tally.blank_lines:
-            notes.append(f"Skipped {counted(self.survey.tally.blank_lines, 'empty line')}.")
         for name, kind in self.spec.kinds.items():
             if kind in _UNITS and Field(name, kind) in self.spec.fields:
                 notes.append(

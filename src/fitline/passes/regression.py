@@ -84,12 +84,15 @@ class ResidualBlock:
 
 @dataclass(frozen=True)
 class Regression:
+    """`scale` is a standard deviation of the errors that no outlier inflates, if there is one."""
+
     dataset: Dataset
     design: Design
     rows_of: RowsOf
     solution: Solution
     count: int
     joinable: bool = True
+    scale: float | None = None
 
     @property
     def df_resid(self) -> int:
@@ -110,6 +113,10 @@ class Regression:
             return reduce(merge, map(work, part.pieces(rows)))
 
         return self.dataset.reduce(on_block, merge)
+
+    def squared_residuals(self) -> float:
+        """The RSS, from the rows themselves."""
+        return float(self.reduce(lambda part: part.weighted_residuals @ part.weighted_residuals))
 
     def collect(self, work: Callable[[ResidualBlock], Result]) -> list[Result]:
         return self.reduce(lambda part: [work(part)])

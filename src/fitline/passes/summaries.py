@@ -1,5 +1,7 @@
 """Least squares over a dataset: summarise each block, merge, solve."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -46,6 +48,10 @@ class Summariser:
     design: Design
     rows_of: RowsOf
     joinable: bool = True  # false if `rows_of` depends on which block it is given
+
+    @staticmethod
+    def of(dataset: Dataset, design: Design) -> Summariser:
+        return Summariser(dataset.in_pieces(rows_per_block(design)), design, rows_of_design(design))
 
     def centring(self, exact: bool, intercept: bool) -> Centring:
         rows_of, columns = self.rows_of, self.design.selected

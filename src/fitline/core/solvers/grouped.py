@@ -1,12 +1,14 @@
 """Least squares for many small groups at once, in float64, for the groups where that is enough."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fitline.core.arrays import EPSILON, Array
 from fitline.core.solvers.least_squares import PROMISED_ERROR
+from fitline.core.summary.double_double import DoubleDouble
+from fitline.core.summary.summary import Centring, Summary
 
 
 def first_rows(columns: Array, codes: Array, groups: int) -> Array:
@@ -63,10 +65,35 @@ class GroupSolutions(NamedTuple):
     at_shift: Array  # the fitted value there, which no offset blurs
 
 
-def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
-    """Regress the last column on the others and an intercept. `rounded` marks computed columns."""
-    count, log_weight, sums = sums[:, -1, 0], sums[:, -1, 1], sums[:, :-1]
-    p = shifts.shape[1] - 1
+def group_summary(sums: Array, shift: Array, dense: int) -> Summary:
+    """Of one group, centred on its means, since its shift is a row of the data.
+
+    Only the first `dense` predictors and the target may be shifted in a summary.
+    """
+    (count, log_weight), gram = sums[-1, :2].tolist(), sums[:-1]
+    lengths, pilot = np.sqrt(gram.diagonal()), np.zeros((len(shift) - 1, 1))
+    errors = lengths * _sum_error(count) ** 0.5, lengths * EPSILON
+    summary = Summary(
+        Centring(shift, pilot), DoubleDouble.of(gram), *errors, round(count), log_weight, False
+    )
+    means = shift + gram[0, 1:] / gram[0, 0]
+    means[dense:-1] = 0.0
+    return summary.seen_from(Centring(means, pilot))
+
+
+def _sum_error(count: Any) -> Any:
+    """Repeated values round the same way each time, so it grows with the count and not its root."""
+    return EPSILON * (4 + count / 4)
+
+
+def solve_groups(sums: Array, shifts: Array, rounded: Array, columns: Array) -> GroupSolutions:
+    """Regress the last column on an intercept and `columns`. `rounded` marks computed columns."""
+    count, log_weight, sums, p = sums[:, -1, 0], sums[:, -1, 1], sums[:, :-1], len(columns)
+    if not np.array_equal(columns, np.arange(len(rounded))):
+        index = np.r_[0, 1 + columns, 1 + len(rounded)]
+        sums, shifts = sums[:, index[:, None], index], shifts[:, index[1:] - 1]
+        rounded = rounded[columns]
+
     with np.errstate(all="ignore"):
         weight, offsets = sums[:, 0, 0], sums[:, 0, 1:] / sums[:, :1, 0]
         centred = sums[:, 1:, 1:] - offsets[:, :, None] * sums[:, None, 0, 1:]
@@ -81,13 +108,12 @@ def solve_groups(sums: Array, shifts: Array, rounded: Array) -> GroupSolutions:
         spreads = np.column_stack((np.sqrt(at_origin), np.sqrt(inflation) / lengths[:, :p]))
         se = np.sqrt(rss / (count - p - 1))[:, None] * spreads
 
-        # The relative error of a sum, allowing for a far shift and for rounded columns. Repeated
-        # values round the same way each time, so it grows with the count and not with its root.
+        # The relative error of a sum, allowing for a far shift and for rounded columns.
         growth = (np.einsum("gii->gi", sums)[:, 1:] / lengths**2).max(axis=1)
         input_error = (rounded * np.abs(scaled_means) * weight[:, None] ** 0.5).max(
             axis=1, initial=0.0
         )
-        sum_error = EPSILON * ((4 + count / 4) * growth + input_error)
+        sum_error = _sum_error(count) * growth + EPSILON * input_error
         cancelling = 2 * EPSILON * (np.abs(means[:, p]) + np.abs(means[:, :p] * coef).sum(axis=1))
         sure = sum_error * _amplification(inflation, slopes, left, count) < PROMISED_ERROR
         sure &= cancelling < PROMISED_ERROR * np.maximum(np.abs(intercept), se[:, 0])

@@ -191,7 +191,27 @@ def root_errors(sum_error: Array, root: Array) -> Array:
 def _errors(
     summary: Summary, goal: Goal, solution: Solution, step: Array, signal: Array, inflation: float
 ) -> tuple[float, float, float]:
-    """First-order estimates of the errors that the summary's sum_error and input_error cause."""
+    """First-order estimates: of the coefficients' error, of that after another pass, of the RSS's.
+
+    The solver finds the `step` d from the pilot by G d = m, with G = X'X and m = X'y in the
+    summary's centring. The user sees c'b for some vectors c. Errors of independent origin add in
+    squares, and those of two kinds reach c'b:
+
+    1. Entry (i, j) of the sums is off by about s[i] s[j], for s = `sum_error`. To first order d
+       moves by inv(G) (dm - dG d), and entry i of the bracket is s[i] times
+           from_sums = |(s[j] d[j] for all j, s[y])|.
+       So c'b moves by `reach` * from_sums, where reach = |c' inv(G) diag(s)|. Only the step
+       appears, and not b: that is why a good pilot, or a second pass, gains digits.
+    2. The values were rounded before they were summed, to X + E and y + f, whose columns have the
+       lengths `input_error`. Then b moves by inv(G) X'(f - E b) + inv(G) E'r, for residuals r.
+       The first part moves c'b by at most `unit_se` * from_values, where unit_se = |c' inv(G) X'|
+       and from_values = |f - E b|. Entry i of E'r is at most s[i] * from_columns, so it joins (1).
+
+    The RSS is at its minimum, so the step's error does not move it. What does is the sums
+    themselves, from_sums^2, and the rounded values, 2 |r| from_values. A float64 factorisation
+    adds its own relative error, about `FAST_ERROR` times the variance `inflation`. After another
+    pass the step would be near zero and the target would be r, so from_sums = |r| sqrt(FAST_ERROR).
+    """
     p, kept = summary.width, solution.kept
     root, residual = solution.inverse_cholesky.hi[kept], np.sqrt(solution.rss)
     sum_error, input_error = summary.sum_error[kept], summary.input_error[kept]

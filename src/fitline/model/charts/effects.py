@@ -10,7 +10,6 @@ from fitline.checks.influence import in_sample
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array, scatter
 from fitline.formula.expressions import text_of
-from fitline.methods.fitting import regression_of
 from fitline.methods.state import Fit
 from fitline.model.charts.residuals import notable_rows, sample_note
 from fitline.model.predict.linear import Predictor
@@ -30,7 +29,7 @@ def effect_charts(fit: Fit, frame: ModelFrame, subject: Subject | CannotRun) -> 
         rows = block.row_numbers()
         return block.take(np.flatnonzero(in_sample(rows, count) | np.isin(rows, notable)))
 
-    block = Block.joined(regression_of(fit, frame.dataset).dataset.collect(sample))
+    block = Block.joined(fit.regression(frame.dataset).dataset.collect(sample))
     fields = list({field.name: field for field in spec.predictor_fields[::-1]}.values())[::-1]
     residuals = spec.values(spec.response, block) - Predictor(fit, forecast=False)(block)["fit"]
     for field in fields[:_MOST_EFFECTS]:

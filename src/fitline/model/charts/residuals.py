@@ -1,5 +1,7 @@
 """The five diagnostic charts of the residuals."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fitline.checks.autocorrelation import correlations
@@ -11,8 +13,9 @@ from fitline.render.chart import Band, Bars, Chart, Labelled, Layer, Line, Point
 from fitline.stats.distributions import normal_quantile
 
 
-def residual_charts(subject: Subject, raw: Subject) -> list[Chart]:
-    """`raw` is the same as `subject`, except that a Huber fit's residuals are not clipped."""
+def residual_charts(subject: Subject) -> list[Chart]:
+    raw = subject if subject.unclipped is None else replace(subject, regression=subject.unclipped)
+
     both = joined(raw.overview.sample, notable_rows(raw))
     shown = taken(both, np.unique(both["row"], return_index=True)[1])
     note = sample_note(len(shown["row"]), raw.regression.count)

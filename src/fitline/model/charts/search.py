@@ -6,6 +6,7 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.solvers.degree import CRITERIA
+from fitline.methods.penalised import PenaltyPath
 from fitline.methods.state import Fit
 from fitline.render.chart import Chart, Layer, Line, Points, Rule
 
@@ -30,10 +31,10 @@ def search_charts(fit: Fit) -> Iterator[Chart]:
 
 
 def solver_charts(fit: Fit) -> Iterator[Chart]:
-    if "losses" in fit.details:
-        yield _loss_chart(fit.details["losses"])
-    if "path" in fit.details:
-        yield from _penalty_charts(fit)
+    if fit.descent:
+        yield _loss_chart(fit.descent.losses)
+    if fit.penalty:
+        yield from _penalty_charts(fit, fit.penalty)
 
 
 def _loss_chart(losses: Array) -> Chart:
@@ -51,13 +52,13 @@ def _loss_chart(losses: Array) -> Chart:
     )
 
 
-def _penalty_charts(fit: Fit) -> Iterator[Chart]:
-    details = fit.details
-    alphas, path = details["alphas"], details["path"]
-    chosen: list[Layer] = [Rule(details["alpha"], upright=True)] if details["alpha"] > 0 else []
+def _penalty_charts(fit: Fit, penalty: PenaltyPath) -> Iterator[Chart]:
+    alphas, path = penalty.alphas, penalty.path
+    chosen: list[Layer] = [Rule(penalty.alpha, upright=True)] if penalty.alpha > 0 else []
+
     layers = [Rule(0.0), *chosen]
     for rank, j in enumerate(np.argsort(-np.abs(path).max(axis=1))[:60]):
-        name = fit.design.name(1 + details["path_columns"][j])
+        name = fit.design.name(1 + penalty.columns[j])
         layers.append(
             Line(alphas, path[j], series=rank, label=name)
             if rank < 8
@@ -67,8 +68,8 @@ def _penalty_charts(fit: Fit) -> Iterator[Chart]:
     yield Chart(
         "path", "Coefficient path", "alpha", "standardised coefficient", layers, reading, log_x=True
     )
-    if "cv_errors" in details:
-        layers = [*chosen, Line(alphas, details["cv_errors"])]
+    if penalty.cv_errors is not None:
+        layers = [*chosen, Line(alphas, penalty.cv_errors)]
         reading = "The upright line is the alpha of least error."
         yield Chart(
             "cv",

@@ -22,9 +22,15 @@ from fitline.tables.result import Table
 
 
 class Classifier(FittedModel):
-    """A fitted classifier. Every score is from rows that were held out while it learned."""
+    """A fitted classifier. Every score is from rows that were held out while it learned.
 
-    KIND = "classifier"
+    It has the `method` that was chosen, the `classes`, `accuracy` and `balanced_accuracy`.
+
+    >>> fitline.classify("kind ~ x", {"x": [1, 2, 3, 11, 12, 13], "kind": list("aaabbb")}).accuracy
+    1.0
+    """
+
+    _KIND = "classifier"
 
     def __init__(self, trained: Trained, frame: ModelFrame | None = None) -> None:
         super().__init__(trained.encoding.design.spec, trained.tally, trained.read_settings, frame)
@@ -73,9 +79,9 @@ class Classifier(FittedModel):
 
         `neighbors` adds the training rows behind each answer of a nearest-neighbour model.
         """
-        return self._predict(data, self.predictor(neighbors), reading)
+        return self._predict(data, self._predictor(neighbors), reading)
 
-    def predictor(self, neighbors: bool = False) -> Labeller:
+    def _predictor(self, neighbors: bool = False) -> Labeller:
         if neighbors and self.method != "neighbors":
             raise OptionError(
                 f"Only method='neighbors' has neighbours to show; this model is {self.method!r}."
@@ -93,7 +99,7 @@ class Classifier(FittedModel):
             line = f"Perceptron, which {outcome} the classes in {len(rule.mistakes):,} epochs"
         return line + "; the most accurate of the three" * (len(self._trained.confusions) > 1)
 
-    def describe(self) -> Description:
+    def _describe(self) -> Description:
         baseline = accuracies(majority(self._counts))[0]
         lead = (
             f"On held-out rows it is right {self.accuracy:.1%} of the time, against "
@@ -110,7 +116,7 @@ class Classifier(FittedModel):
             notes=[rows_line(self.rows), *self.notes],
         )
 
-    def charts(self) -> list[Chart]:
+    def _charts(self) -> list[Chart]:
         trained = self._trained
         charts = list(rule_charts(trained.rule, self._counts, trained.encoding.classes))
         if self._frame is None:
@@ -134,9 +140,9 @@ class Classifier(FittedModel):
             confusion=self.confusion,
         )
 
-    def to_record(self) -> records.Record:
+    def _to_record(self) -> records.Record:
         return self._trained.to_record()
 
     @classmethod
-    def from_record(cls, record: records.Record) -> Classifier:
+    def _from_record(cls, record: records.Record) -> Classifier:
         return cls(Trained.from_record(record))

@@ -15,10 +15,9 @@ from fitline.errors import (
     require_choice,
     require_number,
 )
-from fitline.formula.levels import sorted_levels
+from fitline.formula.bases.levels import sorted_levels
 from fitline.formula.matrix import rows_per_block
 from fitline.methods.fitting import learn_design
-from fitline.methods.options import Options
 from fitline.model.classification import learners
 from fitline.model.classification.classifier import Classifier
 from fitline.model.classification.examples import FOLDS, SAMPLE_ROWS, Encoding, Examples, sample_of
@@ -73,7 +72,7 @@ def classify(
     if (k is not None or metric != "euclidean") and method not in ("auto", "neighbors"):
         raise OptionError(f"k and metric go with method='neighbors' or 'auto', not {method!r}.")
     frame = ModelFrame.of_formula(formula, data, {}, reading, labelled=True)
-    notes, rows = frame.notes(), frame.survey.tally.used
+    notes, rows = frame.notes() + frame.survey.tally.notes(), frame.survey.tally.used
     if k is not None and k > rows:
         raise OptionError(f"k is {k:,}, but there are only {rows:,} usable rows.")
     if frame.dataset.is_remote:
@@ -139,17 +138,13 @@ def _cautions(
 
 def _encoding(frame: ModelFrame) -> Encoding:
     spec = frame.spec
-    if (
-        not spec.terms
-        or not spec.intercept
-        or any(factor.degree is None for factor in spec.numerics)
-    ):
+    if not spec.terms or not spec.intercept or spec.chooses_degrees:
         raise FormulaError(
             "A classifier needs a predictor and the intercept, and each poly() needs its degree."
         )
     name = spec.response_fields[0].name
     _require_classes(name, frame.survey.levels[name], spec.kinds[name] == "number")
-    design = replace(learn_design(frame, Options()), centred=frozenset())
+    design = replace(learn_design(frame.sample()), centred=frozenset())
     return Encoding(
         design, sorted_levels(list(frame.survey.levels[name]), frame.declared_orders()[name])
     )

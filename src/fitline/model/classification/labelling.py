@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.core.arrays import Array, slices
+from fitline.core.arrays import Array
 from fitline.core.summary.limits import LARGEST_VALUE
-from fitline.formula.matrix import rows_per_block
 from fitline.model.classification.learners import NeighbourRule
 from fitline.model.classification.trained import Trained
-from fitline.model.predict.screening import screen
+from fitline.model.predict.screening import screen, usable_rows
 from fitline.tables.block import Block, Field
 from fitline.tables.source import Source
 
@@ -30,13 +29,11 @@ class Labeller:
         codes = np.full(block.size, -1)
         shares = np.full((block.size, len(classes)), np.nan)
         nearby = np.full(block.size if self.neighbors else 0, "", dtype=object)
-        usable = np.flatnonzero(notes.usable)
-        step = min(rows_per_block(encoding.design), 4_000_000 // len(encoding.design.columns))
-        for span in slices(len(usable), step):
-            rows = encoding.rows(block.take(usable[span]))
+        for usable, rows in usable_rows(encoding.design, block, notes, dense=True):
             within = rows.within(LARGEST_VALUE)
-            notes.add(usable[span][~within], "a value is too large to square", fatal=True)
-            index, rows = usable[span][within], rows if within.all() else rows[within]
+            notes.add(usable[~within], "a value is too large to square", fatal=True)
+            index, rows = usable[within], rows if within.all() else rows[within]
+
             if not len(index):
                 continue
             codes[index], shares[index] = rule.decide(rows)

@@ -61,7 +61,7 @@ class Trained:
             "classes": self.encoding.classes,
             "rule": _rule_keys(self.method).record(self.rule),
             "tally": records.TALLY.record(self.tally),
-            "carried": records.carried_record(self.read_settings),
+            "carried": records.read_settings_record(self.read_settings),
             **records.Keys(Trained, "method confusions notes lines").record(self),
         }
 
@@ -75,7 +75,7 @@ class Trained:
             encoding=encoding,
             rule=rule,
             tally=records.tally_from(record["tally"]),
-            read_settings=records.carried_from(
+            read_settings=records.read_settings_from(
                 record["carried"], encoding.design.spec, encoding.design.levels
             ),
             **{key: record[key] for key in ("method", "confusions", "notes", "lines")},

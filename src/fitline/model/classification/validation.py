@@ -1,17 +1,15 @@
 """Confusion matrices from held-out rows, and the scores that follow from them."""
 
-from operator import add
-
 import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.classify.discriminant import class_scores
 from fitline.core.solvers.least_squares import solve
-from fitline.core.summary.summarise import summarise
-from fitline.core.summary.summary import Summary, complements
+from fitline.core.summary.summary import complements
 from fitline.errors import DataError
 from fitline.model.classification.examples import FOLDS, Encoding, Examples, stratified_folds
 from fitline.model.classification.learners import Learner, LinearRule, least_squares_goal
+from fitline.passes.folds import fold_summaries
 from fitline.passes.summaries import Summariser
 from fitline.tables.block import Block
 
@@ -34,23 +32,16 @@ def cross_validated(learner: Learner, encoding: Encoding, block: Block) -> Array
 def least_squares_streamed(examples: Examples) -> Array:
     """The same for least squares on any number of rows: a summary of each fold, then one pass."""
     encoding, dataset = examples.encoding, examples.dataset
-    centring = Summariser(dataset, encoding.design, encoding.labelled_rows).centring(False, True)
-
-    def folds_of(block: Block) -> list[Block]:
-        folds = (
-            encoding.keys(block) + block.row_numbers().astype(np.uint64) * np.uint64(crowded)
-        ) % np.uint64(FOLDS)
-        return [block.take(np.flatnonzero(folds == fold)) for fold in range(FOLDS)]
-
-    def summaries(block: Block) -> list[Summary]:
-        return [
-            summarise(encoding.labelled_rows(fold, False), centring, exact=False)
-            for fold in folds_of(block)
-        ]
-
+    rows = Summariser(dataset, encoding.design, encoding.labelled_rows)
     # Where most rows have twins, their values cannot spread them over the folds.
     crowded = dataset.on_sample(lambda block: 2 * len(np.unique(encoding.keys(block))) < block.size)
-    training = complements(dataset.reduce(summaries, lambda a, b: list(map(add, a, b))))
+
+    def folds_of(block: Block) -> Array:
+        numbers = block.row_numbers().astype(np.uint64) if crowded else np.uint64(0)
+        return (encoding.keys(block) + numbers) % np.uint64(FOLDS)
+
+    training = complements(fold_summaries(rows, rows.centring(False, True), False, folds_of, FOLDS))
+
     if not all(summary.count for summary in training):
         raise DataError("There are too few rows to cross-validate.")
     goal = least_squares_goal(examples)
@@ -60,16 +51,11 @@ def least_squares_streamed(examples: Examples) -> Array:
     ]
 
     def confusion(block: Block) -> Array:
-        pairs = zip(rules, folds_of(block), strict=True)
-        return np.sum(
-            [
-                _confusion(
-                    encoding.codes(b), rule.decide(encoding.rows(b))[0], len(encoding.classes)
-                )
-                for rule, b in pairs
-            ],
-            axis=0,
-        )
+        own, folds, predicted = encoding.rows(block), folds_of(block), np.empty(block.size, np.intp)
+        for fold, rule in enumerate(rules):
+            held = np.flatnonzero(folds == fold)
+            predicted[held] = rule.decide(own[held])[0]
+        return _confusion(encoding.codes(block), predicted, len(encoding.classes))
 
     return dataset.reduce(confusion)
 

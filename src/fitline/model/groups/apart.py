@@ -1,4 +1,4 @@
-"""Fit the groups of `by` each on its own."""
+"""The rows of each group of `by` on their own."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,10 +9,8 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.errors import FitlineError
+from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
-from fitline.methods.fitting import fit_frame
-from fitline.methods.options import Options
-from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.local import LocalDataset
 from fitline.passes.model_frame import ModelFrame
@@ -21,15 +19,22 @@ from fitline.tables.block import Block, Field
 _LARGE_GROUP = 200_000
 
 
-def fit_apart(
-    frame: ModelFrame, options: Options, names: Sequence[str]
-) -> Iterator[tuple[str, tuple[Fit, ModelFrame] | str]]:
-    """Each group's fit with its rows, or the reason that it has none."""
-    by = str(options.by)
-    spec = replace(
-        frame.spec, roles={role: name for role, name in frame.spec.roles.items() if role != "by"}
-    )
+def one_group_spec(spec: Specification) -> Specification:
+    own = replace(spec, roles={role: name for role, name in spec.roles.items() if role != "by"})
+    needed = {field.name for field in own.fields}
+    return replace(own, kinds={name: kind for name, kind in own.kinds.items() if name in needed})
+
+
+def group_tally(frame: ModelFrame, name: str) -> Tally:
+    used = frame.survey.levels[frame.spec.roles["by"]][name]
+    return Tally(used + frame.survey.lost[name], used)
+
+
+def group_frames(frame: ModelFrame, names: Sequence[str]) -> Iterator[tuple[str, ModelFrame | str]]:
+    """Each group's rows, or the reason that they are of no use."""
+    by, spec = frame.spec.roles["by"], one_group_spec(frame.spec)
     counts, lost = frame.survey.levels[by], frame.survey.lost
+
     dropped = cache(partial(_dropped_rows, frame.dataset, Field(by, "category")))
 
     def dropped_from(name: str) -> Array:
@@ -41,8 +46,8 @@ def fit_apart(
     for name, dataset in _datasets(frame, by, [name for name in names if counts[name]]):
         dataset.dropped_rows = partial(dropped_from, name)
         try:
-            own = frame.resurveyed(spec, dataset, Tally(counts[name] + lost[name], counts[name]))
-            yield name, (fit_frame(own, replace(options, by=None)), own)
+            yield name, frame.resurveyed(spec, dataset, group_tally(frame, name))
+
         except FitlineError as error:
             yield name, str(error)
 

@@ -1,9 +1,10 @@
 """Fit the groups of `by` together, where the model is plain enough for that."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,48 +13,93 @@ from fitline.core.solvers.grouped import (
     GroupSolutions,
     first_rows,
     group_ranges,
+    group_summary,
     group_sums,
     solve_groups,
 )
+from fitline.core.solvers.least_squares import Goal, solve
 from fitline.core.summary.rows import Rows
 from fitline.formula.design import Design
-from fitline.formula.levels import sorted_levels
+from fitline.formula.expressions import Name, text_of
 from fitline.formula.matrix import design_rows
+from fitline.methods.least_squares import fit_of
 from fitline.methods.options import Options
-from fitline.model.groups.prediction import Stack
+from fitline.methods.state import Fit
+from fitline.model.groups.apart import group_tally, one_group_spec
+from fitline.model.groups.prediction import Stack, is_shared
 from fitline.passes.model_frame import ModelFrame
 from fitline.tables.block import Block, Field, places_of
 
-_MOST_COLUMNS, _MOST_CELLS = 30, 20_000_000
+_MOST_COLUMNS, _MOST_CELLS = 40, 20_000_000
+
 _Pair = tuple[Array, Array]
 
 
-class Batch(NamedTuple):
-    """The groups that were solved together: their places among the names, and their results."""
+@dataclass(frozen=True)
+class Batch:
+    """The groups that were solved together. Each array has one row for each of them.
 
-    terms: list[str]
+    `places` are among all the groups. `ranges` are groups x ranged expressions x 2.
+    """
+
+    frame: ModelFrame
+    options: Options
+    design: Design
+    names: Sequence[str]
     places: Array
+    shifts: Array
+    sums: Array
+    ranges: Array
     solutions: GroupSolutions
 
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        return places_of(self.names)
 
-def fit_together(
-    frame: ModelFrame, options: Options, names: Sequence[str]
-) -> tuple[Batch, Stack] | None:
+    @cached_property
+    def _one_group(self) -> ModelFrame:
+        return replace(self.frame, spec=self.design.spec)
+
+    @cached_property
+    def _reading_notes(self) -> tuple[str, ...]:
+        return tuple(self._one_group.notes())
+
+    def fit_of(self, name: str) -> Fit:
+        """A group's whole fit, from its sums. Making them all would cost more than solving did."""
+        row, design = self.rows[name], self.design
+        ranges = dict(zip(design.spec.ranged, map(tuple, self.ranges[row].tolist()), strict=True))
+        dense = sum(all(f.arguments for f in design.terms[c.term]) for c in design.columns)
+        summary = group_summary(self.sums[row], self.shifts[row], dense)
+        attempt, tally = solve(summary, Goal(True, design.selected)), group_tally(self.frame, name)
+        fit = fit_of(attempt, summary, replace(design, ranges=ranges), self.options, tally, {})
+        settings = self._one_group.read_settings
+        return replace(fit, read_settings=settings, reading_notes=self._reading_notes)
+
+    def stack(self) -> Stack:
+        spec, solved = self.design.spec, self.solutions
+        own = [list(spec.ranged).index(text_of(Name(field.name))) for field in spec.number_fields]
+        coef = np.column_stack((solved.at_shift, solved.coef[:, 1:]))
+        shifts = self.shifts[:, self.design.selected]
+        return Stack(self.design, self.rows, shifts, coef, self.ranges[:, own])
+
+
+def fit_together(frame: ModelFrame, options: Options, names: Sequence[str]) -> Batch | None:
     design, groups = _shared_design(frame, options, len(names)), len(names)
     if design is None:
         return None
-    by, places = Field(str(options.by), "category"), places_of(names)
+    spec, by, places = design.spec, Field(str(options.by), "category"), places_of(names)
 
     def arrays(block: Block) -> tuple[Array, Rows, Array]:
         rows, codes = design_rows(design, block), block[by].codes_by(places)
         columns = [piece[:, 0] for piece in rows.dense]
         columns += [] if rows.sparse is None else list(rows.sparse.toarray().T)
-        return np.array([*(columns[j] for j in design.selected), rows.targets[:, 0]]), rows, codes
+        return np.array([*columns, rows.targets[:, 0]]), rows, codes
 
     def outline(block: Block) -> _Pair:
         columns, _, codes = arrays(block)
-        numbers = [block[field] for field in design.spec.number_fields]
-        return first_rows(columns, codes, groups), group_ranges(numbers, codes, groups)
+        numbers = [spec.values(expression, block) for expression in spec.ranged.values()]
+        with np.errstate(invalid="ignore"):
+            return first_rows(columns, codes, groups), group_ranges(numbers, codes, groups)
 
     def sums_of(block: Block) -> _Pair:
         columns, rows, codes = arrays(block)
@@ -64,35 +110,31 @@ def fit_together(
     sums = _for_all(groups, frame.dataset.reduce(sums_of, partial(_merged, groups)))
     computed = frame.dataset.on_sample(lambda block: design_rows(design, block).computed)
     assert computed is not None
-    solved = solve_groups(sums, shifts, computed[design.selected])
-    sure = np.flatnonzero(solved.sure)
-    solved = GroupSolutions(*(values[sure] for values in solved))
-    coef = np.column_stack((solved.at_shift, solved.coef[:, 1:]))
+    solved = solve_groups(sums, shifts, computed, design.selected)
+
     ranges = np.stack((low.T, -minus_high.T), axis=2)
-    return (
-        Batch([design.name(row) for row in design.reported], sure, solved),
-        Stack(
-            design,
-            places_of(names[place] for place in sure.tolist()),
-            shifts[sure, :-1],
-            coef,
-            ranges[sure],
-        ),
+    sure = np.flatnonzero(solved.sure & np.isfinite(ranges).all(axis=(1, 2)))
+    own = slice(None) if len(sure) == groups else sure
+    return Batch(
+        frame,
+        replace(options, by=None),
+        design,
+        [names[place] for place in sure.tolist()],
+        sure,
+        shifts[own],
+        sums[own],
+        ranges[own],
+        GroupSolutions(*(values[own] for values in solved)),
     )
 
 
 def _shared_design(frame: ModelFrame, options: Options, groups: int) -> Design | None:
-    spec, declared = frame.spec, frame.declared_orders()
+    spec = one_group_spec(frame.spec)
     plain = replace(options, by=None, weights=None, order=None) == Options()
-    if not plain or not spec.intercept or any(f.orthonormal or not f.degree for f in spec.numerics):
+    if not (plain and spec.intercept and is_shared(Design(spec, spec.factors, {}))):
         return None
-    columns = (category.column.name for category in spec.categories)
-    levels = {
-        name: sorted_levels(list(frame.survey.levels[name]), declared[name]) for name in columns
-    }
-    design = Design(spec, levels, {}, {}, {})
-    design.require_width()
-    width = len(design.selected) + 2
+    design = Design.learn(frame.sample()._replace(spec=spec))
+    width = len(design.columns) + 2
     return design if width <= _MOST_COLUMNS and width**2 * groups <= _MOST_CELLS else None
 
 

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.errors import DataError, OptionError, listed, quoted, suggestion
-from fitline.formula.levels import sorted_levels
+from fitline.errors import DataError, FitlineError, OptionError, listed, quoted, suggestion
+from fitline.formula.bases.levels import sorted_levels
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
+from fitline.methods.fitting import fit_frame
 from fitline.methods.options import Options
 from fitline.methods.state import Fit
 from fitline.model.base import FittedModel
 from fitline.model.describing import rows_line
-from fitline.model.groups.apart import fit_apart
+from fitline.model.groups.apart import group_frames
 from fitline.model.groups.batch import Batch, fit_together
 from fitline.model.groups.prediction import GroupPredictor, Stack
 from fitline.model.linear import Model
-from fitline.model.predict.linear import require_interval
+from fitline.model.predict.linear import Predictor, require_interval
 from fitline.model.saving import records
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.read_settings import ReadSettings
@@ -40,10 +41,14 @@ _PLOTTED_GROUPS, _PLOTTED_TERMS = 30, 9
 
 
 class Groups(FittedModel):
-    """One model for each group. `groups["name"]` is a `Model`, and `names` lists the groups."""
+    """One model for each group. `groups["name"]` is a `Model`, and `names` lists the groups.
 
-    KIND = "groups"
-    _stack: Stack | None = None
+    >>> data = {"g": list("aaabbb"), "x": [1, 2, 3] * 2, "y": [2, 4, 6, 3, 6, 9]}
+    >>> fitline.fit("y ~ x", data, by="g")["b"].equation
+    'y = 3*x'
+    """
+
+    _KIND = "groups"
 
     def __init__(
         self,
@@ -57,85 +62,66 @@ class Groups(FittedModel):
     ) -> None:
         super().__init__(spec, tally, read_settings, frame)
         self.options, self.names, self._notes = options, list(names), list(notes)
-        self._models: dict[str, Model | str] = {}  # a model, or the reason that there is none
+        self._fits: dict[str, Fit | str] = {}  # a fit, or the reason that there is none
+        self._frames: dict[str, ModelFrame | str] = {}
         self._batch: Batch | None = None
 
     @staticmethod
-    def fit(frame: ModelFrame, options: Options) -> Groups:
+    def _of(frame: ModelFrame, options: Options) -> Groups:
         by, survey = str(options.by), frame.survey
         names = sorted_levels(list({*survey.levels[by], *survey.lost}), frame.declared_orders()[by])
-        groups = Groups(
-            frame.spec,
-            options,
-            survey.tally,
-            frame.read_settings,
-            frame.notes(),
-            names,
-            frame,
-        )
-        doubtful = np.arange(len(names))
-        if together := fit_together(frame, options, names):
-            groups._batch, groups._stack = together
-            doubtful = np.setdiff1d(doubtful, groups._batch.places)
-        groups._complete(names[place] for place in doubtful)
-        if sum(isinstance(model, str) for model in groups._models.values()) == len(names):
-            raise DataError(
-                f"No group can be fitted. For {quoted(names[0])}: {groups._models[names[0]]}"
-            )
+        notes = frame.notes() + survey.tally.notes()
+        groups = Groups(frame.spec, options, survey.tally, frame.read_settings, notes, names, frame)
+        groups._batch = fit_together(frame, options, names)
+
+        if apart := [name for _, name in groups._not_batched()]:
+            groups._frames = dict(group_frames(frame, apart))
+        for name, own in groups._frames.items():
+            try:
+                alone = replace(options, by=None)
+                groups._fits[name] = own if isinstance(own, str) else fit_frame(own, alone)
+            except FitlineError as error:
+                groups._fits[name] = str(error)
+        if sum(isinstance(fit, str) for fit in groups._fits.values()) == len(names):
+            reason = groups._fits[names[0]]
+            raise DataError(f"No group can be fitted. For {quoted(names[0])}: {reason}")
         return groups
 
-    def _complete(self, names: Iterable[str]) -> None:
-        """Groups that were solved in the batch get a whole model only when one is needed."""
-        if wanted := [name for name in names if name not in self._models]:
-            outcomes = dict(fit_apart(self.frame("fit"), self.options, wanted))
-            self._require_same_rows(outcomes)
-            for name, outcome in outcomes.items():
-                self._models[name] = outcome if isinstance(outcome, str) else Model(*outcome)
+    def _not_batched(self) -> list[tuple[int, str]]:
+        places = np.arange(len(self.names))
+        places = places if self._batch is None else np.delete(places, self._batch.places)
+        return [(place, self.names[place]) for place in places.tolist()]
 
-    def _require_same_rows(self, outcomes: Mapping[str, tuple[Fit, ModelFrame] | str]) -> None:
-        """A table in memory is not copied, so it may have been changed since the batch."""
-        if self._batch is None or self._stack is None or not self.frame("fit").source.may_change:
-            return
-        solved = self._batch.solutions
-        for name, outcome in outcomes.items():
-            row = self._stack.places.get(name)
-            if row is None or isinstance(outcome, str):
-                continue
-            fit, size = outcome[0], np.abs(solved.coef[row]) + solved.se[row]
-            if not (
-                len(fit.estimates) == len(size)
-                and (np.abs(fit.estimates - solved.coef[row]) <= 1e-7 * size).all()
-                and abs(fit.stats.rss / solved.rss[row] - 1) <= 1e-7
-            ):
-                raise DataError("The table has changed since these groups were fitted. Fit again.")
+    def _fit_of(self, name: str) -> Fit | str:
+        if name not in self._fits and self._batch is not None:
+            self._fits[name] = self._batch.fit_of(name)
+        return self._fits[name]
 
     def __getitem__(self, name: Any) -> Model:
         name = label(name) if label(name) in self.names else level_label(name)
         if name not in self.names:
             raise KeyError(f"There is no group {quoted(name)}.{suggestion(name, self.names)}")
-        self._complete([name])
-        model = self._models[name]
-        if isinstance(model, str):
-            raise DataError(f"Group {quoted(name)} has no model. {model}")
-        return model
+        fit = self._fit_of(name)
+        if isinstance(fit, str):
+            raise DataError(f"Group {quoted(name)} has no model. {fit}")
+        if self._frame is not None and name not in self._frames:
+            self._frames.update(group_frames(self._frame, [name]))
+        own = self._frames.get(name)
+        return Model(fit, None if isinstance(own, str) else own)
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[str]:
         return iter(self.names)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._complete(self.names)
-        return super().__getstate__() | {"_stack": None}  # its shifts are rows of the data
+        fits = {name: self._fit_of(name) for name in self.names}
+        return super().__getstate__() | {"_fits": fits, "_frames": {}, "_batch": None}
 
     def _apart(self) -> list[tuple[int, Model | str]]:
-        batched = set() if self._batch is None else set(self._batch[1].tolist())
-        return [
-            (place, self._models[name])
-            for place, name in enumerate(self.names)
-            if place not in batched
-        ]
+        fits = [(place, self._fits[name]) for place, name in self._not_batched()]
+        return [(place, fit if isinstance(fit, str) else Model(fit)) for place, fit in fits]
 
     def _by_group(self, parts: list[tuple[Array, Mapping[str, Any]]]) -> Table:
         places = np.concatenate([own for own, _ in parts])
@@ -156,7 +142,8 @@ class Groups(FittedModel):
             if isinstance(model, Model)
         ]
         if self._batch is not None:
-            terms, places, solved = self._batch
+            design, places, solved = self._batch.design, self._batch.places, self._batch.solutions
+            terms = [design.name(row) for row in design.reported]
             columns = coefficient_columns(
                 solved.coef.ravel(),
                 solved.se.ravel(),
@@ -178,9 +165,10 @@ class Groups(FittedModel):
                 row = {**asdict(model.stats), "note": " ".join(own)}
             parts.append((np.array([place]), {name: [value] for name, value in row.items()}))
         if self._batch is not None:
-            terms, places, solved = self._batch
+            places, solved = self._batch.places, self._batch.solutions
+            rank = len(self._batch.design.reported)
             columns = least_squares_columns(
-                solved.rows, len(terms), True, solved.rss, solved.explained, solved.log_weight
+                solved.rows, rank, True, solved.rss, solved.explained, solved.log_weight
             )
             columns = {name: np.broadcast_to(columns[name], len(places)) for name in _STATS}
             parts.append((places, {**columns, "note": np.full(len(places), "", object)}))
@@ -188,7 +176,7 @@ class Groups(FittedModel):
 
     @property
     def notes(self) -> list[str]:
-        failed = [name for name, model in self._models.items() if isinstance(model, str)]
+        failed = [name for name, fit in self._fits.items() if isinstance(fit, str)]
         more = [f"No model for {listed(failed)}; the note column says why."] if failed else []
         return self._notes + more
 
@@ -201,25 +189,24 @@ class Groups(FittedModel):
         reading: Reading | None = None,
     ) -> Table:
         """As `Model.predict`, each row by the model of its group."""
-        return self._predict(data, self.predictor(interval, level), reading)
+        return self._predict(data, self._predictor(interval, level), reading)
 
-    def predictor(self, interval: str | None = None, level: float = 0.95) -> GroupPredictor:
+    def _predictor(self, interval: str | None = None, level: float = 0.95) -> GroupPredictor:
         require_interval(interval, level)
         if self.options.errors:
             raise OptionError(
                 "AR(1) forecasts follow one series. Use groups[name].predict for each."
             )
-        if interval is not None:
-            self._complete(self.names)
-        models = {name: model for name, model in self._models.items() if isinstance(model, Model)}
-        stack = None
-        if interval is None:
-            stack = self._stack or Stack.of({name: model.state for name, model in models.items()})
-        predictors = {name: model.predictor(interval, level) for name, model in models.items()}
+        batch = self._batch if interval is None else None
+        wanted = self.names if batch is None else [name for _, name in self._not_batched()]
+        fits = {name: fit for name in wanted if isinstance(fit := self._fit_of(name), Fit)}
+        stack = batch.stack() if batch else None if interval else Stack.of(fits)
+        predictors = {name: Predictor(fit, interval, level) for name, fit in fits.items()}
+
         by = Field(str(self.options.by), "category")
         return GroupPredictor(by, stack, predictors, interval is not None)
 
-    def describe(self) -> Description:
+    def _describe(self) -> Description:
         stats = Table({name: self.stats[name] for name in ("group", "n", "r2", "sigma", "note")})
         method = ", ".join(
             (
@@ -234,7 +221,7 @@ class Groups(FittedModel):
             notes=[rows_line(self.rows), *self.notes],
         )
 
-    def charts(self) -> list[Chart]:
+    def _charts(self) -> list[Chart]:
         table, charts = self.coefficients, []
         for term in list(dict.fromkeys(table["term"]))[:_PLOTTED_TERMS]:
             rows = table.take(np.flatnonzero(table["term"] == term)[:_PLOTTED_GROUPS])
@@ -261,21 +248,20 @@ class Groups(FittedModel):
             coefficients=self.coefficients, stats={row.pop("group"): row for row in self.stats}
         )
 
-    def to_record(self) -> records.Record:
-        self._complete(self.names)
-        models = [self._models[name] for name in self.names]
+    def _to_record(self) -> records.Record:
+        fits = map(self._fit_of, self.names)
         return {
             "specification": records.SPECIFICATION.record(self._spec),
             "options": records.OPTIONS.record(self.options),
             "tally": records.TALLY.record(self.rows),
-            "carried": records.carried_record(self._read_settings),
+            "carried": records.read_settings_record(self._read_settings),
             "notes": self._notes,
             "names": self.names,
-            "models": [model if isinstance(model, str) else model.to_record() for model in models],
+            "models": [fit if isinstance(fit, str) else records.fit_record(fit) for fit in fits],
         }
 
     @classmethod
-    def from_record(cls, record: records.Record) -> Groups:
+    def _from_record(cls, record: records.Record) -> Groups:
         spec = records.SPECIFICATION.restore(record["specification"])
         options = records.OPTIONS.restore(record["options"])
         levels = {str(options.by): list(record["names"])}
@@ -286,10 +272,10 @@ class Groups(FittedModel):
             spec,
             options,
             records.tally_from(record["tally"]),
-            records.carried_from(record["carried"], spec, levels),
+            records.read_settings_from(record["carried"], spec, levels),
             record["notes"],
             record["names"],
         )
         for name, model in zip(record["names"], record["models"], strict=True):
-            groups._models[name] = model if isinstance(model, str) else Model.from_record(model)
+            groups._fits[name] = model if isinstance(model, str) else records.fit_from(model)
         return groups

@@ -9,15 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from fitline.core.arrays import Array, slices
+from fitline.core.arrays import Array
 from fitline.errors import quoted
+from fitline.formula.bases.levels import Category
+from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.design import Design
-from fitline.formula.matrix import design_rows
 from fitline.methods.state import Fit
 from fitline.model.predict.linear import Predictor
-from fitline.model.predict.screening import extrapolation_note, unanswerable
+from fitline.model.predict.screening import extrapolation_note, unanswerable, usable_rows
 from fitline.tables.block import Block, Field, places_of
 from fitline.tables.source import Source
+
+
+def is_shared(design: Design) -> bool:
+    """Whether its columns are the same for any group that has the same levels."""
+    return not design.centred and all(
+        isinstance(basis, Category)
+        or (isinstance(basis, Polynomial) and basis.degree and not basis.orthonormal)
+        for basis in design.bases
+    )
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,8 @@ class Stack:
         plain = {
             name: fit
             for name, fit in fits.items()
-            if not (fit.design.bases or fit.solution.needs_extended_precision or fit.aliased.any())
+            if is_shared(fit.design)
+            and not (fit.solution.needs_extended_precision or fit.aliased.any())
         }
         if not plain:
             return None
@@ -63,10 +74,7 @@ class Stack:
             outside = notes.usable & ((block[column] < low) | (block[column] > high))
             texts = map(partial(extrapolation_note, column), low[outside], high[outside])
             notes.add(outside, np.array(list(texts), object))
-        usable = np.flatnonzero(notes.usable)
-        for span in slices(len(usable), 500_000 // (1 + len(self.design.columns))):
-            index = usable[span]
-            rows = design_rows(self.design, block.take(index), response=False)
+        for index, rows in usable_rows(self.design, block, notes, dense=True):
             coef, shifts = (own.take(groups[index], axis=0) for own in (self.coef, self.shifts))
             with np.errstate(all="ignore"):
                 x = rows.matrix()[:, self.design.selected] - shifts

@@ -53,9 +53,8 @@ def _solutions(
         return np.maximum(values["low"] - y, y - values["high"])
 
     def edge(x: float, others: Array, gaps: Array, unbounded: float) -> float:
-        for beyond in others[gaps > 0][:1]:
-            return bisect(lambda v: outside(at(v)), x, beyond)
-        return unbounded
+        beyond = others[gaps > 0]
+        return bisect(lambda v: outside(at(v)), x, beyond[0]) if len(beyond) else unbounded
 
     above, defined = curve["fit"] > y, np.isfinite(curve["fit"])
     crossings = np.flatnonzero((above[:-1] != above[1:]) & defined[:-1] & defined[1:])

@@ -9,10 +9,9 @@ from fitline.core.arrays import Array, row_norms
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.errors import OptionError, require_choice, require_number
-from fitline.formula.matrix import design_rows, rows_per_block
-from fitline.methods.ar1 import forecast_decay
+from fitline.methods.covariances import Sandwich
 from fitline.methods.state import Fit, is_blind
-from fitline.model.predict.screening import Notes, screen
+from fitline.model.predict.screening import Notes, screen, usable_rows
 from fitline.stats.distributions import t_critical
 from fitline.tables.block import Block, Field
 from fitline.tables.source import Source
@@ -46,38 +45,36 @@ class Predictor:
 
     @property
     def counts_rows(self) -> bool:
-        return "phi" in self.fit.details and "clock" not in self.fit.details
+        return self.fit.ar1 is not None and self.fit.ar1.clock is None
 
     def fields(self, source: Source) -> list[Field]:
-        spec = self.fit.design.spec
-        optional = [spec.role_field("weights") if self.interval == "prediction" else None]
-        if "clock" in self.fit.details:
-            optional.append(spec.number_field(str(self.fit.details["clock"])))
+        spec, ar1 = self.fit.design.spec, self.fit.ar1
+        optional = [spec.role_field("weights") if self.interval == "prediction" or ar1 else None]
+        if ar1 and ar1.clock:
+            optional.append(ar1.clock.column)
+
         present = (field for field in optional if field and source.has(field.name))
         return list(dict.fromkeys((*spec.predictor_fields, *present)))
 
     def __call__(self, block: Block) -> dict[str, Array]:
-        notes = screen(self.fit.design, block)
-        fit, margin = np.full(block.size, np.nan), np.full(block.size, np.nan)
-        usable, step = np.flatnonzero(notes.usable), rows_per_block(self.fit.design)
-        decay = forecast_decay(self.fit, block, notes) if self.forecast else np.zeros(block.size)
-        noise = (
-            self._noise(block, notes) * (1 - decay**2)
-            if self.interval == "prediction"
-            else np.zeros(block.size)
+        design, solution = self.fit.design, self.fit.solution
+        notes = screen(design, block)
+        fit, margin, noise = (
+            np.full(block.size, np.nan),
+            np.full(block.size, np.nan),
+            np.zeros(block.size),
         )
+        decay, carried = self._forecast(block, notes)
+        if self.interval == "prediction":
+            noise = self._noise(block, notes) * (1 - decay**2)
+
         with np.errstate(all="ignore"):
-            for index in (usable[start : start + step] for start in range(0, len(usable), step)):
-                part = block if len(index) == block.size else block.take(index)
-                rows = design_rows(
-                    self.fit.design,
-                    part,
-                    exact=self.fit.solution.needs_extended_precision,
-                    response=False,
-                )
-                fit[index] = self.fit.solution.fitted(rows)[:, 0]
+            exact = solution.needs_extended_precision
+            for index, rows in usable_rows(design, block, notes, exact=exact):
+                fit[index] = solution.fitted(rows)[:, 0]
+
                 if self.interval:
-                    variances = self._variances(rows, decay[index])
+                    variances = self._variances(rows, carried[index])
                     unseen = self._unseen_variances(rows, variances)
                     notes.add(index[np.isnan(unseen)], _NO_INTERVAL)
                     margin[index] = np.sqrt(variances + unseen + noise[index])
@@ -85,22 +82,48 @@ class Predictor:
                     notes.add(
                         index[broken], f"extrapolation: the effect of {name} was not estimable"
                     )
-        if decay.any():
-            fit += decay * self.fit.number("last_residual")
-        notes.blank_overflows(fit)
+            if self.fit.ar1:
+                fit += carried * self.fit.ar1.last_residual
+            inverse_link = self.fit.objective.inverse_link
+            mean = inverse_link(fit)
+        notes.blank_overflows(mean)
         if not self.interval:
-            return {"fit": fit, "note": notes.texts}
+            return {"fit": mean, "note": notes.texts}
         if not self.fit.df > 0:
             notes.add(notes.usable, "no interval: the fit has no residual degrees of freedom")
         margin *= t_critical(1 - self.level, self.fit.df)
-        return {"fit": fit, "low": fit - margin, "high": fit + margin, "note": notes.texts}
+        low, high = inverse_link(fit - margin), inverse_link(fit + margin)
+        return {"fit": mean, "low": low, "high": high, "note": notes.texts}
 
-    def _variances(self, rows: Rows, decay: Array) -> Array:
-        if not decay.any():
+    def _forecast(self, block: Block, notes: Notes) -> tuple[Array, Array]:
+        """Phi to the number of steps ahead; and how much of the last residual reaches each row."""
+        ar1, spec = self.fit.ar1, self.fit.design.spec
+        if ar1 is None or not self.forecast:
+            return np.zeros(block.size), np.zeros(block.size)
+        steps = ar1.steps_ahead(block)
+        if ar1.clock:
+            unknown = f"no forecast: {ar1.clock.column.name} does not tell the time"
+            notes.add(notes.usable & np.isnan(steps), unknown)
+        ahead = notes.usable & (steps > 0)
+        decay = np.where(ahead, ar1.phi ** np.where(ahead, steps, 1), 0.0)
+        felt = np.flatnonzero(np.abs(decay) > 1e-3)
+        texts = [f"forecast, step {step:g} after the last row" for step in steps[felt]]
+        notes.add(felt, np.array(texts, object))
+        if "weights" not in spec.roles:
+            return decay, decay
+
+        weights = spec.weights(block)
+        weights = np.full(block.size, np.nan) if weights is None else weights
+        known = (weights > 0) & np.isfinite(weights)
+        notes.add(felt[~known[felt]], "the forecast assumes the last row's weight")
+        return decay, decay * np.sqrt(ar1.last_weight / np.where(known, weights, ar1.last_weight))
+
+    def _variances(self, rows: Rows, carried: Array) -> Array:
+        if self.fit.ar1 is None or not carried.any():
             return self.fit.solution.variances(rows, self.fit.cov_factor)
         # The last residual was itself measured from the fitted line.
         own = self.fit.solution.apply(rows, self.fit.cov_factor)
-        return row_norms(own - np.outer(decay, self.fit.details["last_spread"])) ** 2
+        return row_norms(own - np.outer(carried, self.fit.ar1.last_cov_factor)) ** 2
 
     def _unseen_variances(self, rows: Rows, variances: Array) -> Array:
         """What a sandwich leaves out of the variance of each fitted value; NaN if it is unknown.
@@ -108,7 +131,7 @@ class Predictor:
         A prediction interval assumes that all rows have one variance, so it can fill this in.
         """
         fit, unseen = self.fit, np.zeros(len(rows))
-        if fit.options.se == "classic" or fit.is_perfect:
+        if not isinstance(fit.covariance, Sandwich) or fit.is_perfect:
             return unseen
         if fit.blind is not None:
             unseen = fit.solution.variances(rows, DoubleDouble.of(fit.blind))

@@ -1,12 +1,15 @@
 """Look over new rows before predicting: which have no answer, and which deserve a warning."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, slices
+from fitline.core.summary.rows import Rows
 from fitline.errors import quoted
 from fitline.formula.design import Design
+from fitline.formula.matrix import design_rows, rows_per_block
 from fitline.tables.block import Block, Field, Labels, is_missing
 
 
@@ -28,6 +31,21 @@ class Notes:
         overflowed = self.usable & ~np.isfinite(fit)
         self.add(overflowed, "the prediction is too large for a float")
         fit[overflowed] = np.nan
+
+
+def usable_rows(
+    design: Design, block: Block, notes: Notes, *, exact: bool = False, dense: bool = False
+) -> Iterator[tuple[Array, Rows]]:
+    """The rows that can be answered, some at a time, with their positions in the block.
+
+    If they are to be made `dense`, they come in smaller parts.
+    """
+    usable, step = np.flatnonzero(notes.usable), rows_per_block(design)
+    step = min(step, 1_000_000 // (1 + len(design.columns))) if dense else step
+    for span in slices(len(usable), step):
+        index = usable[span]
+        part = block if len(index) == block.size else block.take(index)
+        yield index, design_rows(design, part, exact=exact, response=False)
 
 
 def _unseen_note(column: str, level: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -11,12 +11,13 @@ import numpy as np
 
 from fitline.checks.box_cox import box_cox
 from fitline.checks.finding import CannotRun, Finding
-from fitline.core.polynomial import MAX_DEGREE
+from fitline.core import MAX_DEGREE
 from fitline.errors import FitlineError
+from fitline.formula.bases.basis import Basis, term_text
+from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.expressions import Call, Expression, Name, text_of
-from fitline.formula.specification import Category, Numeric, term_text
-from fitline.methods.fitting import refit, regression_of
-from fitline.methods.options import PLAIN_METHODS
+from fitline.methods.fitting import refit
+from fitline.methods.options import PLAIN_METHODS, resets_for
 from fitline.methods.state import Fit
 from fitline.passes.model_frame import ModelFrame
 
@@ -30,7 +31,7 @@ class Idea(NamedTuple):
     action: str
 
 
-def _with_logarithm(text: str, factor: Category | Numeric) -> str:
+def _with_logarithm(text: str, factor: Basis) -> str:
     return f"log({text})" if factor.text == text else factor.text
 
 
@@ -66,29 +67,36 @@ class Ideas:
         yield from self._transforms
 
     def _for_autocorrelation(self, finding: Finding) -> Iterator[Idea]:
-        yield Idea({"errors": "ar1"}, "Model the errors as AR(1)")
-        # The lag is Andrews's (1991) for errors of this correlation; the usual rule is too short.
-        rho, n = min(abs(finding.statistics["lag1_correlation"]), 0.97), self.fit.tally.used
+        if not resets_for(self.fit.options, {"errors": "ar1"}) or self.fit.penalty:
+            yield Idea({"errors": "ar1"}, "Model the errors as AR(1)")
+        yield Idea(
+            self._newey_west(finding.statistics["lag1_correlation"]),
+            "Use Newey-West standard errors",
+        )
+
+    def _newey_west(self, correlation: float) -> dict[str, Any]:
+        """The lag is Andrews's (1991) for this correlation; the usual rule is too short."""
+        rho, n = min(abs(correlation), 0.97), self.fit.tally.used
         lag = min(int(1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * n) ** (1 / 3)) + 1, n // 4)
-        yield Idea({"se": "newey-west", "lag": lag}, "Use Newey-West standard errors")
+        return {"se": "newey-west", "lag": lag}
 
     def _for_heteroscedasticity(self, finding: Finding) -> Iterator[Idea]:
         other = "".join(
             f" (or {idea.action[0].lower()}{idea.action[1:]})" for idea in self._transforms[:1]
         )
-        if self.fit.options.errors:
-            yield from self._for_autocorrelation(
-                replace(finding, statistics={"lag1_correlation": self.fit.number("phi")})
-            )
-        if not self.fit.options.methods:
+        if self.fit.has_errors:
             yield Idea({"se": "HC3"}, f"Use standard errors that allow for it{other}")
         yield from self._transforms
 
     def _for_outliers(self, finding: Finding) -> Iterator[Idea]:
         yield Idea(
-            {"loss": "huber"},
-            "Check those rows. If they are right, Huber regression limits their pull",
+            self._huber(), "Check those rows. If they are right, Huber regression limits their pull"
         )
+
+    def _huber(self) -> dict[str, Any]:
+        """It takes the place of AR(1) errors, so its own have to allow for the correlation."""
+        ar1 = self.fit.ar1
+        return {"loss": "huber"} | (self._newey_west(ar1.phi) if ar1 else {})
 
     def _for_leverage(self, finding: Finding) -> Iterator[Idea]:
         ranges, spec = self.fit.design.ranges, self.fit.design.spec
@@ -124,18 +132,18 @@ class Ideas:
     def _for_normality(self, finding: Finding) -> Iterator[Idea]:
         yield from self._transforms
         if finding.statistics["excess_kurtosis"] > 0:
-            yield Idea({"loss": "huber"}, "Use Huber regression, which suits long tails")
+            yield Idea(self._huber(), "Use Huber regression, which suits long tails")
 
-    def _replaced(self, replacement: Callable[[Category | Numeric], str]) -> str:
+    def _replaced(self, replacement: Callable[[Basis], str]) -> str:
         spec = self.fit.design.spec
         terms = (":".join(dict.fromkeys(map(replacement, term))) for term in spec.terms)
         return spec.rewritten(terms=list(dict.fromkeys(terms)))
 
     def _curved(self, bent: Sequence[str]) -> Idea:
-        def replacement(factor: Category | Numeric) -> str:
-            if isinstance(factor, Category) or not set(factor.argument_texts) & set(bent):
+        def replacement(factor: Basis) -> str:
+            if not isinstance(factor, Polynomial) or not set(factor.argument_texts) & set(bent):
                 return factor.text
-            degree = self.fit.design.degrees.get(factor.text, MAX_DEGREE)
+            degree = self.fit.searches[factor.text].chosen if factor.degree is None else MAX_DEGREE
             higher = f", degree = {degree + 2}, raw = TRUE" if degree + 2 <= MAX_DEGREE else ""
             return f"poly({', '.join(factor.argument_texts)}{higher})"
 
@@ -144,7 +152,7 @@ class Ideas:
     def _logged(self, texts: Sequence[str]) -> Iterator[Idea]:
         design = self.fit.design
         for text in texts:
-            plain = all(f.text == text for f in design.spec.numerics if text in f.argument_texts)
+            plain = all(f.text == text for f in design.bases if text in f.argument_texts)
             if (
                 plain
                 and isinstance(design.spec.arguments[text], Name)
@@ -165,7 +173,7 @@ class Ideas:
                 if self.fit.options.methods
                 else self.fit
             )
-            found = box_cox(regression_of(plain, self.frame.dataset))
+            found = box_cox(plain.regression(self.frame.dataset))
         except (CannotRun, FitlineError):
             return []
         y = text_of(response, 5)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from fitline.checks.battery import run_check
 from fitline.checks.finding import Finding, Remedy
 from fitline.errors import FitlineError
 from fitline.methods.fitting import refit
-from fitline.methods.options import PLAIN_METHODS
+from fitline.methods.options import resets_for
 from fitline.methods.state import Fit
 from fitline.model.diagnosis import subject_of
 from fitline.model.remedies.ideas import Ideas
@@ -34,7 +33,7 @@ class RemedySearch:
         best = Remedy(None, _ADVICE[finding.name])
         best_bic = self.fit.stats.bic - _CLEAR_GAIN
         for idea in self._ideas.about(finding):
-            options = self._with_resets(idea.options)
+            options = idea.options | resets_for(self.fit.options, idea.options)
             try:
                 trial, frame = refit(self.fit, self.frame, options)
             except FitlineError:  # the idea does not suit these data or these options
@@ -53,16 +52,6 @@ class RemedySearch:
                 best_bic = trial.stats.bic
         return best
 
-    def _with_resets(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Methods exclude each other, so one that replaces another says so."""
-        if not options.keys() & PLAIN_METHODS.keys():
-            return options
-        return options | {
-            n: v
-            for n, v in PLAIN_METHODS.items()
-            if n not in options and getattr(self.fit.options, n) != v
-        }
-
     def _same_response(self, trial: Fit) -> bool:
         return trial.design.spec.response == self.fit.design.spec.response
 
@@ -80,25 +69,29 @@ class RemedySearch:
             return "the check then passes, with coefficients and predictions on the new scale"
         if trial.design.spec.formula != self.fit.design.spec.formula:
             parts = [
-                f"{text} takes degree {degree}"
-                for text, degree in trial.design.degrees.items()
-                if text not in self.fit.design.degrees
+                f"{text} takes degree {search.chosen}"
+                for text, search in trial.searches.items()
+                if text not in self.fit.searches
             ]
             parts.append(f"sigma goes from {old.sigma:.4g} to {new.sigma:.4g}")
-            parts += [f"BIC from {old.bic:,.1f} to {new.bic:,.1f}"] * bool(
-                np.isfinite(old.bic + new.bic)
-            )
+            if np.isfinite(old.bic + new.bic):
+                parts.append(f"BIC from {old.bic:,.1f} to {new.bic:,.1f}")
+
             return ", ".join(parts)
-        if trial.options.penalty:
-            return (
-                f"with alpha {trial.number('alpha'):.3g} R2 goes from {old.r2:.4g} to "
-                f"{new.r2:.4g}, and there are no p-values"
+        if trial.penalty and not self.fit.penalty:
+            name, before, after = (
+                ("R2", old.r2, new.r2) if old.r2 >= 0 else ("sigma", old.sigma, new.sigma)
             )
+            return (
+                f"with alpha {trial.penalty.alpha:.3g} {name} goes from {before:.4g} to "
+                f"{after:.4g}, and there are no p-values"
+            )
+
         return self._coefficient_change(trial)
 
     def _coefficient_change(self, trial: Fit) -> str:
         fit, slopes = self.fit, int(self.fit.design.spec.intercept and len(self.fit.estimates) > 1)
-        moved = trial.options.loss == "huber"
+        moved = trial.options.loss != fit.options.loss
         before, after = (
             (fit.estimates, trial.estimates)
             if moved
@@ -106,7 +99,8 @@ class RemedySearch:
         )
         with np.errstate(all="ignore"):
             size = (
-                np.abs(after - before) / trial.standard_errors
+                np.abs(after - before)
+                / (np.abs(before) if trial.penalty else trial.standard_errors)
                 if moved
                 else np.abs(np.log(after / before))
             )

@@ -1,16 +1,22 @@
 """What a saved model holds. The keys written here are the file format: see docs/model-format.md."""
 
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
-from fitline.core.polynomial import NewtonBasis
+import numpy as np
+
 from fitline.core.solvers.degree import DegreeSearch
 from fitline.core.solvers.solution import Solution
 from fitline.core.summary.summary import Centring, Summary
 from fitline.formula.design import Design
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
+from fitline.methods.ar1 import Ar1
+from fitline.methods.fitting import methods_for
 from fitline.methods.options import Options
+from fitline.methods.penalised import DescentLog, PenaltyPath
 from fitline.methods.state import Fit
 from fitline.passes.read_settings import ReadSettings
 from fitline.stats.fit_stats import FitStats
@@ -47,36 +53,29 @@ OPTIONS = Keys(
 TALLY = Keys(Tally, "total used zero_weight blank_lines missing examples")
 _STATS = Keys(FitStats, "n rank df_resid sigma rss r2 adj_r2 f f_p loglik aic bic")
 _DEGREE_SEARCH = Keys(DegreeSearch, "degrees rss scores chosen cut_short")
-_NEWTON = Keys(NewtonBasis, "nodes scales")
 _CENTRING = Keys(Centring, "shift pilot")
 _SUMMARY = Keys(Summary, "gram count log_weight exact", noise="sum_error", blur="input_error")
 _SOLUTION = Keys(
     Solution, "shift coef kept rss", root="inverse_cholesky", delicate="needs_extended_precision"
 )
+_FIT = Keys(Fit, "df blind", own_spread="own_cov_factor")
 _MEANING = Keys(Meaning, "kind unit decimal date_order zone clock codes largest")
-_CARRIED = Keys(ReadSettings, "missing level_case as_in_format_1")
+_READ_SETTINGS = Keys(ReadSettings, "missing level_case as_in_format_1")
 
 
 def design_record(design: Design) -> Record:
-    return {
-        "specification": SPECIFICATION.record(design.spec),
-        "bases": {text: _NEWTON.record(basis) for text, basis in design.bases.items()},
-        "centred": sorted(design.centred),
-        **Keys(Design, "levels ranges limits moments degrees").record(design),
-    }
+    learned: Record = {key: {} for key in ("levels", "bases", "limits", "moments", "degrees")}
+    for basis in design.bases:
+        basis.save(learned)
+    own = {"ranges": design.ranges, "centred": sorted(design.centred)}
+    return {"specification": SPECIFICATION.record(design.spec), **own, **learned}
 
 
 def design_from(record: Record) -> Design:
-    design = Design(
-        SPECIFICATION.restore(record["specification"]),
-        record["levels"],
-        {text: (low, high) for text, (low, high) in record["ranges"].items()},
-        {text: _NEWTON.restore(basis) for text, basis in record["bases"].items()},
-        record["limits"],
-        frozenset(record["centred"]),
-        record["moments"],
-        record["degrees"],
-    )
+    spec = SPECIFICATION.restore(record["specification"])
+    ranges = {text: (low, high) for text, (low, high) in record["ranges"].items()}
+    bases = [factor.restored(record) for factor in spec.factors]
+    design = Design(spec, bases, ranges, frozenset(record["centred"]))
     design.require_width()
     return design
 
@@ -85,16 +84,18 @@ def tally_from(record: Record) -> Tally:
     return TALLY.restore(record, examples=tuple(record["examples"]))
 
 
-def carried_record(read_settings: ReadSettings) -> Record:
+def read_settings_record(read_settings: ReadSettings) -> Record:
     meanings = {name: _MEANING.record(meaning) for name, meaning in read_settings.meanings.items()}
-    return _CARRIED.record(read_settings) | {"meanings": meanings}
+    return _READ_SETTINGS.record(read_settings) | {"meanings": meanings}
 
 
-def carried_from(record: Record, spec: Specification, levels: Mapping[str, Any]) -> ReadSettings:
+def read_settings_from(
+    record: Record, spec: Specification, levels: Mapping[str, Any]
+) -> ReadSettings:
     if "meanings" not in record:
         return ReadSettings.of_format_1(record, spec, levels)
     meanings = {name: _MEANING.restore(own) for name, own in record["meanings"].items()}
-    return _CARRIED.restore(record, meanings=meanings)
+    return _READ_SETTINGS.restore(record, meanings=meanings)
 
 
 def fit_record(fit: Fit) -> Record:
@@ -106,27 +107,48 @@ def fit_record(fit: Fit) -> Record:
         "sweeps": {text: _DEGREE_SEARCH.record(search) for text, search in fit.searches.items()},
         "summary": _CENTRING.record(fit.summary.centring) | _SUMMARY.record(fit.summary),
         "solution": _SOLUTION.record(fit.solution),
-        "carried": carried_record(fit.read_settings),
-        **Keys(Fit, "df blind details notes", own_spread="own_cov_factor").record(fit),
+        "carried": read_settings_record(fit.read_settings),
+        "details": {key: value for own in fit.methods for key, value in own.record().items()},
+        "notes": [*fit.reading_notes, *fit.notes],
+        "reading_notes": len(fit.reading_notes),
+        **_FIT.record(fit),
     }
 
 
 def fit_from(record: Record) -> Fit:
-    design = design_from(record["design"])
-    return Fit(
-        options=OPTIONS.restore(record["options"]),
+    design, options = design_from(record["design"]), OPTIONS.restore(record["options"])
+    (objective, covariance), details = methods_for(options), record["details"]
+    stats, solution = _STATS.restore(record["stats"]), _SOLUTION.restore(record["solution"])
+    if objective.robust_scale() is not None:  # up to 0.3.0, this held the clipped squares
+        solution = replace(solution, rss=np.array([stats.rss]))
+    return _FIT.restore(
+        record,
+        options=options,
         design=design,
         tally=tally_from(record["tally"]),
         summary=_SUMMARY.restore(record["summary"], centring=_CENTRING.restore(record["summary"])),
-        solution=_SOLUTION.restore(record["solution"]),
-        stats=_STATS.restore(record["stats"]),
-        df=record["df"],
-        searches={
-            text: _DEGREE_SEARCH.restore(search) for text, search in record["sweeps"].items()
-        },
-        own_cov_factor=record["own_spread"],
-        blind=record.get("blind"),
-        details=record["details"],
-        notes=tuple(record["notes"]),
-        read_settings=carried_from(record["carried"], design.spec, design.levels),
+        solution=solution,
+        stats=stats,
+        searches={text: _DEGREE_SEARCH.restore(own) for text, own in record["sweeps"].items()},
+        objective=objective.restored(details),
+        covariance=covariance.restored(details),
+        penalty=PenaltyPath.restored(details) if options.penalty else None,
+        descent=DescentLog(details["losses"]) if options.solver == "gd" else None,
+        ar1=Ar1.restored(details, design.spec) if options.errors else None,
+        read_settings=read_settings_from(record["carried"], design.spec, design.levels),
+        **_notes_from(record),
     )
+
+
+def _notes_from(record: Record) -> Record:
+    notes = record["notes"]
+    if "reading_notes" in record:
+        count = record["reading_notes"]
+        return {"reading_notes": tuple(notes[:count]), "notes": tuple(notes[count:])}
+    # Up to 0.3.0 a file did not say which notes an update outdates. Their wording is frozen.
+    passing = "Older rows fade", "The estimates may", "Gradient descent", "What cross-validation"
+    notes = [note for note in notes if not re.fullmatch(r"Skipped \S+ empty lines?\.", note)]
+    return {
+        "reading_notes": tuple(note for note in notes if not note.startswith(passing)),
+        "notes": tuple(note for note in notes if note.startswith(passing)),
+    }

@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from fitline.core.arrays import Array, Sparse, slices
-from fitline.core.runtime.threads import map_spans
+from fitline.core.arrays import Array, Sparse
+from fitline.core.runtime.threads import product
 from fitline.core.solvers.scaling import Moments, column_moments
 from fitline.core.summary.limits import LARGEST_VALUE, MAX_COLUMNS, require_width
 from fitline.errors import ConvergenceWarning, DataError
@@ -30,19 +29,6 @@ def linear_values(estimator: Any, X: Any) -> Array:
     if not coef.all() or not np.isfinite(values).all():
         inputs.require_finite(estimator, X)
     return values
-
-
-def product(X: Array | Sparse, coef: Array) -> Array:
-    if X.dtype == np.float64 and (coef.size == len(coef) or X.size < 1e6 or sparse.issparse(X)):
-        return X @ coef
-    result = np.empty((len(X), *coef.shape[1:]))
-
-    def fill(span: slice) -> None:
-        for piece in slices(span.stop - span.start, 60_000 // X.shape[1]):
-            np.matmul(X[span][piece].astype(np.float64, copy=False), coef, out=result[span][piece])
-
-    map_spans(fill, len(X), 200_000 // X.shape[1])
-    return result
 
 
 def measured(

@@ -4,17 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitline.core.arrays import Array, Sparse
-from fitline.core.classify.discriminant import decided
-from fitline.core.classify.perceptron import Weights, in_own_units, order_of_appearance
+from fitline.core.arrays import Array
+from fitline.core.classify.perceptron import Weights
 from fitline.core.runtime.shuffling import shuffle
-from fitline.core.solvers.scaling import Moments, Scaling
+from fitline.core.solvers.scaling import Scaling
 from fitline.errors import ConvergenceWarning, OptionError, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn, warn_if_set
 from fitline.estimators.classes import LinearClassifier
 from fitline.estimators.inputs import all_or_nothing
-from fitline.estimators.linear_base import measured, product
+from fitline.estimators.linear_base import measured
 from fitline.passes.progress import progress
 
 
@@ -115,35 +114,36 @@ class Perceptron(LinearClassifier):
         X, moments = measured(self, X, np.zeros(len(codes)), weights)
         weights = self._with_class_weights(codes, weights)
         if reset:
-            self._weights, self._moments = Weights.zero(len(self.classes_), X.shape[1]), moments
-            self._numbers = order_of_appearance(codes, len(self.classes_))
-            self._centred = isinstance(X, np.ndarray)
+            self._weights = Weights.zero(codes, len(self.classes_), X.shape[1])
+            self._moments, self._centred = moments, isinstance(X, np.ndarray)
         else:
             self._moments += moments
         if self._centred and not isinstance(X, np.ndarray):
             X = X.toarray()
-        scaling = self._scaling(self._moments)
-        steps = self.eta0 * (np.ones(1) if weights is None else weights)
+        if self.scale:
+            scaling = self._moments.standardising(self.fit_intercept, self._centred)
+        else:
+            scaling = Scaling.none(X.shape[1], self.fit_intercept)
         order = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
-        random, numbers = inputs.generator(self.random_state), self._numbers[codes]
-        shifted = scaling.ready(X)
+        random, numbers = inputs.generator(self.random_state), self._weights.numbers[codes]
+        batches = [(scaling.ready(X), numbers, weights)]
         with progress("Learning", "epochs", epochs) as advance:
-            for _ in range(epochs):
-                if self.shuffle:
-                    shuffle(order, random)
-                self._weights = self._weights.after_pass(shifted, numbers, steps, order, scaling)
-                if not self._weights.mistakes[-1] or self._has_stalled(len(order)):
-                    break
-                advance(1)
+            self._weights = self._weights.trained(
+                lambda: batches,
+                lambda _: shuffle(order, random) if self.shuffle else order,
+                scaling,
+                epochs,
+                advance,
+                step=float(self.eta0),
+                least_gain=None if self.tol is None else self.tol * len(order),
+                patience=self.n_iter_no_change,
+            )
         self.mistakes_ = np.array(self._weights.mistakes)
         self.n_iter_, self.converged_ = len(self.mistakes_), not self.mistakes_[-1]
-        scores = self._best(X, numbers, weights, scaling, whole=reset)
-        self._set_scores(scores if scores.shape[1] == 1 else scores[:, self._numbers])
-
-    def _scaling(self, moments: Moments) -> Scaling:
-        if not self.scale:
-            return Scaling.none(self.n_features_in_, self.fit_intercept)
-        return moments.standardising(self.fit_intercept, self._centred)
+        # A small batch of a stream cannot show that the last weights are better.
+        tests = [(X, numbers, weights)] if reset or len(codes) >= 50 else []
+        keep_last = self.converged_ and bool(tests)
+        self._set_scores(self._weights.scores(tests, scaling, keep_last=keep_last))
 
     def _with_class_weights(self, codes: Array, weights: Array | None) -> Array | None:
         if self.class_weight is None:
@@ -163,34 +163,3 @@ class Perceptron(LinearClassifier):
                 "class_weight must be None, 'balanced', or a dict whose keys are classes of y."
             )
         return inputs.weights(by_class[codes] * (1.0 if weights is None else weights), len(codes))
-
-    def _has_stalled(self, rows: int) -> bool:
-        mistakes, recent = self._weights.mistakes, self.n_iter_no_change
-        return (
-            self.tol is not None
-            and len(mistakes) > recent
-            and min(mistakes[-recent:]) > min(mistakes[:-recent]) - self.tol * rows
-        )
-
-    def _best(
-        self,
-        X: Array | Sparse,
-        numbers: Array,
-        weights: Array | None,
-        scaling: Scaling,
-        *,
-        whole: bool,
-    ) -> Array:
-        """The averaged weights, unless the last are better.
-
-        A small batch of a stream cannot show that.
-        """
-        averaged, last = (
-            in_own_units(w, scaling) for w in (self._weights.averaged, self._weights.last)
-        )
-        if not whole and len(numbers) < 50:
-            return averaged
-        both = np.hstack((averaged, last))
-        scores = np.hsplit(product(X, both[1:]) + both[0], 2)
-        errors = [np.average(decided(s) != numbers, weights=weights) for s in scores]
-        return last if self.converged_ or errors[1] < errors[0] else averaged

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse
+from fitline.core.classify.discriminant import decided
 from fitline.core.runtime import simd
 from fitline.core.runtime.jit import kernel, read_only
+from fitline.core.runtime.threads import product
 from fitline.core.solvers.scaling import Scaling
 
 _LOOKAHEAD = 8
+# Rows, their classes by `Weights.numbers`, and their weights. A sparse x is not centred.
+Batch = tuple[Array | Sparse, Array, Array | None]
 
 
 @dataclass(frozen=True)
@@ -20,42 +25,79 @@ class Weights:
 
     `lag` adds up each update times the number of rows seen before it, from which the average of
     the weights over all those rows follows (Daume, 2006).
+    `numbers` renumbers the classes in order of appearance: rivals draw at the start, and names
+    must not settle that.
     """
 
+    numbers: Array
     last: Array
     lag: Array
     seen: int = 0
     mistakes: tuple[int, ...] = ()
 
     @staticmethod
-    def zero(classes: int, width: int) -> Weights:
-        shape = 1 if classes == 2 else classes, 1 + width
-        return Weights(np.zeros(shape), np.zeros(shape))
+    def zero(codes: Array, classes: int, width: int) -> Weights:
+        if classes == 2:
+            return Weights(np.arange(2), *np.zeros((2, 1, 1 + width)))
+        first, head = np.full(classes, len(codes)), codes[:10_000]
+        first[head[::-1]] = np.arange(len(head))[::-1]
+        numbers = np.argsort(np.argsort(first, kind="stable"))
+        return Weights(numbers, *np.zeros((2, classes, 1 + width)))
 
-    @property
-    def averaged(self) -> Array:
-        return self.last - self.lag / max(self.seen, 1)
-
-    def after_pass(
-        self, x: Array | Sparse, codes: Array, steps: Array, order: Array, scaling: Scaling
+    def trained(
+        self,
+        batches: Callable[[], Iterable[Batch]],
+        order_of: Callable[[int], Array],
+        scaling: Scaling,
+        epochs: int,
+        tick: Callable[[int], None],
+        step: float = 1.0,
+        least_gain: float | None = None,
+        patience: int = 5,
     ) -> Weights:
-        """`steps` is each row's step size, or one for all. A sparse x is scaled but not centred."""
-        last, lag = self.last.copy(), self.lag.copy()
-        rows = map(read_only, (codes, steps, order, scaling.inverse_scale))
-        state = *rows, float(scaling.intercept), last, lag, self.seen
-        if isinstance(x, np.ndarray):
-            mistakes = _dense_pass(read_only(x), read_only(scaling.centre), *state)
-        else:
-            mistakes = _sparse_pass(x.indptr, x.indices, x.data, *state)
-        return Weights(last, lag, self.seen + len(order), (*self.mistakes, mistakes))
+        """After so many epochs, or the first with no mistake. `order_of(rows)` orders a batch.
 
-    def merging_passes(self, count: int) -> Weights:
-        """With the last passes, over the blocks of one table, counted as one epoch."""
-        return replace(self, mistakes=(*self.mistakes[:-count], sum(self.mistakes[-count:])))
+        With `least_gain`, it also stops when `patience` epochs have not saved that many mistakes.
+        """
+        last, lag, seen, mistakes = self.last.copy(), self.lag.copy(), self.seen, [*self.mistakes]
+        for _ in range(epochs):
+            mistakes.append(0)
+            for x, codes, weights in batches():
+                order = order_of(len(codes))
+                steps = np.full(1, step) if weights is None else step * weights
+                rows = map(read_only, (codes, steps, order, scaling.inverse_scale))
+                state = *rows, float(scaling.intercept), last, lag, seen
+                if isinstance(x, np.ndarray):
+                    mistakes[-1] += _dense_pass(read_only(x), read_only(scaling.centre), *state)
+                else:
+                    mistakes[-1] += _sparse_pass(x.indptr, x.indices, x.data, *state)
+                seen += len(order)
+            stalled = (
+                least_gain is not None
+                and len(mistakes) > patience
+                and min(mistakes[-patience:]) > min(mistakes[:-patience]) - least_gain
+            )
+            if stalled or not mistakes[-1]:
+                break
+            tick(1)
+        return Weights(self.numbers, last, lag, seen, tuple(mistakes))
+
+    def scores(self, batches: Iterable[Batch], scaling: Scaling, *, keep_last: bool) -> Array:
+        """Coefficients of [1, x] in its own units: a column for each class, or one for both.
+
+        They are the averaged weights, unless the last do better on the batches or `keep_last`.
+        """
+        averaged = _in_own_units(self.last - self.lag / max(self.seen, 1), scaling)
+        last = _in_own_units(self.last, scaling)
+        both, errors = np.hstack((averaged, last)), np.zeros(2)
+        for x, codes, weights in batches:
+            wrong = [decided(s) != codes for s in np.hsplit(product(x, both[1:]) + both[0], 2)]
+            errors += [np.sum(w if weights is None else w * weights) for w in wrong]
+        best = last if keep_last or errors[1] < errors[0] else averaged
+        return best if len(self.numbers) == 2 else best[:, self.numbers]
 
 
-def in_own_units(weights: Array, scaling: Scaling) -> Array:
-    """Coefficients of [1, x], with one column for each row of the weights."""
+def _in_own_units(weights: Array, scaling: Scaling) -> Array:
     coef = weights[:, 1:] * scaling.inverse_scale
     return np.column_stack((weights[:, 0] - coef @ scaling.centre, coef)).T
 
@@ -146,11 +188,3 @@ def _sparse_pass(
                     last[c, 1 + columns[entry]] += change
                     lag[c, 1 + columns[entry]] += change * (seen + place)
     return mistakes
-
-
-def order_of_appearance(codes: Array, classes: int) -> Array:
-    """A new number for each class. Rivals draw at the start, and names must not settle that."""
-    first = np.full(classes, len(codes))
-    head = codes[:10_000]
-    first[head[::-1]] = np.arange(len(head))[::-1]
-    return np.argsort(np.argsort(first, kind="stable")) if classes > 2 else np.arange(classes)

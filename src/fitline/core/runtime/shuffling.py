@@ -6,8 +6,10 @@ from fitline.core.arrays import Array
 from fitline.core.runtime.jit import kernel
 
 
-def shuffle(order: Array, random: np.random.Generator) -> None:
+def shuffle(order: Array, random: np.random.Generator) -> Array:
+    """Shuffle `order` in place, and give it back."""
     _fisher_yates(order, random.random(len(order)))
+    return order
 
 
 @kernel()

@@ -10,7 +10,9 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from fitline.core.arrays import slices
+import numpy as np
+
+from fitline.core.arrays import Array, Sparse, slices
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -131,3 +133,18 @@ def map_spans(work: Callable[[slice], Result], count: int, least: int) -> list[R
     most = count // max(least, 1)
     spans = min(thread_count(), most) if most > 1 else 1
     return list(ordered_map(work, slices(count, -(-count // spans))))
+
+
+def product(X: Array | Sparse, coef: Array) -> Array:
+    """X @ coef in float64, with no float64 copy of the whole of X."""
+    is_sparse = not isinstance(X, np.ndarray)
+    if X.dtype == np.float64 and (coef.size == len(coef) or X.size < 1e6 or is_sparse):
+        return X @ coef
+    result = np.empty((len(X), *coef.shape[1:]))
+
+    def fill(span: slice) -> None:
+        for piece in slices(span.stop - span.start, 60_000 // X.shape[1]):
+            np.matmul(X[span][piece].astype(np.float64, copy=False), coef, out=result[span][piece])
+
+    map_spans(fill, len(X), 200_000 // X.shape[1])
+    return result

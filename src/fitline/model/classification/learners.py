@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
@@ -88,49 +87,34 @@ def least_squares(examples: Examples) -> LinearRule:
 
 
 def perceptron(examples: Examples) -> LinearRule:
-    from fitline.core.classify.perceptron import (  # loads Numba
-        Weights,
-        in_own_units,
-        order_of_appearance,
-    )
+    from fitline.core.classify.perceptron import Batch, Weights  # loads Numba
 
     examples = examples.shuffled()
-    encoding, classes = examples.encoding, len(examples.encoding.classes)
+    encoding = examples.encoding
 
     def arrays(block: Block) -> tuple[Array, Array]:
         return encoding.rows(block).matrix(), encoding.codes(block)
 
     held = [arrays(examples.rows)] if isinstance(examples.rows, Block) else None
 
-    def batches() -> Any:
+    def blocks() -> Iterable[tuple[Array, Array]]:
         return held or map(arrays, examples.blocks())
 
     moments = reduce(
-        add, (Moments(*column_moments(x, None, True), 0.0, 0.0, len(x)) for x, _ in batches())
+        add, (Moments(*column_moments(x, None, True), 0.0, 0.0, len(x)) for x, _ in blocks())
     )
     scaling = moments.standardising(True, True)
-    numbers = order_of_appearance(next(iter(batches()))[1], classes)
-    weights = Weights.zero(classes, len(moments.x_mean))
+    zero = Weights.zero(next(iter(blocks()))[1], len(encoding.classes), len(moments.x_mean))
+
+    def batches() -> Iterable[Batch]:
+        return ((x, zero.numbers[codes], None) for x, codes in blocks())
+
     random = np.random.default_rng(0)
     epochs = int(np.clip(_PERCEPTRON_STEPS / moments.weight, 10, 1000))
     with progress("Learning", "epochs", epochs) as advance:
-        for epoch in range(epochs):
-            for x, codes in batches():
-                weights = weights.after_pass(
-                    x, numbers[codes], np.ones(1), random.permutation(len(x)), scaling
-                )
-            weights = weights.merging_passes(len(weights.mistakes) - epoch)
-            if not weights.mistakes[-1]:
-                break
-            advance(1)
-    candidates = [in_own_units(w, scaling) for w in (weights.averaged, weights.last)]
-    best = min(
-        candidates,
-        key=lambda c: sum(
-            (decided(x @ c[1:] + c[0]) != numbers[codes]).sum() for x, codes in batches()
-        ),
-    )
-    return LinearRule(best if classes == 2 else best[:, numbers], np.array(weights.mistakes))
+        weights = zero.trained(batches, random.permutation, scaling, epochs, advance)
+    scores = weights.scores(batches(), scaling, keep_last=False)
+    return LinearRule(scores, np.array(weights.mistakes))
 
 
 def neighbours(examples: Examples, k: int | None, metric: str) -> NeighbourRule:

@@ -1,4 +1,4 @@
-"""Dask arrays in the place of `core.rows.Rows`, for the estimators that learn from a summary."""
+"""Dask arrays in the place of `Rows`, for the estimators that learn from a summary."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.summary.rows import Rows
 from fitline.errors import DataError
-from fitline.passes.dask.tasks import changed_between_passes, merge_tree, remote_map
+from fitline.passes.dask.tasks import first_result, map_merge, require_unchanged
 
 Result = TypeVar("Result")
 
@@ -35,8 +35,7 @@ def by_rows(array: Any) -> Any:
 
 
 def _local(x: Array, y: Array, weights: Array | None = None) -> Rows:
-    if len(x) != len(y):
-        raise changed_between_passes()
+    require_unchanged(len(x), len(y))
     if any(map(np.ma.is_masked, (x, y, weights))):
         raise DataError("The data have a masked value. Drop or fill such rows first.")
     x, y = np.asarray(x), np.asarray(y)
@@ -86,7 +85,7 @@ class RemoteRows:
         ]
 
     def on_some(self, work: Callable[[Rows], Result]) -> Result:
-        return remote_map(lambda *arrays: work(_local(*arrays)), self._chunks()[:1])[0].compute()
+        return first_result(lambda *arrays: work(_local(*arrays)), self._chunks())
 
     def total(self, work: Callable[[Rows], Result]) -> Result:
         return self._delayed_total(work).compute()
@@ -97,4 +96,4 @@ class RemoteRows:
         return list(dask.compute(*(self[index]._delayed_total(work) for index in subsets)))
 
     def _delayed_total(self, work: Callable[[Rows], Result]) -> Any:
-        return merge_tree(remote_map(lambda *arrays: work(_local(*arrays)), self._chunks()), add)
+        return map_merge(lambda *arrays: work(_local(*arrays)), self._chunks(), add)

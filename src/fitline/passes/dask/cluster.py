@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fitline.core.arrays import Array, spread_sample
 from fitline.errors import OptionError
-from fitline.passes.dask.tasks import changed_between_passes, merged, remote_map, tree_merge
+from fitline.passes.dask.tasks import first_result, map_merge, merged, require_unchanged
 from fitline.passes.dataset import Dataset, Merge, Result, Work
 from fitline.tables.block import Block, Field, Places, row_hashes
 from fitline.tables.source import Source
@@ -40,16 +40,14 @@ def _checksum(block: Block) -> int:
 def _each_unchanged(blocks: Iterator[Block], checksums: Sequence[int]) -> Iterator[Block]:
     """For a file, which may be too long to hold."""
     for block, checksum in zip_longest(blocks, checksums):
-        if block is None or _checksum(block) != checksum:
-            raise changed_between_passes()
+        require_unchanged(None if block is None else _checksum(block), checksum)
         yield block
 
 
 def _all_unchanged(blocks: Iterator[Block], checksums: Sequence[int]) -> Iterator[Block]:
     """For a partition, whose rows may come in another order and so in other blocks."""
     held = list(blocks)
-    if (sum(map(_checksum, held)) - sum(checksums)) % 2**64:
-        raise changed_between_passes()
+    require_unchanged(sum(map(_checksum, held)) % 2**64, sum(checksums) % 2**64)
     yield from held
 
 
@@ -70,16 +68,17 @@ class ClusterDataset(Dataset):
             total, sizes = None, []
             for raw in read(share):
                 block = prepare(raw)
-                total = merged(merge, total, work(block))
+                total = merged(merge, (total, work(block)))
                 sizes.append(
                     _Seen(replace(raw.places, index=None), raw.size, block.size, _checksum(raw))
                 )
             return total, [sizes]
 
-        tasks = remote_map(first_pass, [(share,) for share in shares])
-        total, by_share = tree_merge(
-            tasks, lambda a, b: (merged(merge, a[0], b[0]), a[1] + b[1])
-        ) or (None, [])
+        def both(a: Any, b: Any) -> tuple[Any, list[list[_Seen]]]:
+            return merged(merge, (a[0], b[0])), a[1] + b[1]
+
+        found = map_merge(first_pass, [(share,) for share in shares], both).compute()
+        total, by_share = found or (None, [])
         self._parts: list[_Part] = []
         start = 0
         for share, blocks in zip(shares, by_share, strict=True):
@@ -106,23 +105,18 @@ class ClusterDataset(Dataset):
         blocks_of = self._blocks_of
 
         def on_share(*part: Any) -> Any:
-            total = None
-            for block in blocks_of(*part):
-                total = merged(merge, total, work(block) if block.size else None)
-            return total
+            return merged(merge, (work(block) for block in blocks_of(*part) if block.size))
 
-        return tree_merge(remote_map(on_share, self._parts), merge)
+        return map_merge(on_share, self._parts, merge).compute()
 
     def on_sample(self, work: Work[Result]) -> Result:
         blocks_of, size = self._blocks_of, min(_SAMPLE_ROWS, self.piece_rows)
 
-        def on_share(*part: Any) -> list[Result]:
+        def on_share(*part: Any) -> Result | None:
             block = next((block for block in blocks_of(*part) if block.size), None)
-            return [] if block is None else [work(block.take(spread_sample(block.size, size)))]
+            return None if block is None else work(block.take(spread_sample(block.size, size)))
 
-        return next(
-            result for task in remote_map(on_share, self._parts) for result in task.compute()
-        )
+        return first_result(on_share, self._parts)
 
     def filtered(self, keep: Work[Array]) -> Dataset:
         view, blocks_of = self.in_pieces(self.piece_rows), self._blocks_of

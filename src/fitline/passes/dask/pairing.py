@@ -12,7 +12,7 @@ import numpy as np
 
 from fitline.errors import DataError
 from fitline.passes.dask.arrays import by_rows, is_dask
-from fitline.passes.dask.tasks import changed_between_passes, remote_map
+from fitline.passes.dask.tasks import remote_map, require_unchanged
 from fitline.tables.read.shuffles import shuffles_in, steady_partitions
 
 
@@ -99,8 +99,7 @@ def _marks(partitions: Sequence[Any]) -> list[tuple[int, int]]:
 
 
 def _as_arrays(partitions: Sequence[Any], marks: Sequence[tuple[int, int]]) -> list[Any]:
-    if _marks(partitions) != list(marks):
-        raise changed_between_passes()
+    require_unchanged(_marks(partitions), list(marks))
     return [np.asarray(partition) for partition in partitions]
 
 

@@ -1,6 +1,6 @@
-"""Merge the results of Dask tasks on the workers, neighbour with neighbour."""
+"""What every pass on Dask is made of. A result of None stands for a part with no rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -28,26 +28,33 @@ def remote_map(work: Callable[..., Any], items: Sequence[Sequence[Any]]) -> list
     return [dask.delayed(_apply)(sealed, *arguments) for arguments in items]
 
 
-def merged(merge: Callable[[Any, Any], Any], *results: Any) -> Any:
-    """None stands for a part with no rows."""
-    present = [result for result in results if result is not None]
-    return reduce(merge, present) if present else None
+def merged(merge: Callable[[Any, Any], Any], results: Iterable[Any]) -> Any:
+    """Merge results as they come, the earlier on the left."""
+    present = (result for result in results if result is not None)
+    return reduce(merge, present, next(present, None))
 
 
-def merge_tree(tasks: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
-    """The one delayed call that merges them all."""
+def map_merge(
+    work: Callable[..., Any], items: Sequence[Sequence[Any]], merge: Callable[[Any, Any], Any]
+) -> Any:
+    """The one delayed call that merges all the results on the workers, neighbour with neighbour."""
+    tasks = remote_map(work, items) or remote_map(lambda: None, [()])
     while len(tasks) > 1:
         groups = [tasks[start : start + _FAN_IN] for start in range(0, len(tasks), _FAN_IN)]
-        tasks = remote_map(lambda *results: merged(merge, *results), groups)
+        tasks = remote_map(lambda *results: merged(merge, results), groups)
     return tasks[0]
 
 
-def tree_merge(tasks: list[Any], merge: Callable[[Any, Any], Any]) -> Any:
-    return merge_tree(tasks, merge).compute() if tasks else None
+def first_result(work: Callable[..., Any], items: Sequence[Sequence[Any]]) -> Any:
+    """That of the first part with rows. Later parts are not read."""
+    results = (remote_map(work, [item])[0].compute() for item in items)
+    return next(result for result in results if result is not None)
 
 
-def changed_between_passes() -> DataError:
-    return DataError(
-        "The rows have changed since they were first read: a file was written to, or the frame "
-        "draws at random. Fit again on data that stay the same, such as frame.persist()."
-    )
+def require_unchanged(found: Any, expected: Any) -> None:
+    """Compare the size or checksum of some rows with what an earlier pass found."""
+    if found != expected:
+        raise DataError(
+            "The rows have changed since they were first read: a file was written to, or the frame "
+            "draws at random. Fit again on data that stay the same, such as frame.persist()."
+        )

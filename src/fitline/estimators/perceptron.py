@@ -126,7 +126,8 @@ class Perceptron(LinearClassifier):
             scaling = Scaling.none(X.shape[1], self.fit_intercept)
         order = np.arange(len(codes)) if weights is None else np.flatnonzero(weights)
         random, numbers = inputs.generator(self.random_state), self._weights.numbers[codes]
-        batches = [(scaling.ready(X), numbers, weights)]
+        weights = np.ones(1) if weights is None else weights
+        batches = [(scaling.ready(X), numbers, self.eta0 * weights)]
         with progress("Learning", "epochs", epochs) as advance:
             self._weights = self._weights.trained(
                 lambda: batches,
@@ -134,7 +135,6 @@ class Perceptron(LinearClassifier):
                 scaling,
                 epochs,
                 advance,
-                step=float(self.eta0),
                 least_gain=None if self.tol is None else self.tol * len(order),
                 patience=self.n_iter_no_change,
             )

@@ -15,8 +15,8 @@ from fitline.core.runtime.threads import product
 from fitline.core.solvers.scaling import Scaling
 
 _LOOKAHEAD = 8
-# Rows, their classes by `Weights.numbers`, and their weights. A sparse x is not centred.
-Batch = tuple[Array | Sparse, Array, Array | None]
+# Rows, their classes by `Weights.numbers`, and a step size or weight for each, or one for all.
+Batch = tuple[Array | Sparse, Array, Array]
 
 
 @dataclass(frozen=True)
@@ -51,20 +51,19 @@ class Weights:
         scaling: Scaling,
         epochs: int,
         tick: Callable[[int], None],
-        step: float = 1.0,
         least_gain: float | None = None,
         patience: int = 5,
     ) -> Weights:
         """After so many epochs, or the first with no mistake. `order_of(rows)` orders a batch.
 
         With `least_gain`, it also stops when `patience` epochs have not saved that many mistakes.
+        A sparse x is scaled but not centred.
         """
         last, lag, seen, mistakes = self.last.copy(), self.lag.copy(), self.seen, [*self.mistakes]
         for _ in range(epochs):
             mistakes.append(0)
-            for x, codes, weights in batches():
+            for x, codes, steps in batches():
                 order = order_of(len(codes))
-                steps = np.full(1, step) if weights is None else step * weights
                 rows = map(read_only, (codes, steps, order, scaling.inverse_scale))
                 state = *rows, float(scaling.intercept), last, lag, seen
                 if isinstance(x, np.ndarray):
@@ -91,8 +90,8 @@ class Weights:
         last = _in_own_units(self.last, scaling)
         both, errors = np.hstack((averaged, last)), np.zeros(2)
         for x, codes, weights in batches:
-            wrong = [decided(s) != codes for s in np.hsplit(product(x, both[1:]) + both[0], 2)]
-            errors += [np.sum(w if weights is None else w * weights) for w in wrong]
+            scores = np.hsplit(product(x, both[1:]) + both[0], 2)
+            errors += [np.sum((decided(own) != codes) * weights) for own in scores]
         best = last if keep_last or errors[1] < errors[0] else averaged
         return best if len(self.numbers) == 2 else best[:, self.numbers]
 

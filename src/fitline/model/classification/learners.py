@@ -107,7 +107,7 @@ def perceptron(examples: Examples) -> LinearRule:
     zero = Weights.zero(next(iter(blocks()))[1], len(encoding.classes), len(moments.x_mean))
 
     def batches() -> Iterable[Batch]:
-        return ((x, zero.numbers[codes], None) for x, codes in blocks())
+        return ((x, zero.numbers[codes], np.ones(1)) for x, codes in blocks())
 
     random = np.random.default_rng(0)
     epochs = int(np.clip(_PERCEPTRON_STEPS / moments.weight, 10, 1000))

@@ -112,11 +112,11 @@ class ClusterDataset(Dataset):
     def on_sample(self, work: Work[Result]) -> Result:
         blocks_of, size = self._blocks_of, min(_SAMPLE_ROWS, self.piece_rows)
 
-        def on_share(*part: Any) -> Result | None:
+        def on_share(*part: Any) -> list[Result] | None:
             block = next((block for block in blocks_of(*part) if block.size), None)
-            return None if block is None else work(block.take(spread_sample(block.size, size)))
+            return None if block is None else [work(block.take(spread_sample(block.size, size)))]
 
-        return first_result(on_share, self._parts)
+        return first_result(on_share, self._parts)[0]
 
     def filtered(self, keep: Work[Array]) -> Dataset:
         view, blocks_of = self.in_pieces(self.piece_rows), self._blocks_of

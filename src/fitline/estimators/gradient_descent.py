@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fitline.core.solvers.descent.batch import Descent
 from fitline.core.solvers.descent.plan import (
+    Descent,
     Plan,
     Start,
     descend_rows,

@@ -1,7 +1,6 @@
-"""Batch gradient descent, plain or with Nesterov's momentum, and what all descents share."""
+"""Batch gradient descent, plain or with Nesterov's momentum."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import count
 
 import numpy as np
@@ -9,25 +8,10 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.solvers.descent.losses import Loss
 from fitline.core.solvers.penalty import Penalty
-from fitline.errors import DivergenceError
 
 _PATIENCE = 10
 # Each epoch gives the point, the loss there, and the gradient there.
 Epochs = Iterator[tuple[Array, float, Array]]
-
-
-@dataclass(frozen=True)
-class Descent:
-    """`losses` has the mean loss plus twice the penalty after each epoch.
-
-    `optimality` is the largest entry of the gradient, less what the penalty excuses, with the
-    columns and the target scaled to 1. No unit changes it, and it is 0 at the minimum.
-    """
-
-    theta: Array
-    losses: list[float]
-    optimality: float
-    converged: bool
 
 
 def steepest_curvature(loss: Loss, width: int, rounds: int = 30) -> float:
@@ -100,40 +84,3 @@ def _conjugate_epochs(loss: Loss, penalty: Penalty, theta: Array, safe_step: flo
             else max(negative_gradient @ (negative_gradient - earlier) / (earlier @ earlier), 0.0)
         )
         direction = negative_gradient + momentum * direction
-
-
-def descend(
-    epochs: Epochs,
-    penalty: Penalty,
-    sizes: Array,
-    tolerance: float,
-    most_epochs: int,
-    ceiling: float,
-    safe_rate: Callable[[], float],
-    tick: Callable[[int], None],
-) -> Descent:
-    """Run until optimal. `sizes` are the natural sizes of the gradient's entries.
-
-    A loss that ends above `ceiling` and is still rising has diverged.
-    """
-    losses: list[float] = []
-    penalised = np.any(penalty.l1) or np.any(penalty.l2)
-    with np.errstate(all="ignore"):
-        for theta, value, gradient in epochs:
-            losses.append(2 * (value + penalty.value(theta)) if penalised else 2 * value)
-            violations = penalty.violations(theta, -gradient) if penalised else np.abs(gradient)
-            optimality = float((violations / sizes).max())
-            finished = optimality <= tolerance or len(losses) >= most_epochs
-            rising = losses[-1] > ceiling and (len(losses) == 1 or losses[-1] > losses[-2])
-            if not losses[-1] <= 1e6 * ceiling + 1e-300 or (
-                finished and rising and optimality > tolerance
-            ):
-                raise DivergenceError(
-                    f"Gradient descent diverged: the loss is {losses[-1]:.3g} after {len(losses)} "
-                    f"epochs. Use learning_rate={safe_rate():.2g} or less, or "
-                    "learning_rate='auto'."
-                )
-            if finished:
-                break
-            tick(1)
-    return Descent(theta, losses, optimality, optimality <= tolerance)

@@ -7,10 +7,8 @@ import numpy as np
 
 from fitline.core.arrays import Array, Sparse
 from fitline.core.solvers.descent.batch import (
-    Descent,
     Epochs,
     accelerated_epochs,
-    descend,
     steepest_curvature,
     textbook_epochs,
 )
@@ -18,10 +16,24 @@ from fitline.core.solvers.descent.losses import HUBER_BEND, Loss, RowLoss, Summa
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.quadratic import Quadratic
 from fitline.core.solvers.scaling import Moments, Scaling
-from fitline.errors import DataError
+from fitline.errors import DataError, DivergenceError
 
 Start = tuple[float, Array] | None  # an intercept and coefficients
 _SCALE_ROUNDS = 60
+
+
+@dataclass(frozen=True)
+class Descent:
+    """`losses` has the mean loss plus twice the penalty after each epoch.
+
+    `optimality` is the largest entry of the gradient, less what the penalty excuses, with the
+    columns and the target scaled to 1. No unit changes it, and it is 0 at the minimum.
+    """
+
+    theta: Array
+    losses: list[float]
+    optimality: float
+    converged: bool
 
 
 @dataclass(frozen=True)
@@ -69,7 +81,7 @@ def row_loss(
 
 def resisting_outliers(moments: Moments, y: Array, intercept: bool) -> Moments:
     """With the target's centre and spread from medians, so that one wild value sets no scale."""
-    centre = float(np.median(y)) * intercept
+    centre = float(np.median(y)) if intercept else 0.0
     return replace(
         moments,
         y_mean=centre,
@@ -77,8 +89,8 @@ def resisting_outliers(moments: Moments, y: Array, intercept: bool) -> Moments:
     )
 
 
-def descend_rows(loss: RowLoss, moments: Moments, plan: Plan, start: Start = None) -> Descent:
-    theta = _first_point(loss.scaling, start)
+def descend_rows(loss: RowLoss, moments: Moments, plan: Plan) -> Descent:
+    theta = _first_point(loss.scaling, None)
     if plan.bend is not None:
         loss.bend = plan.bend
         return _run(loss, moments, plan, theta)
@@ -137,21 +149,34 @@ def _first_point(scaling: Scaling, start: Start) -> Array:
     return np.zeros(1 + len(scaling.centre)) if start is None else scaling.point(*start)
 
 
-def _run(loss: Loss, moments: Moments, plan: Plan, theta: Array) -> Descent:
+def _run(loss: Loss, moments: Moments, plan: Plan, start: Array) -> Descent:
+    """Run until optimal. A loss that ends above the ceiling and is still rising has diverged."""
     penalty = loss.scaling.penalty(plan.penalty)
-    epochs, safe_rate = _method(loss, penalty, plan, theta)
-    at_start = 2 * (loss.at(theta)[0] + penalty.value(theta))
+    penalised = np.any(penalty.l1) or np.any(penalty.l2)
+    epochs, safe_rate = _method(loss, penalty, plan, start)
+    at_start = 2 * (loss.at(start)[0] + penalty.value(start))
     ceiling = max(at_start, moments.y_variance) * (1.001 if plan.batch is None else 10)
-    return descend(
-        epochs,
-        penalty,
-        moments.sizes(loss.scaling),
-        plan.tolerance,
-        plan.most_epochs,
-        ceiling,
-        safe_rate,
-        plan.tick,
-    )
+    sizes = moments.sizes(loss.scaling)  # the natural sizes of the gradient's entries
+    losses: list[float] = []
+    with np.errstate(all="ignore"):
+        for theta, value, gradient in epochs:
+            losses.append(2 * (value + penalty.value(theta)) if penalised else 2 * value)
+            violations = penalty.violations(theta, -gradient) if penalised else np.abs(gradient)
+            optimality = float((violations / sizes).max())
+            converged = optimality <= plan.tolerance
+            finished = converged or len(losses) >= plan.most_epochs
+            rising = losses[-1] > ceiling and (len(losses) == 1 or losses[-1] > losses[-2])
+            exploded = not losses[-1] <= 1e6 * ceiling + 1e-300
+            if exploded or (finished and rising and not converged):
+                raise DivergenceError(
+                    f"Gradient descent diverged: the loss is {losses[-1]:.3g} after {len(losses)} "
+                    f"epochs. Use learning_rate={safe_rate():.2g} or less, or "
+                    "learning_rate='auto'."
+                )
+            if finished:
+                break
+            plan.tick(1)
+    return Descent(theta, losses, optimality, converged)
 
 
 def _method(

@@ -3,7 +3,6 @@
 from typing import Any, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
@@ -11,7 +10,7 @@ from fitline.core.arrays import Array, Sparse
 from fitline.core.classify.discriminant import decided
 from fitline.errors import DataError, listed
 from fitline.estimators import inputs
-from fitline.estimators.linear_base import linear_values
+from fitline.estimators.linear_base import SparseEstimator, linear_values
 from fitline.estimators.shuffled import Classifier, keeping_order
 from fitline.passes.dask.arrays import is_dask
 from fitline.passes.dask.pairing import computed_together
@@ -43,7 +42,7 @@ def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Arr
     return classes, np.searchsorted(classes, y)
 
 
-class LinearClassifier(Classifier, BaseEstimator):  # type: ignore[misc]
+class LinearClassifier(Classifier, SparseEstimator):
     classes_: Array
 
     @keeping_order
@@ -56,11 +55,9 @@ class LinearClassifier(Classifier, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """The class of highest score."""
         codes: Any = decided(linear_values(self, X))
-        return (
-            codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
-            if is_dask(codes)
-            else self.classes_[codes]
-        )
+        if is_dask(codes):
+            return codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
+        return self.classes_[codes]
 
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool
@@ -72,11 +69,8 @@ class LinearClassifier(Classifier, BaseEstimator):  # type: ignore[misc]
             return X, y.map_blocks(self.classes_.searchsorted, dtype=np.intp), weights
         X, y, sample_weight = computed_together(X, y, sample_weight)
         X = inputs.features(self, X, reset=reset)
-        if (
-            not reset
-            and classes is not None
-            and not np.array_equal(np.unique(classes), self.classes_)
-        ):
+        named_again = not reset and classes is not None
+        if named_again and not np.array_equal(np.unique(classes), self.classes_):
             raise DataError(
                 f"classes must stay as in the first call: {listed(self.classes_.tolist())}."
             )
@@ -96,8 +90,3 @@ class LinearClassifier(Classifier, BaseEstimator):  # type: ignore[misc]
         scores = scores[:, 1:] - scores[:, :1] if scores.shape[1] == 2 else scores
         self.intercept_ = scores[0].copy()
         self.coef_ = np.ascontiguousarray(scores[1:].T)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -17,11 +17,7 @@ from fitline.core.summary.limits import MAX_COLUMNS, require_width
 from fitline.core.summary.online import faded_weights
 from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Summary
-from fitline.errors import (
-    DataError,
-    FitlineWarning,
-    OptionError,
-)
+from fitline.errors import DataError, FitlineWarning, OptionError
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn, warn_of_aliased, warn_of_least_norm
 from fitline.estimators.inputs import all_or_nothing
@@ -41,9 +37,6 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
         raise NotImplementedError
 
     def _is_wide(self, rows: Rows) -> bool:
-        raise NotImplementedError
-
-    def _fit_wide(self, rows: Rows) -> None:
         raise NotImplementedError
 
     def _start(self, y: Array) -> None:
@@ -99,16 +92,11 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
 
     def _solve_stream(self) -> None:
         stream = self._stream
-        if (
-            stream.summary is None
-            and not self.positive
-            and stream.waiting_rows < self.n_features_in_
-        ):
+        wide = stream.summary is None and stream.waiting_rows < self.n_features_in_
+        if wide and not self.positive:
             self._fit_wide(stream.waiting_as_rows())
-            return
-        self._stream = stream.settled()
-        assert self._stream.summary is not None
-        self._adopt(self._stream.summary, {})
+        else:
+            self._adopt(self._settled_summary(), {})
 
     def _adopt(self, summary: Summary, known: dict[float, Attempt]) -> None:
         strengths = self._strengths(len(summary.centring.shift) - summary.width)
@@ -146,7 +134,6 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
         return attempt
 
     def _nonnegative(self, summary: Summary, strengths: Array) -> Array:
-
         columns = []
         for loss, strength in zip(
             Quadratic.each_of(summary, self.fit_intercept), strengths, strict=True
@@ -160,7 +147,8 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
             columns.append(np.append(loss.intercepts(path.coef), path.coef))
         return np.column_stack(columns)
 
-    def _fit_least_norm(self, rows: Rows) -> None:
+    def _fit_wide(self, rows: Rows) -> None:
+        """With no penalty, the solution of least norm."""
         if rows.sparse is not None and len(rows) * rows.width > 10**8:
             require_width(rows.width)
         coef, intercept, self.rank_ = minimum_norm(rows, bool(self.fit_intercept))

@@ -123,14 +123,9 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
                 "learning_rate, unless it is 'auto',", self.learning_rate, 0, strict=True
             )
         for name in ("max_iter", "batch_size", "tol", "epsilon"):
-            if getattr(self, name) is not None:
-                require_number(
-                    name,
-                    getattr(self, name),
-                    0,
-                    whole=name in ("max_iter", "batch_size"),
-                    strict=name != "tol",
-                )
+            value, whole = getattr(self, name), name in ("max_iter", "batch_size")
+            if value is not None:
+                require_number(name, value, 0, whole=whole, strict=name != "tol")
         if self.batch_size is not None and self.method in ("batch", "sgd"):
             raise OptionError(f"batch_size goes with method='minibatch', not {self.method!r}.")
         if self.epsilon is not None and self.loss != "huber":
@@ -143,12 +138,11 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
     def _plan(self) -> Plan:
         self._check_parameters()
         batch = self.batch_size or {"sgd": 1, "minibatch": 32}.get(self.method)
+        alpha = 0.0 if self.penalty is None else self.alpha
         share = _L1_SHARES[self.penalty]
         return Plan(
             intercept=bool(self.fit_intercept),
-            penalty=Penalty.of(
-                self.alpha * (self.penalty is not None), self.l1_ratio if share is None else share
-            ),
+            penalty=Penalty.of(alpha, self.l1_ratio if share is None else share),
             tolerance=(1e-6 if batch else Plan.tolerance) if self.tol is None else self.tol,
             most_epochs=self.max_iter or (1000 if batch else Plan.most_epochs),
             learning_rate=None if self.learning_rate == "auto" else float(self.learning_rate),
@@ -179,11 +173,9 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
                 self._descend_summary(summary, plan, None)
             else:
                 X, self._moments = measured(self, X, y, weights)
-                moments = (
-                    resisting_outliers(self._moments, y, plan.intercept)
-                    if self.loss == "huber"
-                    else self._moments
-                )
+                moments = self._moments
+                if self.loss == "huber":
+                    moments = resisting_outliers(moments, y, plan.intercept)
                 loss = row_loss(X, y, weights, moments, plan)
                 self._adopt(descend_rows(loss, moments, plan), loss.scaling, plan)
         return self
@@ -202,11 +194,8 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
                 if plan.learning_rate is None and self._uses_summary(plan):
                     self._stream = self._new_stream(plan.intercept)
             if "_stream" in vars(self):
-                if (
-                    self.loss != "squared"
-                    or self.learning_rate != "auto"
-                    or self.method not in ("auto", "batch")
-                ):
+                by_default = self.loss == "squared" and self.learning_rate == "auto"
+                if not by_default or self.method not in ("auto", "batch"):
                     raise OptionError(
                         "method, loss and learning_rate cannot change between calls of partial_fit."
                     )
@@ -222,9 +211,7 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         return self
 
     def _solve_stream(self) -> None:
-        self._stream = self._stream.settled()
-        assert self._stream.summary is not None
-        self._descend_summary(self._stream.summary, self._plan(), self._last)
+        self._descend_summary(self._settled_summary(), self._plan(), self._last)
 
     def _descend_summary(self, summary: Summary, plan: Plan, start: Start) -> None:
         (quadratic,) = Quadratic.each_of(summary, plan.intercept)
@@ -239,7 +226,8 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         self.converged_ = descent.converged
         if plan is not None and not descent.converged:
             advice = "raise max_iter"
-            advice += " or use learning_rate='auto'" if plan.learning_rate else ""
+            if plan.learning_rate:
+                advice += " or use learning_rate='auto'"
             self._warn_unless_optimal(
                 max(descent.optimality, 1.01 * plan.tolerance), plan.tolerance, advice
             )

@@ -53,10 +53,14 @@ def require_unmasked(values: Any, name: str) -> None:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         place = np.argwhere(np.atleast_1d(values.mask))[0]
         where = f"column {place[1]}, " if len(place) > 1 else ""
-        raise DataError(
-            f"{name} has a masked value in {where}row {place[0]}. Drop or fill such rows first; "
-            "fitline.fit drops rows with missing values by itself."
-        )
+        raise _unusable(f"{name} has a masked value in {where}row {place[0]}")
+
+
+def _unusable(problem: str) -> DataError:
+    return DataError(
+        f"{problem}. Drop or fill such rows first; fitline.fit drops rows with missing values by "
+        "itself."
+    )
 
 
 def require_fitted(estimator: Any) -> None:
@@ -187,31 +191,27 @@ def column_name(estimator: Any, column: int) -> str:
 
 def require_finite(estimator: Any, X: Array | Sparse, y: Array | None = None) -> None:
     for name, values in (("X", X), ("y", y)):
-        if values is None or np.isfinite(
-            _total(values.data if sparse.issparse(values) else values)
-        ):
+        if values is None or _surely_finite(values.data if sparse.issparse(values) else values):
             continue
         if sparse.issparse(values):
             entries = sparse.coo_array(values)
             places = np.column_stack(entries.coords)[~np.isfinite(entries.data)]
         else:
             places = np.argwhere(~np.isfinite(values))
-        for place in places[:1]:
+        if len(places):
+            place = tuple(places[0])
             where = f"{column_name(estimator, place[1])}, " if name == "X" else ""
-            problem = "NaN" if np.isnan(values[tuple(place)]) else "infinity"
-            raise DataError(
-                f"{name} has {problem} in {where}row {place[0]}. Drop or fill such rows first; "
-                "fitline.fit drops rows with missing values by itself."
-            )
+            problem = "NaN" if np.isnan(values[place]) else "infinity"
+            raise _unusable(f"{name} has {problem} in {where}row {place[0]}")
 
 
-def _total(values: Any) -> float:
-    """Finite if the values are, or nearly always: a large sum may overflow."""
+def _surely_finite(values: Any) -> bool:
+    """True if the values are finite, or nearly always: a large sum may overflow."""
     if values.size < 1000:
-        return 0.0 if np.isfinite(values).all() else np.nan
+        return bool(np.isfinite(values).all())
     with np.errstate(all="ignore"):
         flat = values.ravel(order="K") if values.flags.forc else None
-        return float(values.sum() if flat is None else flat @ flat)
+        return bool(np.isfinite(values.sum() if flat is None else flat @ flat))
 
 
 @contextmanager

@@ -10,11 +10,7 @@ from fitline.core.solvers.ridge.wide import conjugate_gradients, dual_solution
 from fitline.core.summary.centred_rows import CentredRows
 from fitline.core.summary.limits import require_width
 from fitline.core.summary.rows import Rows
-from fitline.errors import (
-    ConvergenceWarning,
-    OptionError,
-    require_number,
-)
+from fitline.errors import ConvergenceWarning, OptionError, require_number
 from fitline.estimators.alerts import warn
 from fitline.estimators.direct import DirectRegressor
 from fitline.estimators.linear_base import is_wide
@@ -74,9 +70,6 @@ class LinearRegression(DirectRegressor):
         return rows.width > (
             len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
         )
-
-    def _fit_wide(self, rows: Rows) -> None:
-        self._fit_least_norm(rows)
 
 
 class Ridge(DirectRegressor):
@@ -148,7 +141,7 @@ class Ridge(DirectRegressor):
     def _fit_wide(self, rows: Rows) -> None:
         strengths = self._strengths(rows.targets.shape[1])
         if not strengths.any() and len(rows) < rows.width:
-            self._fit_least_norm(rows)
+            super()._fit_wide(rows)
             return
         data = CentredRows(rows.given, rows.weights, bool(self.fit_intercept))
         targets, means = data.centred_targets(rows.targets)

@@ -117,9 +117,8 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
         return self
 
     def _solve_stream(self) -> None:
-        self._stream = self._stream.settled()
-        assert self._stream.summary is not None
-        self._adopt(self._stream.summary, solve(self._stream.summary, self._goal()))
+        summary = self._settled_summary()
+        self._adopt(summary, solve(summary, self._goal()))
 
     def _adopt(self, summary: Summary, attempt: Attempt) -> None:
         self._set_scores(class_scores(summary, attempt, self._goal(), self.rule))

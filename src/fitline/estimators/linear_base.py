@@ -63,7 +63,19 @@ def is_wide(X: Any) -> bool:
     return X.shape[1] > min(max(X.shape[0], 50), MAX_COLUMNS if isinstance(X, np.ndarray) else 1500)
 
 
-class LinearRegressor(Regressor, BaseEstimator):  # type: ignore[misc]
+class SparseEstimator(BaseEstimator):  # type: ignore[misc]
+    """Tells scikit-learn that X may be sparse, and whether y may have columns."""
+
+    _several_targets = False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._several_targets
+        return tags
+
+
+class LinearRegressor(Regressor, SparseEstimator):
     _several_targets = True
     _keeps_one_column = False  # as in scikit-learn, where only LinearRegression does
 
@@ -100,9 +112,3 @@ class LinearRegressor(Regressor, BaseEstimator):  # type: ignore[misc]
                 f"{optimality:.1e} and the goal {tolerance:.1e}; {advice}.",
                 ConvergenceWarning,
             )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.target_tags.multi_output = self._several_targets
-        return tags

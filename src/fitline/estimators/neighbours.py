@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator
 
 from fitline.core.arrays import Array, slices
 from fitline.core.classify.neighbours.index import Index
@@ -17,6 +16,7 @@ from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
 from fitline.estimators.classes import encoded
 from fitline.estimators.inputs import all_or_nothing
+from fitline.estimators.linear_base import SparseEstimator
 from fitline.estimators.shuffled import Classifier, Regressor, keeping_order
 from fitline.passes.dask.pairing import computed_together
 from fitline.tables.block import places_of
@@ -25,7 +25,7 @@ _METRIC_PARAMS = {"mahalanobis": ("V", "VI"), "gower": ("categorical",), "minkow
 _DENSE_CELLS = 1 << 28
 
 
-class _Neighbours(BaseEstimator):  # type: ignore[misc]
+class _Neighbours(SparseEstimator):
     def __init__(
         self,
         n_neighbors: int | str = 5,
@@ -85,12 +85,8 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         names = list(getattr(self, "feature_names_in_", ()))
         picked = options.get("categorical", [])
         try:
-            categorical = [
-                *np.arange(x.shape[1])[
-                    [names.index(c) if isinstance(c, str) else c for c in picked]
-                ],
-                *self._text_columns,
-            ]
+            places = [names.index(c) if isinstance(c, str) else c for c in picked]
+            categorical = [*np.arange(x.shape[1])[places], *self._text_columns]
         except (IndexError, ValueError):
             raise OptionError(
                 "categorical must hold names, positions or a mask of columns of X."
@@ -121,12 +117,8 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         return self._points(X, reset=True)
 
     def _finish(self, x: Array, outcomes: Array, classes: int) -> None:
-        self._voter = NeighbourVoter(
-            Index(x, self._metric(x), self.algorithm, self.leaf_size),
-            outcomes,
-            classes,
-            self.weights,
-        )
+        index = Index(x, self._metric(x), self.algorithm, self.leaf_size)
+        self._voter = NeighbourVoter(index, outcomes, classes, self.weights)
         self.n_samples_fit_ = len(x)
         self.n_neighbors_, self.scores_ = (
             self._voter.choose_k() if isinstance(self.n_neighbors, str) else (self.n_neighbors, {})
@@ -138,11 +130,9 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
     def _answers(self, X: Any) -> Array:
         inputs.require_fitted(self)
         points = None if X is None else self._points(X, reset=False)
-        voter = (
-            self._voter
-            if self.weights is self._voter.weighting
-            else replace(self._voter, weighting=self.weights)
-        )
+        voter = self._voter
+        if self.weights is not voter.weighting:
+            voter = replace(voter, weighting=self.weights)
         return voter.answers(points, self._k())
 
     def kneighbors(
@@ -169,11 +159,6 @@ class _Neighbours(BaseEstimator):  # type: ignore[misc]
         values = distances.ravel() if mode == "distance" else np.ones(rows.size)
         starts = np.arange(0, rows.size + 1, rows.shape[1])
         return sparse.csr_matrix((values, rows.ravel(), starts), (len(rows), self.n_samples_fit_))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class KNeighborsClassifier(Classifier, _Neighbours):
@@ -242,6 +227,8 @@ class KNeighborsRegressor(Regressor, _Neighbours):
     array([3.])
     """
 
+    _several_targets = True
+
     def fit(self, X: Any, y: Any) -> Self:
         """X is rows x columns; y is (rows,) or (rows, targets)."""
         with all_or_nothing(self):
@@ -257,11 +244,6 @@ class KNeighborsRegressor(Regressor, _Neighbours):
     def predict(self, X: Any) -> Array:
         """The neighbours' weighted mean. With X None, for each fitted row without itself."""
         return self._answers(X).reshape(-1, *self._target_shape)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
 
 Levels = dict[Any, list[Any]]

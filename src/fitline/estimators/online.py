@@ -8,6 +8,7 @@ from fitline.core.arrays import Array, Sparse
 from fitline.core.summary.limits import require_width
 from fitline.core.summary.online import Stream
 from fitline.core.summary.rows import Rows
+from fitline.core.summary.summary import Summary
 from fitline.errors import OptionError, require_number
 from fitline.estimators import inputs
 from fitline.estimators.inputs import all_or_nothing
@@ -46,6 +47,11 @@ class OnlineMixin:
     def _new_stream(self, intercept: bool, forgetting: float = 1.0) -> Stream:
         require_number("forgetting", forgetting, 0, 1, strict=True)
         return Stream(bool(intercept), forgetting)
+
+    def _settled_summary(self) -> Summary:
+        self._stream = self._stream.settled()
+        assert self._stream.summary is not None
+        return self._stream.summary
 
     def _extend(self, X: Array | Sparse, y: Array, weights: Array | None) -> None:
         require_width(X.shape[1])

@@ -47,43 +47,30 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, position: 
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [position])
 
 
-def _repeated(builder: Any, value: Any, lanes: int) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
-    first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), lanes)(None))
+def _loading(array: Any, vector: Vector) -> Any:
+    """The signature and the code of a load into this kind of register."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(array.dtype), vector.lanes).as_pointer()
+        address = builder.bitcast(_address(context, builder, array, *args), stored)
+        values = builder.load(address, align=1)
+        if array.dtype == vector.element:
+            return values
+        return builder.fpext(values, context.get_value_type(vector))
+
+    return vector(array, types.intp), emit
 
 
 @intrinsic
 def load(_: Any, array: Any, position: Any) -> Any:
     """The register's worth of values that starts at a position."""
-    vector = Vector(array.dtype)
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        pointer = context.get_value_type(vector).as_pointer()
-        return builder.load(
-            builder.bitcast(_address(context, builder, array, *args), pointer), align=1
-        )
-
-    return vector(array, types.intp), emit
+    return _loading(array, Vector(array.dtype))
 
 
 @intrinsic
 def load_doubles(_: Any, array: Any, position: Any) -> Any:
     """A register of float64 from an array of either precision."""
-    vector = Vector(types.float64)
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        stored = ir.VectorType(context.get_value_type(array.dtype), DOUBLES).as_pointer()
-        values = builder.load(
-            builder.bitcast(_address(context, builder, array, *args), stored), align=1
-        )
-        return (
-            values
-            if array.dtype == types.float64
-            else builder.fpext(values, context.get_value_type(vector))
-        )
-
-    return vector(array, types.intp), emit
+    return _loading(array, Vector(types.float64))
 
 
 @intrinsic
@@ -93,7 +80,10 @@ def spread(_: Any, array: Any, position: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         value = builder.load(_address(context, builder, array, *args))
-        return _repeated(builder, value, vector.lanes)
+        empty = ir.Constant(ir.VectorType(value.type, vector.lanes), ir.Undefined)
+        first = builder.insert_element(empty, value, ir.IntType(32)(0))
+        mask = ir.VectorType(ir.IntType(32), vector.lanes)(None)
+        return builder.shuffle_vector(first, empty, mask)
 
     return vector(array, types.intp), emit
 

@@ -148,9 +148,10 @@ def _dense_pass(
             mistakes += 1
             step = steps[i if len(steps) > 1 else 0]
             for c, signed in ((up, step), (down, -step)):
-                for j in range(1 + p if c >= 0 else 0):
-                    last[c, j] += signed * row[j]
-                    lag[c, j] += signed * (seen + place) * row[j]
+                if c >= 0:
+                    for j in range(1 + p):
+                        last[c, j] += signed * row[j]
+                        lag[c, j] += signed * (seen + place) * row[j]
     return mistakes
 
 

@@ -94,20 +94,16 @@ def _whitener(x: Array, precision: Array | None) -> Array:
     p = x.shape[1]
     if precision is not None and np.shape(precision) != (p, p):
         raise OptionError(f"The matrix of metric_params must be {p} x {p}.")
-    matrix = (
-        np.atleast_2d(np.cov(x.T) if len(x) > 1 else np.zeros((p, p)))
-        if precision is None
-        else np.asarray(precision, float)
-    )
+    if precision is None:
+        matrix = np.atleast_2d(np.cov(x.T)) if len(x) > 1 else np.zeros((p, p))
+    else:
+        matrix = np.asarray(precision, float)
     scale = np.sqrt(np.abs(matrix.diagonal()))
     scale[scale == 0] = 1.0
     values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
     if precision is None:  # directions in which the rows do not vary are left out
-        return (
-            vectors
-            / scale[:, None]
-            / np.sqrt(np.where(values > 1e-12 * values.max(), values, np.inf))
-        )
+        variances = np.where(values > 1e-12 * values.max(), values, np.inf)
+        return vectors / scale[:, None] / np.sqrt(variances)
     if values.min() < -1e-10 * values.max():
         raise OptionError("The matrix of metric_params must be positive semi-definite.")
     return vectors * scale[:, None] * np.sqrt(np.maximum(values, 0.0))

@@ -104,13 +104,13 @@ def _grow(
         for node in range(root << level, (root + 1) << level):
             start, stop = ends[node, 0], ends[node, 1]
             middle, widest = start, -1.0
-            for j in range(x.shape[1] if stop > start else 0):
-                low = high = x[start, j]
-                for i in range(start, stop, max(1, (stop - start) // 16)):
-                    low, high = min(low, x[i, j]), max(high, x[i, j])
-                if (high - low) * units[j] > widest:
-                    axes[node], widest = j, (high - low) * units[j]
             if stop > start:
+                for j in range(x.shape[1]):
+                    low = high = x[start, j]
+                    for i in range(start, stop, max(1, (stop - start) // 16)):
+                        low, high = min(low, x[i, j]), max(high, x[i, j])
+                    if (high - low) * units[j] > widest:
+                        axes[node], widest = j, (high - low) * units[j]
                 middle, cuts[node] = _split_near_middle(
                     x, labels, axes[node], start, stop, (stop - start) // 12
                 )

@@ -101,8 +101,9 @@ def dense_epoch(
         for j in range(p):
             coef[j] -= rate * (gradient[j] + own_drift[j])
             gradient[j] = 0.0
-        for j in range(p if penalised else 0):
-            coef[j] = _shrunk(coef[j], own_l1[j], own_l2[j])
+        if penalised:
+            for j in range(p):
+                coef[j] = _shrunk(coef[j], own_l1[j], own_l2[j])
         if 4 * (start + size) >= n:
             count += 1
             for j in range(p + 1):

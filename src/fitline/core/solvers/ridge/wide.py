@@ -13,7 +13,8 @@ _SVD_CELLS = 1e8
 def _spectrum(data: CentredRows) -> tuple[Array, Array, Array | None]:
     """Eigenvalues and eigenvectors U of XX', without the direction that centring removed."""
     products, first = data.row_products(), int(data.intercept)
-    products -= first * np.outer(data.root, data.root) * (products.trace() or 1.0)
+    if data.intercept:
+        products -= np.outer(data.root, data.root) * (products.trace() or 1.0)
     values, vectors = linalg.eigh(products, driver="evd")
     return values[first:], vectors[:, first:], None
 

@@ -56,7 +56,8 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         "ridge" and "lasso" are other names for the first two.
     alpha : float, default 1e-4
     l1_ratio : float, default 0.15
-        These two mean what they do in `ElasticNet`.
+        Half the mean loss is penalised by alpha (l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2).
+        "l1" takes l1_ratio as 1, and "l2" as 0.
     loss : "squared" or "huber", default "squared"
     epsilon : float, optional
         The residual at which Huber's loss turns straight. By default, 1.345 robust deviations.
@@ -65,7 +66,10 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
 
     Attributes
     ----------
-    coef_, intercept_, n_iter_, converged_
+    coef_ : array of shape (columns,)
+    intercept_ : float
+    n_iter_, converged_
+        The number of epochs, and whether `tol` was met.
     loss_history_ : array of shape (n_iter_,)
         The mean squared error, or Huber's version of it, plus twice the penalty.
 

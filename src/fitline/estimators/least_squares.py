@@ -15,18 +15,20 @@ from fitline.estimators.alerts import warn
 from fitline.estimators.direct import DirectRegressor
 from fitline.estimators.linear_base import is_wide
 
-
-class LinearRegression(DirectRegressor):
-    """Least squares, to ten digits or more whatever the units and offsets of the columns.
-
-    Parameters
-    ----------
-    fit_intercept : bool, default True
+_PARAMETERS = """fit_intercept : bool, default True
     positive : bool, default False
         Keep every coefficient at zero or above.
     forgetting : float, default 1
         Each row counts this many times as much as the one after it. Use a little under 1 for
-        data that drift: about 1 / (1 - forgetting) rows are remembered.
+        data that drift: about 1 / (1 - forgetting) rows are remembered."""
+
+
+class LinearRegression(DirectRegressor):
+    __doc__ = f"""Least squares, to ten digits or more whatever the columns' units and offsets.
+
+    Parameters
+    ----------
+    {_PARAMETERS}
     copy_X, n_jobs
         Accepted for scikit-learn's sake. X is never changed, and all cores are used.
 
@@ -73,24 +75,24 @@ class LinearRegression(DirectRegressor):
 
 
 class Ridge(DirectRegressor):
-    """Least squares plus `alpha` times the squared length of the coefficients.
+    __doc__ = f"""Least squares plus `alpha` times the squared length of the coefficients.
 
     Parameters
     ----------
     alpha : float or array of shape (targets,), default 1
-    fit_intercept, positive, forgetting, copy_X
-        As in `LinearRegression`.
+        The strength of the penalty, which spares the intercept.
+    {_PARAMETERS}
     tol : float, default 1e-12
     max_iter : int, optional
         These two govern conjugate gradients, which serve data with thousands of both rows and
         columns. Other data are solved directly.
-    random_state
-        Accepted for scikit-learn's sake. Nothing here is random.
+    copy_X, random_state
+        Accepted for scikit-learn's sake. X is never changed, and nothing here is random.
 
     Attributes
     ----------
-    coef_, intercept_
-        As in `LinearRegression`.
+    coef_ : array of shape (columns,) or (targets, columns)
+    intercept_ : float or array of shape (targets,)
     n_iter_ : int
         Steps of conjugate gradients, or 1.
 

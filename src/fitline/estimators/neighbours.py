@@ -23,6 +23,33 @@ from fitline.tables.block import places_of
 
 _METRIC_PARAMS = {"mahalanobis": ("V", "VI"), "gower": ("categorical",), "minkowski": ("p",)}
 _DENSE_CELLS = 1 << 28
+_SHARED_DOC = """Rows tied at the k-th distance share the places that are left. Distances are those
+    of direct differences, and columns are not scaled.
+
+    Parameters
+    ----------
+    n_neighbors : int or "auto", default 5
+        "auto" chooses by leave-one-out.
+    weights : "uniform", "distance" or callable, default "uniform"
+    metric : str, default "minkowski"
+        "euclidean", "manhattan", "chebyshev", "minkowski" (with `p`), "cosine", "hamming",
+        "mahalanobis" or "gower". The last takes a pandas table with text columns.
+    p : float, default 2
+        For "minkowski" only.
+    metric_params : dict, optional
+        `V` or `VI` for Mahalanobis, by default from the data; `categorical` columns for Gower.
+    algorithm : "auto", "kd_tree" or "brute", default "auto"
+    leaf_size : int, default 30
+        These two change the speed only. "ball_tree" gives the k-d tree.
+    n_jobs
+        Accepted for scikit-learn's sake. All cores are used.
+
+    Attributes
+    ----------
+    n_samples_fit_, n_neighbors_ : int
+    effective_metric_ : str
+    scores_ : dict
+        With "auto", the leave-one-out score of each k."""
 
 
 class _Neighbours(SparseEstimator):
@@ -162,34 +189,11 @@ class _Neighbours(SparseEstimator):
 
 
 class KNeighborsClassifier(Classifier, _Neighbours):
-    """The class that most of the nearest rows have. Distances are those of direct differences.
+    __doc__ = f"""The class that most of the nearest rows have.
 
-    Rows tied at the k-th distance share the places that are left. A drawn vote goes to the class
-    whose voters are nearer, and then to the larger class. Columns are not scaled.
-
-    Parameters
-    ----------
-    n_neighbors : int or "auto", default 5
-        "auto" chooses by leave-one-out.
-    weights : "uniform", "distance" or callable, default "uniform"
-    metric : str, default "minkowski"
-        "euclidean", "manhattan", "chebyshev", "minkowski" (with `p`), "cosine", "hamming",
-        "mahalanobis" or "gower". The last takes a pandas table with text columns.
-    p : float, default 2
-        For "minkowski" only.
-    metric_params : dict, optional
-        `V` or `VI` for Mahalanobis, by default from the data; `categorical` columns for Gower.
-    algorithm : "auto", "kd_tree" or "brute", default "auto"
-    leaf_size : int, default 30
-        These two change the speed only. "ball_tree" gives the k-d tree.
-    n_jobs
-        Accepted for scikit-learn's sake. All cores are used.
-
-    Attributes
-    ----------
-    classes_, n_samples_fit_, n_neighbors_, effective_metric_
-    scores_ : dict
-        With "auto", the leave-one-out score of each k.
+    A drawn vote goes to the class whose voters are nearer, and then to the larger class.
+    {_SHARED_DOC}
+    classes_ : array of shape (classes,)
 
     Examples
     --------
@@ -219,7 +223,9 @@ class KNeighborsClassifier(Classifier, _Neighbours):
 
 
 class KNeighborsRegressor(Regressor, _Neighbours):
-    """The mean target of the nearest rows. See `KNeighborsClassifier` for the parameters and ties.
+    __doc__ = f"""The mean target of the nearest rows.
+
+    {_SHARED_DOC}
 
     Examples
     --------

@@ -27,9 +27,11 @@ class Perceptron(LinearClassifier):
     Parameters
     ----------
     max_iter : int, default 1000
+        Epochs.
     scale : bool, default True
         Learn on standardised columns. The coefficients are still in the units of X.
     eta0 : float, default 1
+        The size of a step.
     fit_intercept, shuffle : bool, default True
     random_state : int, default 0
     class_weight : dict or "balanced", optional
@@ -42,7 +44,9 @@ class Perceptron(LinearClassifier):
 
     Attributes
     ----------
-    classes_, coef_, intercept_, n_iter_
+    classes_, n_iter_
+    coef_, intercept_
+        Of the scores: one row for each class, or a single row for two classes.
     converged_ : bool
         Whether the last epoch made no mistake.
     mistakes_ : array of shape (n_iter_,)

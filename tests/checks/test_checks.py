@@ -1,4 +1,5 @@
 import shlex
+from itertools import product
 
 import numpy as np
 import pytest
@@ -51,32 +52,90 @@ AWKWARD = {
 }
 
 
+METHODS = {
+    "plain": {},
+    "HC3": {"se": "HC3"},
+    "huber": {"loss": "huber"},
+    "ar1": {"errors": "ar1"},
+    "weights": {"weights": "w"},
+    "ridge": {"penalty": "ridge"},
+    "lasso": {"penalty": "lasso"},
+}
+REFUSED = {
+    ("perfect", "ar1"): "fit is perfect",
+    ("constant", "ar1"): "fit is perfect",
+    ("mean only", "ridge"): "needs a predictor that varies",
+    ("mean only", "lasso"): "needs a predictor that varies",
+    ("constant x", "ridge"): "too few different values",
+    ("constant x", "lasso"): "too few different values",
+    ("2 rows", "HC3"): "more rows than coefficients",
+    ("2 rows", "huber"): "more rows than coefficients",
+    ("2 rows", "ar1"): "fit is perfect",
+    ("3 rows", "ar1"): "at least 5 rows",
+    ("4 rows", "ar1"): "at least 5 rows",
+}
+CHECKS = {
+    "nonlinearity",
+    "autocorrelation",
+    "heteroscedasticity",
+    "outliers",
+    "leverage",
+    "collinearity",
+    "normality",
+}
+# The terms that can be tested, and the checks that cannot be run.
+EXPECTED = {
+    "perfect": (["x", "z"], CHECKS - {"leverage", "collinearity"}),
+    "constant": (["x", "g"], CHECKS - {"leverage", "collinearity"}),
+    "one level": (["x"], {"collinearity"}),
+    "leverage 1": (["x", "g"], set()),
+    "one stray": (["x"], {"collinearity"}),
+    "mean only": ([], {"nonlinearity", "heteroscedasticity", "collinearity"}),
+    "constant x": ([], {"nonlinearity", "heteroscedasticity"}),
+    "binary": (["h"], {"nonlinearity", "collinearity"}),
+    "2 rows": (["x"], CHECKS),
+    "3 rows": (["x"], CHECKS - {"leverage"}),
+    "4 rows": (["x"], CHECKS - {"leverage", "outliers"}),
+    "5 rows": (["x"], {"collinearity"}),
+    "6 rows": (["x"], {"collinearity"}),
+}
+PLANTED = {
+    "leverage 1": "leverage",
+    "one stray": "outliers",
+    "constant x": "collinearity",
+}
+
+
+@pytest.mark.parametrize(("name", "method"), REFUSED)
+def test_impossible_fits_are_refused_with_their_cause(name, method):
+    with pytest.raises(DataError, match=REFUSED[name, method]):
+        fitline.fit(*AWKWARD[name], **METHODS[method])
+
+
 @pytest.mark.parametrize(
-    "options",
-    [
-        {},
-        {"se": "HC3"},
-        {"loss": "huber"},
-        {"errors": "ar1"},
-        {"weights": "w"},
-        {"penalty": "ridge"},
-        {"penalty": "lasso"},
-    ],
-    ids=str,
+    ("name", "method"), [case for case in product(AWKWARD, METHODS) if case not in REFUSED]
 )
-@pytest.mark.parametrize("name", AWKWARD)
-def test_awkward_fits_get_reasons(name, options):
-    try:
-        model = fitline.fit(*AWKWARD[name], **options)
-    except DataError:
-        assert options and "weights" not in options
-        return
+def test_awkward_fits_get_reasons(name, method):
+    (formula, table), (terms, not_run) = AWKWARD[name], EXPECTED[name]
+    model = fitline.fit(formula, table, **METHODS[method])
     findings = model.check()
-    assert len(findings) == 7
+    assert model.stats.n == len(table)
+    assert set(findings) == CHECKS
+    if (name, method) == ("one stray", "huber"):  # the scale is zero
+        not_run = CHECKS
+    elif name in PLANTED:
+        assert findings[PLANTED[name]].flagged
+    assert {key for key, finding in findings.items() if finding.status == "not run"} == not_run
     assert "nan" not in (str(findings) + str(model)).lower()
     assert all(finding.message.endswith(".") for finding in findings.values())
-    assert len(model.anova()) <= 2 if "penalty" not in options else model.stats.n
-    model.charts()
+    charts = {chart.key for chart in model.charts()}
+    assert ("path" in charts) == ("penalty" in METHODS[method])
+    assert ("qq" in charts) == ("normality" not in not_run)
+    if "penalty" in METHODS[method]:
+        with pytest.raises(OptionError, match="penalised fit has no tests"):
+            model.anova()
+    else:
+        assert list(model.anova()["term"]) == terms
 
 
 @pytest.mark.parametrize(
@@ -88,6 +147,8 @@ def test_checks_do_not_depend_on_the_blocks(options, monkeypatch):
     monkeypatch.setattr(typed, "BLOCK_ROWS", 1100)
     monkeypatch.setattr(median, "GATHERED_VALUES", 50)
     for name, finding in fitline.fit("y ~ x + g", table, **options).check(remedies=False).items():
+        assert finding.status == whole[name].status != "not run"
+        assert finding.statistics.keys() == whole[name].statistics.keys()
         for key, value in finding.statistics.items():
             if isinstance(value, float):
                 close(value, whole[name].statistics[key], 1e-6, 1e-12)

@@ -1,17 +1,19 @@
-"""Mangled formulas, model files and tables may only work, or raise our own error."""
+"""Mangled formulas, model files and tables give a right answer, or raise our own error."""
 
-import contextlib
+import hashlib
 import json
 import os
 import random
 import time
+from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from conftest import ROOT
-from helpers import simulated
+from helpers import close, same_fit, simulated
 
 import fitline
-from fitline.model.saving.archive import _checksum
+from fitline.errors import DataError, FormulaError, ModelFileError
 
 pytestmark = pytest.mark.filterwarnings("default::RuntimeWarning")
 SAVED = sorted((ROOT / "tests" / "saved_models").glob("*.model.json"))
@@ -59,26 +61,50 @@ def mangled(text, r, words):
     return text
 
 
-@contextlib.contextmanager
-def only_our_errors(given):
+@contextmanager
+def naming(given):
     try:
         yield
-    except fitline.FitlineError:
-        pass
     except Exception as error:
         raise AssertionError(f"{given!r} raised {error!r}") from error
 
 
-def test_formulas():
-    table = simulated(60)
+def attempt(refusals, call, *arguments):
+    """The result, or None if it is refused. Only this step may be refused, not what follows it."""
+    try:
+        return call(*arguments)
+    except refusals:
+        return None
+
+
+def assert_share(accepted, low, high):
+    """Neither refusing everything nor accepting everything passes."""
+    assert low < np.mean(accepted) < high
+
+
+def test_a_mangled_formula_is_refused_or_fitted_by_least_squares():
+    table, fitted = simulated(60), []
+    responses = {"y": table.y, "log(y)": np.log(table.y)}
     for r in draws(1500):
-        with only_our_errors(formula := mangled(r.choice(SEEDS), r, WORDS)):
-            model = fitline.fit(formula, table)
-            assert str(model) and len(model.predict(table, "prediction")) == 60
+        with naming(formula := mangled(r.choice(SEEDS), r, WORDS)):
+            model = attempt((FormulaError, DataError), fitline.fit, formula, table)
+            fitted.append(model is not None)
+            if model is None:
+                continue
+            assert "Used all 60 rows" in str(model) and model.stats.n == 60
+            band = model.predict(table, "prediction")
+            assert (band["low"] <= band["fit"]).all() and (band["fit"] <= band["high"]).all()
+            same_fit(fitline.fit(model.formula, table), model)
+            if (y := responses.get(formula.partition("~")[0].strip())) is not None:
+                residuals = y - band["fit"]
+                close(residuals @ residuals, model.stats.rss, 1e-8, 1e-15)
+                close(residuals @ band["fit"] / (y @ y), 0, atol=1e-10)
+    assert_share(fitted, 0.17, 0.25)  # measured: 0.20
 
 
-def test_files(tmp_path):
-    clean = simulated(12).round(2).to_csv(index=False).encode()
+def test_a_mangled_file_is_refused_or_its_whole_lines_are_read_rightly(tmp_path):
+    table, path, fitted = simulated(12).round(2), tmp_path / "t.csv", []
+    clean = table.to_csv(index=False, lineterminator="\n").encode()
     words = [bytes([byte]) for byte in b'",;\t\r\n\0 .-%$e9\xff\xc3'] + [
         b"NA",
         b"1/2/2020",
@@ -86,12 +112,23 @@ def test_files(tmp_path):
         b"\x1f\x8b",
     ]
     for r in draws(400):
-        (tmp_path / "t.csv").write_bytes(content := mangled(clean, r, words))
-        with only_our_errors(content):
-            assert fitline.fit("y ~ x + h", tmp_path / "t.csv").stats.n <= 15
+        path.write_bytes(content := mangled(clean, r, words))
+        with naming(content):
+            model = attempt(DataError, fitline.fit, "y ~ x + h", path)
+            fitted.append(model is not None)
+            if model is None:
+                continue
+            lines = content.splitlines()
+            whole = table[[line in lines for line in clean.splitlines()[1:]]]
+            assert len(whole) <= model.stats.n < len(lines)
+            used = model.influence()
+            read = np.c_[used["fitted"] + used["residual"], used["fitted"]]
+            for row in np.c_[whole.y, model.predict(whole)["fit"]]:
+                assert np.isclose(read, row, 1e-6).all(axis=1).any()
+    assert_share(fitted, 0.33, 0.47)  # measured: 0.40
 
 
-def test_model_files(tmp_path):
+def test_a_mangled_model_is_refused_or_loads_whole(tmp_path):
     odd = [
         None,
         -1,
@@ -107,8 +144,10 @@ def test_model_files(tmp_path):
         {"$array": ["<f8", [10**6, 10**6], ""]},
         {"$twofold": [1, 2]},
     ]
+    originals = {path: fitline.load(path) for path in SAVED}
+    path, loaded = tmp_path / "m.json", []
     for r in draws(600):
-        text = r.choice(SAVED).read_text()
+        text = (saved := r.choice(SAVED)).read_text()
         if r.random() < 0.3:
             text, change = mangled(text, r, WORDS), "text"
         else:  # a right checksum, as if another program wrote the file
@@ -126,7 +165,16 @@ def test_model_files(tmp_path):
                     )
                 )
             parent[key] = r.choice(odd)
-            text = json.dumps(document | {"sha256": _checksum(document["model"])})
-        (tmp_path / "m.json").write_text(text)
-        with only_our_errors(change):
-            assert str(fitline.load(tmp_path / "m.json"))
+            compact = json.dumps(document["model"], separators=(",", ":")).encode()
+            text = json.dumps(document | {"sha256": hashlib.sha256(compact).hexdigest()})
+        path.write_text(text)
+        with naming((saved.name, change)):
+            model = attempt(ModelFileError, fitline.load, path)
+            loaded.append(model is not None)
+            if model is None:
+                continue
+            assert type(model) is type(originals[saved])
+            assert model.formula in str(model)
+            if change == "text":  # the checksum lets through only what changes nothing
+                assert model.to_dict() == originals[saved].to_dict()
+    assert_share(loaded, 0.15, 0.33)  # measured: 0.24

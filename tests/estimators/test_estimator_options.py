@@ -82,6 +82,36 @@ NEUTRAL = {
 # Of two rules for stopping the first to apply decides, and rows in order need no seed.
 OVERRULED = [{"max_iter", "tol"}, {"shuffle", "random_state"}]
 
+# The parameter that is refused or unused, the one that decides it, and the cause in the message.
+REFUSED_WITH = {
+    ("store_cv_results", "cv"): "go with leave-one-out",
+    ("alpha_per_target", "cv"): "go with leave-one-out",
+    ("batch_size", "method"): "batch_size goes with method='minibatch'",
+    ("metric_params", "metric"): "metric_params for 'cosine' can hold nothing",
+}
+UNUSED_WITH = {
+    ("eps", "alphas"): "eps=0.1 has no effect with a list of alphas",
+    ("max_degree", "degree"): "max_degree=1 has no effect with a fixed degree",
+    ("p", "metric"): "p=3 has no effect unless metric='minkowski'",
+    ("p", "metric_params"): "p=3 has no effect beside the p of metric_params",
+}
+
+
+def complaints(name, chosen):
+    """The word that the outcome must start with and the causes it must give, if it is no fit."""
+    refused = [cause for pair, cause in REFUSED_WITH.items() if set(pair) == set(chosen)]
+    unused = [cause for pair, cause in UNUSED_WITH.items() if set(pair) == set(chosen)]
+    if name == "GradientDescentRegressor":
+        if "epsilon" in chosen and "loss" not in chosen:
+            refused.append("epsilon goes with loss='huber'")
+        if "alpha" in chosen and "penalty" not in chosen:
+            unused.append("alpha=0.1 has no effect without a penalty")
+        if "l1_ratio" in chosen:
+            unused.append("l1_ratio=0.9 has no effect unless penalty='elasticnet'")
+    if "n_iter_no_change" in chosen and "tol" not in chosen:
+        unused.append("n_iter_no_change=2 has no effect without tol")
+    return ("refused", refused) if refused else ("unused", unused)
+
 
 @cache
 def outcome(name, chosen):
@@ -110,9 +140,12 @@ def test_no_parameter_is_ignored(name):
     assert set(inspect.signature(getattr(fitline, name)).parameters) <= {*CHANGES[name], *NEUTRAL}
     for chosen in (*combinations(CHANGES[name], 1), *combinations(CHANGES[name], 2)):
         seen = outcome(name, chosen)
-        if seen.startswith(("refused", "unused")):
-            assert any(key in seen for key in chosen)
-        elif set(chosen) not in OVERRULED:
+        word, causes = complaints(name, chosen)
+        if causes:
+            assert seen.startswith(word) and all(cause in seen for cause in causes), (chosen, seen)
+            continue
+        assert not seen.startswith(("refused", "unused")), chosen
+        if set(chosen) not in OVERRULED:
             for key in chosen:
                 assert seen != outcome(name, tuple(k for k in chosen if k != key)), (key, chosen)
 

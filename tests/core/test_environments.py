@@ -90,14 +90,25 @@ rows = np.arange(60_000)
 y, wide = rows % 7.0, sparse.eye_array(len(rows), format="csr")
 data = {"y": y, "a": rows % 3000, "b": rows % 2999, "c": rows // 2}
 many = "(" + "+".join(f"I(a+{i})" for i in range(5000)) + ")^9"
-for terms in ("C(a) * C(b)", "C(c)", "poly(a, b, c, degree=100)", "poly(a, 101)", many):
-    pytest.raises(f.FitlineError, f.fit, "y ~ " + terms, data)
-for terms in ("-(" * 400_000, "a" + " + a" * 300_000):
-    pytest.raises(f.FitlineError, f.fit, "y ~ " + terms, data)
-for estimator in (f.LinearRegression, f.LeastSquaresClassifier, f.KNeighborsRegressor, f.RidgeCV):
-    pytest.raises(f.FitlineError, estimator().fit, wide, y)
-pytest.raises(f.FitlineError, f.classify, "a ~ b", data)
-pytest.raises(f.FitlineError, f.PolynomialRegression(60).fit, np.ones((9, 40)), y[:9])
+def refused(cause, call, *arguments):
+    with pytest.raises(f.FitlineError, match=cause):
+        call(*arguments)
+for terms, cause in {
+    "C(a) * C(b)": "8,996,999 columns",
+    "C(c)": "more than 10,000 levels",
+    "poly(a, b, c, degree=100)": "176,850 columns",
+    "poly(a, 101)": "from 1 to 100",
+    many: "too many terms",
+    "-(" * 400_000: "more than 50 deep",
+    "a" + " + a" * 300_000: "characters; the limit is 1,000,000",
+}.items():
+    refused(cause, f.fit, "y ~ " + terms, data)
+refused("exact solver takes 10,000", f.LinearRegression().fit, wide, y)
+refused("exact solver takes 10,000", f.LeastSquaresClassifier().fit, wide, y)
+refused("search is dense", f.KNeighborsRegressor().fit, wide, y)
+refused("at most 10,000 rows", f.RidgeCV().fit, wide, y)
+refused("too many to be classes", f.classify, "a ~ b", data)
+refused("exact solver takes 10,000", f.PolynomialRegression(60).fit, np.ones((9, 40)), y[:9])
 """,
         OPENBLAS_NUM_THREADS="1",
         OMP_NUM_THREADS="2",

@@ -67,10 +67,10 @@ def test_a_fixed_rate_is_the_textbook_update(method, size):
 
 @pytest.mark.parametrize("method", ["batch", "sgd"])
 def test_divergence_names_a_rate_that_works(method):
-    with pytest.raises(DivergenceError) as error:
+    with pytest.raises(DivergenceError, match="diverge") as error:
         GradientDescentRegressor(method, learning_rate=0.001, scale=False).fit(*houses())
     rate = float(re.search(r"learning_rate=(\S+)", str(error.value))[1])
-    with pytest.warns(ConvergenceWarning):
+    with pytest.warns(ConvergenceWarning, match="stopped short.*learning_rate='auto'"):
         assert (
             GradientDescentRegressor(method, learning_rate=rate, scale=False, max_iter=50)
             .fit(*houses())
@@ -142,6 +142,6 @@ def test_nearly_dependent_columns_do_not_make_it_crawl(penalty):
 def test_an_unreachable_tolerance_does_no_harm_on_aliased_columns():
     r = np.random.default_rng(0)
     X, y = r.normal(size=(200, 12)) @ r.normal(size=(12, 20)), r.normal(size=200)
-    with pytest.warns(ConvergenceWarning):
+    with pytest.warns(ConvergenceWarning, match="stopped short.*the goal 0"):
         endless = GradientDescentRegressor(tol=0, max_iter=3000).fit(X, y)
     close(endless.coef_, GradientDescentRegressor().fit(X, y).coef_, 1e-4)

@@ -50,16 +50,15 @@ def test_a_rejected_batch_or_an_interrupt_changes_nothing(learner, monkeypatch):
     X = np.random.default_rng(0).normal(size=(300, 3))
     model = learner().partial_fit(X[:20], X[:20, 0])
     before = pickle.dumps(model)
-    for bad_x, bad_y in (
-        (X[:1] * np.nan, X[:1, 0]),
-        (X, X[:, 0] * np.inf),
-        (X[:, :2], X[:, 0]),
-        (X, X),
-        (X[:1] * 1e200, X[:1, 0]),
+    for bad_x, bad_y, cause in (
+        (X[:1] * np.nan, X[:1, 0], "X has NaN in column 0, row 0"),
+        (X, X[:, 0] * np.inf, "y has infinity in row 0"),
+        (X[:, :2], X[:, 0], "X has 2 features, but .* is expecting 3"),
+        (X, X, r"^y .* shape \(300, 3\)"),
+        (X[:1] * 1e200, X[:1, 0], "too large.* to square"),
     ):
-        with pytest.raises(ValueError):
+        with pytest.raises(ValueError, match=cause):
             model.partial_fit(bad_x, bad_y)
-            pytest.fail(str(bad_x[0]))
     assert pickle.dumps(model) == before
 
     def interrupt(*args, **kwargs):
@@ -106,7 +105,8 @@ def test_the_update_command(run, tmp_path):
         part.to_csv(tmp_path / f"{name}.csv", index=False)
     run("fit", tmp_path / "a.csv", "y ~ x + g", "--save", model)
     before = model.read_bytes()
-    assert run("update", model, tmp_path / "bad.csv")[0] == 1
+    status, _, error = run("update", model, tmp_path / "bad.csv")
+    assert status == 1 and "no column 'x'" in error
     assert model.read_bytes() == before
     assert json.loads(run("update", model, tmp_path / "b.csv", "--json")[1])["stats"]["n"] == 300
     same_fit(fitline.load(model), fitline.fit("y ~ x + g", table))

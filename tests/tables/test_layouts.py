@@ -111,7 +111,7 @@ def test_one_message_names_all_the_totals(tmp_path, run, n, label):
         lines += [f"a,{y},{x}" for y, x in block] + ["{},{},{}".format(label, *block.sum(axis=0))]
     path = save_lines(tmp_path / "t.csv", "item,y,x", *lines)
     status, _, message = run("fit", path, "y ~ x")
-    assert status
+    assert status == 1
     assert "totals" in message
     same_fit(
         fitline.fit("y ~ x", path, reading=Reading(skip_lines=advice(message)[1:])), clean_fit(n)
@@ -155,7 +155,7 @@ def test_ranges_of_lines(tmp_path):
 
 def test_a_hint_can_be_followed(tmp_path):
     path = save_lines(tmp_path / "t.csv", "y,J-D", *(f"{i},{i % 3}" for i in range(20)), "1,abc")
-    with pytest.raises(DataError) as raised:
+    with pytest.raises(DataError, match="'abc'") as raised:
         fitline.fit("y ~ `J-D`", path)
     [hint] = shlex.split(re.search(r"write (\S+) in the formula", str(raised.value))[1])
     assert fitline.fit(f"y ~ {hint}", path).stats.rank == 4

@@ -99,7 +99,8 @@ def test_a_run_fails_only_if_it_saved_nothing(run, tables, tmp_path):
     assert subprocess.run([*COMMAND, "update", saved, feb], stdout=writer).returncode == 0
     os.close(writer)
     assert fitline.load(saved).stats.n == 80
-    assert run("fit", feb, "y ~ z", "--save", saved, "--report", tmp_path / ("r" * 300))[0] == 1
+    status, _, error = run("fit", feb, "y ~ z", "--save", saved, "--report", tmp_path / ("r" * 300))
+    assert status == 1 and "name too long" in error
     assert fitline.load(saved).formula == "y ~ x"
 
 

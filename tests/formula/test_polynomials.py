@@ -134,3 +134,28 @@ def test_precise_data_bridge_wide_gaps():
     a = r.normal(size=300)
     b = a + r.normal(0, 0.1, 300)
     assert PolynomialRegression().fit(np.c_[a, b], a * b + r.normal(size=300)).degree_ == 2
+
+
+@pytest.mark.parametrize(
+    ("terms", "columns"),
+    [
+        ("x + z + I((x - 1)^3 + z^2)", lambda x, z: [x, z, (x - 1) ** 3 + z**2]),
+        ("x * z + I(x^2) + I(x^2 * z)", lambda x, z: [x, z, x**2, x**2 * z, x * z]),
+        ("x + I(x^2 + 1) + I(-x^3)", lambda x, z: [x, x**2 + 1, -(x**3)]),
+        ("x + z + I((x + z)^2 - z^0)", lambda x, z: [x, z, (x + z) ** 2 - 1]),
+        ("x + I(x * x) + I((x^2)^2 / 4)", lambda x, z: [x, x * x, x**4 / 4]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_powers_inside_arithmetic_keep_ten_digits_on_offset_columns(terms, columns):
+    r = np.random.default_rng(0)
+    x, z, y = r.normal(size=(3, 60)) + np.c_[[1e4, 2e4, 0]]
+    with mpmath.workdps(120):
+        rows = [[1, *columns(mpmath.mpf(a), mpmath.mpf(b))] for a, b in zip(x, z, strict=True)]
+        exact = np.array(rows, object).T
+        units = np.array([2.0 ** np.frexp(float(column[0]))[1] for column in exact])
+        expected, se = exact_least_squares(exact / units[:, None], y)
+    table = fitline.fit(f"y ~ {terms}", {"x": x, "z": z, "y": y}).coefficients
+    size = np.fmax(np.abs(expected), se)
+    close(table["estimate"] * units / size, expected / size, 0, 1e-10)
+    close(table["se"] * units, se, 1e-10)

@@ -10,10 +10,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_class_weight
 
 import fitline
 from fitline import LeastSquaresClassifier, Perceptron
-from fitline.errors import ConvergenceWarning, DataError
+from fitline.errors import ConvergenceWarning, DataError, OptionError
 from fitline.model.classification import classify, examples
 
 METHODS = ["least-squares", "perceptron", "neighbors"]
@@ -67,6 +68,31 @@ def test_the_perceptron_unscaled_is_the_textbook():
     ours = Perceptron(scale=False, shuffle=False).fit(X, y == 0)
     theirs = linear_model.Perceptron(shuffle=False, tol=None, max_iter=20).fit(X, y == 0)
     close(np.c_[ours.intercept_, ours.coef_], np.c_[theirs.intercept_, theirs.coef_])
+
+
+def test_a_balanced_perceptron_unscaled_is_scikit_learns():
+    X, y = datasets.load_iris(return_X_y=True)
+    X, y = X[38:], y[38:] == 0
+    ours = Perceptron(scale=False, shuffle=False, class_weight="balanced").fit(X, y)
+    theirs = linear_model.Perceptron(shuffle=False, tol=None, class_weight="balanced").fit(X, y)
+    close(np.c_[ours.intercept_, ours.coef_], np.c_[theirs.intercept_, theirs.coef_])
+
+
+@pytest.mark.filterwarnings("ignore::fitline.errors.ConvergenceWarning")
+@pytest.mark.parametrize("weighted", [False, True])
+def test_balanced_gives_each_class_the_same_total_weight(weighted):
+    r = np.random.default_rng(0)
+    y = r.choice(3, 600, p=[0.75, 0.2, 0.05])
+    X, w = r.normal(size=(600, 2)) + y[:, None], r.integers(1, 4, 600) + y if weighted else None
+    shares = compute_class_weight("balanced", classes=np.arange(3), y=y, sample_weight=w)
+    balanced, written, plain = (
+        Perceptron(max_iter=20, class_weight=choice).fit(X, y, w)
+        for choice in ("balanced", dict(enumerate(shares)), None)
+    )
+    close(np.c_[balanced.intercept_, balanced.coef_], np.c_[written.intercept_, written.coef_])
+    assert (balanced.predict(X) == 2).sum() > 1.5 * (plain.predict(X) == 2).sum()
+    with pytest.raises(OptionError, match="needs all the rows at once"):
+        balanced.partial_fit(X, y)
 
 
 def test_the_perceptron_on_overlapping_classes():
@@ -130,8 +156,11 @@ def test_classify_saves_predicts_and_ignores_row_order(method, penguins, run, tm
     assert (predicted["label"] == table.species).sum() >= 331
     assert predicted["label"][3] is None and "missing" in predicted["note"][3]
     assert ("share_Adelie" in predicted) == (method != "perceptron")
-    status, out, _ = run("predict", tmp_path / "m.json", penguins, "--neighbors")
-    assert "line 2 (Adelie, 0)" in out if method == "neighbors" else status == 1
+    status, out, error = run("predict", tmp_path / "m.json", penguins, "--neighbors")
+    if method == "neighbors":
+        assert status == 0 and "line 2 (Adelie, 0)" in out
+    else:
+        assert status == 1 and "Only method='neighbors' has neighbours" in error
     assert {"regions", "confusion"} <= {chart.key for chart in model.charts()}
 
 

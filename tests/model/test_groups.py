@@ -1,8 +1,9 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import close, simulated
+from helpers import close, same_fit, simulated
 
 import fitline
 from fitline.errors import DataError
@@ -35,11 +36,10 @@ def test_each_group_equals_its_own_fit(formula, options, tmp_path):
     for shop, stats in enumerate(groups.stats):
         rows = groups.coefficients.take(groups.coefficients["group"] == str(shop))
         if shop in (5, 6, 7):
-            assert {5: "None of its 100 rows", 6: "Too few rows", 7: "no finite value"}[
-                shop
-            ] in stats["note"]
+            cause = {5: "None of its 100 rows", 6: "Too few rows", 7: "no finite value"}[shop]
+            assert cause in stats["note"]
             assert not len(rows) and np.isnan(predicted["fit"][table.shop == shop]).all()
-            with pytest.raises(DataError):
+            with pytest.raises(DataError, match=f"Group '{shop}' has no model.*{cause}"):
                 groups[shop]
             continue
         own = fitline.fit(formula, table[table.shop == shop], **options)
@@ -110,3 +110,61 @@ def test_repeated_values_in_a_large_group_cost_no_digit():
         fitline.fit("y ~ x", data, weights="w", by=by).coefficients for by in ("g", None)
     )
     close(batch["estimate"] / alone["se"], alone["t"], 0, 1e-11)
+
+
+def spread_over_blocks(n):
+    """Two groups run throughout, one ends early, one starts late, and one has only both ends."""
+    table, place = simulated(n), np.arange(n) / n
+    table["shop"] = np.where(table.t % 2, "odd", "even")
+    table.loc[(place < 0.4) & (table.t % 3 == 0), "shop"] = "early"
+    table.loc[(place > 0.95) & (table.t % 3 == 0), "shop"] = "late"
+    table.loc[np.r_[:3, n - 20 : n], "shop"] = "ends"
+    table.loc[(place < 0.96) & (table.g == "a"), "g"] = "b"  # the base level comes last
+    table["z"] += 1e4 * place
+    table["y"] += table.x * table.shop.str.len()
+    table.loc[50::97, "x"] = np.nan
+    return table
+
+
+@pytest.mark.parametrize(
+    ("source", "formula", "options"),
+    [
+        ("file", "y ~ x + z", {}),
+        ("file", "y ~ log(x) + z + g", {"weights": "w"}),
+        ("file", "y ~ x + z", {"se": "HC1"}),
+        ("frame", "y ~ x + z + g", {"weights": "w"}),
+    ],
+    ids=str,
+)
+def test_groups_that_span_blocks_equal_separate_fits(
+    source, formula, options, small_chunks, tmp_path
+):
+    data = table = spread_over_blocks(4000 if source == "file" else 70_000)
+    if source == "file":
+        table.to_csv(data := tmp_path / "t.csv", index=False)
+    groups, new = fitline.fit(formula, data, by="shop", **options), simulated(40, seed=1)
+    assert groups.names == ["early", "ends", "even", "late", "odd"]
+    fitted = groups.predict(data)["fit"]
+    groups.save(tmp_path / "m.json")
+    loaded = fitline.load(tmp_path / "m.json")
+    for place, name in enumerate(groups.names):
+        rows = table[table.shop == name]
+        own = fitline.fit(formula, rows, **options)
+        close(fitted[rows.index], own.predict(rows)["fit"], 1e-10)
+        assert list(groups[name].influence()["row"]) == list(rows.dropna().index)
+        for model in (groups, loaded):
+            coefficients = model.coefficients.take(model.coefficients["group"] == name)
+            assert list(coefficients["term"]) == list(own.coefficients["term"])
+            for column in ("estimate", "se", "ci_low", "ci_high"):
+                close(coefficients[column], own.coefficients[column], 1e-9)
+            for column in ("n", "rss", "r2"):
+                close(model.stats[column][place], getattr(own.stats, column), 1e-10)
+            same_fit(model[name], own)
+            for interval in ("confidence", "prediction"):
+                got = model.predict(new.assign(shop=name), interval, 0.9)
+                expected = own.predict(new, interval, 0.9)
+                close([got["low"], got["high"]], [expected["low"], expected["high"]], 1e-9)
+        if "se" not in options:
+            longer = fitline.fit(formula, pd.concat([rows, new]), **options)
+            same_fit(groups[name].update(new.assign(shop=name)), longer)
+            same_fit(loaded[name].update(new.assign(shop=name)), longer)

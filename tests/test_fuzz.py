@@ -124,7 +124,7 @@ def test_a_mangled_file_is_refused_or_its_whole_lines_are_read_rightly(tmp_path)
             used = model.influence()
             read = np.c_[used["fitted"] + used["residual"], used["fitted"]]
             for row in np.c_[whole.y, model.predict(whole)["fit"]]:
-                assert np.isclose(read, row, 1e-6).all(axis=1).any()
+                assert np.isclose(read, row, 0, 1e-9 * np.abs(read).max()).all(axis=1).any()
     assert_share(fitted, 0.33, 0.47)  # measured: 0.40
 
 
@@ -174,7 +174,7 @@ def test_a_mangled_model_is_refused_or_loads_whole(tmp_path):
             if model is None:
                 continue
             assert type(model) is type(originals[saved])
-            assert model.formula in str(model)
+            assert str(model.formula) in str(model)
             if change == "text":  # the checksum lets through only what changes nothing
                 assert model.to_dict() == originals[saved].to_dict()
     assert_share(loaded, 0.15, 0.33)  # measured: 0.24

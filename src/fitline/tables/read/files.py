@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from fitline.errors import DataError, OptionError, quoted
 from fitline.tables.block import Block, Field, Kind
@@ -18,7 +18,6 @@ from fitline.tables.parse.evidence import Evidence
 from fitline.tables.parse.line_sets import LineSet, files_named, is_same_file
 from fitline.tables.parse.meaning import Meaning, ReadPlan, Unsettled, joint_meaning
 from fitline.tables.read.parsed import ParsedSource
-from fitline.tables.read.paths import partition_keys
 from fitline.tables.source import Source, Task, spellings, tasks_by_name
 
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
@@ -34,25 +33,22 @@ _STATISTICAL = (
 
 
 def open_file(path: str, title: str, plan: ReadPlan, wanted: Collection[str]) -> ParsedSource:
-    def opener() -> IO[bytes]:
-        return open(path, "rb")
-
     try:
-        with opener() as stream:
+        with open(path, "rb") as stream:
             start = stream.read(32)
     except OSError as error:
         raise DataError(f"Cannot read {title}: {error.strerror}.") from None
     if start.startswith((_ZIP, _OLD_EXCEL)):
         from fitline.tables.read.workbook import Sheet
 
-        return Sheet(title, opener, plan, wanted)
+        return Sheet(title, path, plan, wanted)
     if plan.sheet is not None:
         raise OptionError(f"A sheet was named, but {title} is not a workbook.")
     programs = [(name, reader) for magic, name, reader in _STATISTICAL if re.match(magic, start)]
     if not programs and not start.startswith(_PARQUET):
         from fitline.tables.read.text_file import TextFile
 
-        return TextFile(title, opener, plan, wanted)
+        return TextFile(title, path, plan, wanted)
     if LineSet.of(plan.skip_lines, title):
         program = programs[0][0] if programs else "Parquet"
         raise OptionError(f"Lines cannot be skipped in {title}, which is a {program} file.")
@@ -62,7 +58,7 @@ def open_file(path: str, title: str, plan: ReadPlan, wanted: Collection[str]) ->
         return StatisticalFile(title, path, *programs[0], plan)
     from fitline.tables.read.parquet_file import ParquetFile
 
-    return ParquetFile(title, opener, plan, partition_keys(title))
+    return ParquetFile(title, path, plan)
 
 
 class Files(Source):

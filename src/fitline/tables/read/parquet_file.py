@@ -1,11 +1,11 @@
 """A Parquet file as a source."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,21 +15,16 @@ from fitline.tables.block import Field, Places
 from fitline.tables.parse.meaning import Meaning, ReadPlan
 from fitline.tables.read import arrow
 from fitline.tables.read.cells import SAMPLE_LINES
+from fitline.tables.read.paths import partition_keys
 from fitline.tables.read.typed import TypedSource
 from fitline.tables.source import Source, Task
 
 
 class ParquetFile(TypedSource):
-    """`keys` are the columns that only its folders name, as in site=north/part-0.parquet."""
+    """Its folders may name more columns, as in site=north/part-0.parquet."""
 
-    def __init__(
-        self,
-        title: str,
-        opener: Callable[[], IO[bytes]],
-        plan: ReadPlan,
-        keys: Mapping[str, str | None],
-    ) -> None:
-        self.title, self._opener, self._plan = title, opener, plan
+    def __init__(self, title: str, path: str, plan: ReadPlan) -> None:
+        self.title, self._path, self._plan = title, path, plan
         self._groups: list[int] | None = None
         self._first_row = 0
         self._samples: dict[str, Any] = {}
@@ -37,7 +32,7 @@ class ParquetFile(TypedSource):
         self.notes = plan.unused(["encoding", "keep_totals", "header"], f"{title}, a Parquet file")
         self._head = next(self._batches(None, SAMPLE_LINES))
         names = [name for name in self._head.schema.names if not name.startswith("__index_level_")]
-        self._keys = {key: value for key, value in keys.items() if key not in names}
+        self._keys = {key: text for key, text in partition_keys(title).items() if key not in names}
         described = (self._head.schema.pandas_metadata or {}).get("columns", ())
         self._categorical = {
             c["field_name"] for c in described if c["pandas_type"] == "categorical"
@@ -49,7 +44,7 @@ class ParquetFile(TypedSource):
 
         stored = None if names is None else [name for name in names if name not in self._keys]
         try:
-            with self._opener() as stream:
+            with open(self._path, "rb") as stream:
                 file = parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
                 yield from file.iter_batches(rows, self._groups, stored)
                 yield file.schema_arrow.empty_table()
@@ -103,7 +98,7 @@ class ParquetFile(TypedSource):
     def stretches(self) -> list[Any]:
         from pyarrow import parquet
 
-        with self._opener() as stream:
+        with open(self._path, "rb") as stream:
             metadata = parquet.read_metadata(stream)
         sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         return list(enumerate(np.cumsum([0, *sizes])[:-1].tolist()))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice, takewhile
-from typing import IO, Any
+from typing import Any
 
 from charset_normalizer import from_bytes
 
@@ -47,10 +47,8 @@ class TextFile(CellSource):
     _stretch = _WHOLE
     _cells_before_remark = 0  # set for an aligned table whose rows end in a number
 
-    def __init__(
-        self, title: str, opener: Callable[[], IO[bytes]], plan: ReadPlan, wanted: Collection[str]
-    ) -> None:
-        self.title, self._opener = title, opener
+    def __init__(self, title: str, path: str, plan: ReadPlan, wanted: Collection[str]) -> None:
+        self.title, self._path = title, path
         self.skipped = LineSet.of(plan.skip_lines, title)
         with self._bytes() as stream:
             head = stream.read(_HEAD_BYTES)
@@ -105,7 +103,7 @@ class TextFile(CellSource):
     @contextmanager
     def _bytes(self) -> Iterator[Any]:
         try:
-            with self._opener() as raw:
+            with open(self._path, "rb") as raw:
                 zipped = raw.read(2) == b"\x1f\x8b"
                 raw.seek(0)
                 yield gzip.GzipFile(fileobj=raw) if zipped else raw

@@ -1,11 +1,14 @@
 """One sheet of a spreadsheet workbook."""
 
 import datetime
-from collections.abc import Callable, Collection, Iterator, Sequence
+import re
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from typing import IO, Any
+from typing import Any
 
 from python_calamine import (
     CalamineError,
@@ -21,11 +24,17 @@ from fitline.tables.parse.header import Header, find_header
 from fitline.tables.parse.line_sets import LineSet
 from fitline.tables.parse.meaning import ReadPlan
 from fitline.tables.parse.numbers import number_label
-from fitline.tables.read.cell_formats import CellFormats
 from fitline.tables.read.cells import CellSource, Stretch
 from fitline.tables.source import Task
 
+Position = tuple[int, int]  # a row and a column, counted from 0
+
 _SEARCHED_ROWS = 400
+_LITERALS = re.compile(r'"[^"]*"|\\.|[_*].')
+_PERCENT_STYLE = re.compile(rb'numFmtId="(?:9|10)"|formatCode="[^"]*%')
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
+# Programs that cannot compute ask the spreadsheet to do so when it opens the file.
+_RECALCULATE = re.compile(rb'fullCalcOnLoad="(1|true)"')
 
 
 def _text(value: object) -> str:
@@ -47,11 +56,9 @@ def _rows(book: Any, name: str, count: int | None = None) -> list[list[Any]]:
 
 
 class Sheet(CellSource):
-    def __init__(
-        self, title: str, opener: Callable[[], IO[bytes]], plan: ReadPlan, wanted: Collection[str]
-    ) -> None:
+    def __init__(self, title: str, path: str, plan: ReadPlan, wanted: Collection[str]) -> None:
         try:
-            with opener() as stream:
+            with open(path, "rb") as stream:
                 self._book = book = CalamineWorkbook.from_filelike(stream)
             self._sheet = _chosen_sheet(book, plan.sheet, title)
             sheet = book.get_sheet_by_name(self._sheet, load_merged_cells=True)
@@ -62,9 +69,10 @@ class Sheet(CellSource):
         skipped = LineSet.of(plan.skip_lines, title)
         self._lines = [line for line in enumerate(rows, 1) if line[0] not in skipped]
         header = find_header(self._lines[:_SEARCHED_ROWS], wanted, plan)
-        self._formats, filled = CellFormats.of(opener, self._sheet), 0
+        percentages, self._uncomputed = _percent_and_uncomputed_cells(path, self._sheet)
+        filled = 0
         if header is not None:
-            _show_percentages(rows, values, self._formats.percentages, header, plan)
+            _show_percentages(rows, values, percentages, header, plan)
             filled = _fill_merged(rows, sheet, header)
 
         super().__init__(title, header, self._lines, plan, "")
@@ -98,7 +106,7 @@ class Sheet(CellSource):
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
         used = {self.places[f.name]: f.name for f in fields if f.kind != "verbatim"}
-        for row, column in self._formats.uncomputed:
+        for row, column in self._uncomputed:
             if column in used and self._counts(row + 1):
                 raise DataError(
                     f"Column {quoted(used[column])}, line {row + 1} of {self.title}: the formula "
@@ -126,7 +134,7 @@ def _chosen_sheet(book: Any, asked: str | None, title: str) -> str:
 def _show_percentages(
     rows: list[list[str]],
     values: list[list[Any]],
-    places: Sequence[tuple[int, int]],
+    places: Sequence[Position],
     header: Header,
     plan: ReadPlan,
 ) -> None:
@@ -157,3 +165,40 @@ def _fill_merged(rows: list[list[str]], sheet: Any, header: Header) -> int:
                 filled += len(cells)
             filled -= 1
     return filled
+
+
+def _percent_and_uncomputed_cells(path: str, sheet: str) -> tuple[list[Position], list[Position]]:
+    """Only openpyxl tells these, and it is slow, so it is asked only where there may be any."""
+    if not zipfile.is_zipfile(path):
+        return [], []
+    with zipfile.ZipFile(path) as book:
+        parts = book.namelist()
+        if "xl/workbook.xml" not in parts:
+            return [], []
+        styled = "xl/styles.xml" in parts and _PERCENT_STYLE.search(book.read("xl/styles.xml"))
+        sheets = (book.read(part) for part in parts if part.startswith("xl/worksheets/"))
+        recalculates = _RECALCULATE.search(book.read("xl/workbook.xml"))
+        stale = recalculates and any(map(_FORMULA.search, sheets))
+    if not styled and not stale:
+        return [], []
+    shown = _filled_cells(path, sheet, formulas=False)
+    percentages = [place for place, cell in shown.items() if _is_percent(cell.number_format)]
+    formulas = _filled_cells(path, sheet, formulas=True) if stale else {}
+    places = [place for place, cell in formulas.items() if cell.data_type == "f"]
+    computed = {place[1] for place in places if place in shown and shown[place].value}
+    return percentages, [place for place in places if place[1] not in computed]
+
+
+def _is_percent(number_format: str | None) -> bool:
+    return "%" in _LITERALS.sub("", number_format or "")
+
+
+def _filled_cells(path: str, sheet: str, *, formulas: bool) -> dict[Position, Any]:
+    from openpyxl import load_workbook
+
+    # It warns of the parts that it drops.
+    with open(path, "rb") as stream, warnings.catch_warnings(action="ignore"):
+        cells = load_workbook(stream, read_only=True, data_only=not formulas)[sheet]
+        cells.reset_dimensions()
+        filled = (cell for row in cells.iter_rows() for cell in row if cell.value is not None)
+        return {(cell.row - 1, cell.column - 1): cell for cell in filled}

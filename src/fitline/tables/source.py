@@ -11,14 +11,13 @@ from fitline.core.runtime.threads import ordered_map
 from fitline.errors import DataError, listed, quoted, suggestion
 from fitline.tables.block import Block, Field, Kind
 from fitline.tables.names import formula_hint, formula_name, loosely
+from fitline.tables.parse.column_parser import ColumnParser
 from fitline.tables.parse.evidence import Evidence
 from fitline.tables.parse.meaning import Meaning, Unsettled
 from fitline.tables.reading import Reading
 
 # Reading is cut into tasks so that threads can parse blocks side by side.
 Task = Callable[[], Block]
-
-
 Result = TypeVar("Result")
 
 
@@ -61,11 +60,6 @@ class Source(ABC):
                 settled.add(doubt.column)
                 self.settle(self.resolve(doubt.column))
 
-    def whole_evidence(self, name: str, reading: Reading) -> Evidence:
-        field = Field(name, "text")
-        blocks = ordered_map(lambda task: task()[field].counts(), self.tasks([field]))
-        return Evidence.of_all(blocks, reading)
-
     @abstractmethod
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
         """One task for each block, in order."""
@@ -73,13 +67,6 @@ class Source(ABC):
     def shares(self, fields: Sequence[Field]) -> tuple[Callable[[Any], Iterator[Block]], list[Any]]:
         """For a remote source: a function that reads a share of the rows, and the shares."""
         raise NotImplementedError
-
-    def stretches(self) -> list[Any]:
-        """Parts of a file that `narrowed` can read separately."""
-        return [None]
-
-    def narrowed(self, stretch: Any) -> "Source":
-        return self
 
     @property
     def copies(self) -> Mapping[str, Any]:
@@ -128,6 +115,52 @@ class Source(ABC):
             f"There is no column {quoted(name)} in {self.title}.{hint} "
             f"The columns are {listed(self.names, 20)}.{self.elsewhere(name)}"
         )
+
+
+class ParsedSource(Source):
+    """A source that is one table, whose text one parser reads."""
+
+    parser: ColumnParser
+
+    def holds_text(self, name: str) -> bool:
+        return True
+
+    def kind(self, name: str) -> Kind:
+        return self.parser.kind(name)
+
+    def meaning(self, name: str) -> Meaning:
+        return self.parser.meaning(name)
+
+    def largest(self, name: str) -> float:
+        return self.parser.evidence(name).largest
+
+    def require_alike(self, fields: Sequence[Field]) -> None:
+        """Hold the columns to their precedents."""
+        for field in fields:
+            self.parser.require_alike(field)
+
+    def stretches(self) -> list[Any]:
+        """Parts of a file that `narrowed` can read separately."""
+        return [None]
+
+    def narrowed(self, stretch: Any) -> Source:
+        return self
+
+    def whole_evidence(self, name: str, reading: Reading) -> Evidence:
+        field = Field(name, "text")
+        blocks = ordered_map(lambda task: task()[field].counts(), self.tasks([field]))
+        return Evidence.of_all(blocks, reading)
+
+    def settle(self, name: str) -> None:
+        self._weigh(name)
+        for other in self.parser.witnesses(name):
+            if not self.parser.meaning(name).decimal:
+                self._weigh(other)
+
+    def _weigh(self, name: str) -> None:
+        plan = self.parser.plan
+        evidence = self.whole_evidence(name, plan.options)
+        self.parser = self.parser.under(plan.knowing({(self.title, name): evidence}))
 
 
 def tasks_by_name(source: Source, fields: Sequence[Field]) -> Iterator[Task]:

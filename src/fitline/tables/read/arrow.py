@@ -3,13 +3,14 @@
 Buffers are handled directly, because Arrow's own conversions import pandas, which is slow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from fitline.core.arrays import Array, spread_sample
+from fitline.errors import DataError, quoted
 from fitline.tables.block import Kind, Labels
 from fitline.tables.parse.dates import DAY
 from fitline.tables.parse.numbers import label, level_label
@@ -147,3 +148,31 @@ def declared_levels(column: Any) -> list[str] | None:
     if not pa.types.is_dictionary(column.type):
         return None
     return [level_label(level) for level in whole(column).dictionary.to_pylist()]
+
+
+def common_type(kinds: Iterable[Any]) -> Any:
+    """The type that files share, or else a wide number or text. None stands for text."""
+    types = {pa.string() if kind is None else kind for kind in kinds} - {pa.null()}
+    if len(types) == 1:
+        return types.pop()
+    if types and all(map(pa.types.is_signed_integer, types)):
+        return pa.int64()
+    numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
+    return pa.float64() if types and numbers else pa.string()
+
+
+def cast_to(column: Any, size: int, kind: Any, name: str) -> Any:
+    """A column, or None for one that a file lacks, in a type from `common_type`."""
+    if isinstance(column, Labels) or (column is not None and column.type == kind):
+        return column
+    if column is None or pa.types.is_null(column.type):
+        return pa.nulls(size, kind)
+    if kind == pa.string():
+        return as_labels(column)
+    try:
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        raise DataError(
+            f"Column {quoted(name)} has fractions in one file, and in another whole numbers too "
+            "long to keep beside them. Predict the files one at a time."
+        ) from None

@@ -14,9 +14,8 @@ from fitline.tables.parse.header import Header, Line, is_blank, is_value
 from fitline.tables.parse.line_sets import END, LineSet
 from fitline.tables.parse.meaning import ReadPlan
 from fitline.tables.parse.totals import totals_among
-from fitline.tables.read.parsed import ParsedSource
 from fitline.tables.reading import how_to_set
-from fitline.tables.source import unique_names
+from fitline.tables.source import ParsedSource, unique_names
 
 SAMPLE_LINES = 1000
 _NO_FIT = "No line fits the header. To do without it, use --no-header."

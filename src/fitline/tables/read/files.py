@@ -17,8 +17,7 @@ from fitline.tables.block import Block, Field, Kind
 from fitline.tables.parse.evidence import Evidence
 from fitline.tables.parse.line_sets import LineSet, files_named, is_same_file
 from fitline.tables.parse.meaning import Meaning, ReadPlan, Unsettled, joint_meaning
-from fitline.tables.read.parsed import ParsedSource
-from fitline.tables.source import Source, Task, spellings, tasks_by_name
+from fitline.tables.source import ParsedSource, Source, Task, spellings, tasks_by_name
 
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
 
@@ -149,13 +148,14 @@ class Files(Source):
             tasks = tasks_by_name(source, fields)
             self.notes = list(dict.fromkeys((*self.notes, *source.notes)))
             copied = [field for field in fields if field.kind == "verbatim"]
-            several = copied and len(self.paths) > 1
-            yield from (partial(self._alike, task, copied) for task in tasks) if several else tasks
+            if copied and len(self.paths) > 1:
+                tasks = (partial(self._in_common_types, task, copied) for task in tasks)
+            yield from tasks
 
     @cached_property
     def copies(self) -> Mapping[str, Any]:
         """The columns of all the files, each with a type that holds the values of them all."""
-        from fitline.tables.read.common_types import common_type
+        from fitline.tables.read.arrow import common_type
 
         types: dict[str, set[Any]] = {}
         for source in chain(
@@ -166,15 +166,15 @@ class Files(Source):
                 types.setdefault(name if known is None else known, set()).add(own[name])
         return {name: common_type(kinds) for name, kinds in types.items()}
 
-    def _alike(self, task: Task, copied: Sequence[Field]) -> Block:
-        from fitline.tables.read.common_types import converted
+    def _in_common_types(self, task: Task, copied: Sequence[Field]) -> Block:
+        from fitline.tables.read.arrow import cast_to
 
-        block, columns = task(), {}
+        block = task()
+        columns = dict(block.columns)
         for field in copied:
-            columns[field] = converted(
-                block.columns.get(field), block.size, self.copies[field.name], field.name
-            )
-        return replace(block, columns=block.columns | columns)
+            kind = self.copies[field.name]
+            columns[field] = cast_to(columns.get(field), block.size, kind, field.name)
+        return replace(block, columns=columns)
 
 
 def _meanings(source: Source, fields: Sequence[Field]) -> dict[str, Meaning]:

@@ -103,8 +103,7 @@ class InMemory(TypedSource):
         return columns
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
-        for field in fields:
-            self.require_alike(field)
+        self.require_alike(fields)
         labels = self.row_labels(fields)
         columns = self._aligned(self._names_of(fields), labels)
         if type(labels).__name__ == "RangeIndex" and labels.start == labels.step - 1 == 0:

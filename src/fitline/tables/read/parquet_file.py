@@ -108,8 +108,7 @@ class ParquetFile(TypedSource):
         return self
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
-        for field in fields:
-            self.require_alike(field)
+        self.require_alike(fields)
         names, start = list({field.name for field in fields} or self.names[:1]), self._first_row
         for batch in self._batches(names, self.block_rows(fields)):
             if batch.num_rows:

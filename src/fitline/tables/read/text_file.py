@@ -174,8 +174,7 @@ class TextFile(CellSource):
             line, chunk, count = lines.stop, following, count - 1
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
-        for field in fields:
-            self.require_alike(field)
+        self.require_alike(fields)
         return (
             partial(self._parse, *chunk, fields) for chunk in self._numbered_chunks(self._stretch)
         )

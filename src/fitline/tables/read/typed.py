@@ -14,7 +14,7 @@ from fitline.tables.parse.dates import DAY
 from fitline.tables.parse.meaning import Meaning, ReadPlan
 from fitline.tables.read import arrow
 from fitline.tables.read.cells import SAMPLE_LINES
-from fitline.tables.read.parsed import ParsedSource
+from fitline.tables.source import ParsedSource
 
 BLOCK_ROWS = 65_536
 _BLOCK_CELLS = 4_000_000
@@ -62,16 +62,17 @@ class TypedSource(ParsedSource):
         values = sample if isinstance(sample, np.ndarray) else arrow.numbers_of(sample)
         return float(np.fmax.reduce(np.abs(values, dtype=float), initial=0.0))
 
-    def require_alike(self, field: Field) -> None:
-        earlier = self.parser.plan.precedent(field.name)
-        if earlier is None or field.kind not in NUMERIC_KINDS:
-            return
-        if self.holds_text(field.name):
-            if not self.parser.plan.as_in_format_1:  # which kept no unit of a frame's text
-                super().require_alike(field)
-        elif (own := self.meaning(field.name)).kind in NUMERIC_KINDS:
-            largest = self.largest(field.name) if earlier.unit == "%" else 0.0
-            own.require_alike(earlier, f"Column {quoted(field.name)} of {self.title}", largest)
+    def require_alike(self, fields: Sequence[Field]) -> None:
+        for field in fields:
+            name, earlier = field.name, self.parser.plan.precedent(field.name)
+            if earlier is None or field.kind not in NUMERIC_KINDS:
+                continue
+            if self.holds_text(name):
+                if not self.parser.plan.as_in_format_1:  # which kept no unit of a frame's text
+                    self.parser.require_alike(field)
+            elif (own := self.meaning(name)).kind in NUMERIC_KINDS:
+                largest = self.largest(name) if earlier.unit == "%" else 0.0
+                own.require_alike(earlier, f"Column {quoted(name)} of {self.title}", largest)
 
     def block_rows(self, fields: Sequence[Field]) -> int:
         """Each block names its levels anew, so with very many levels the blocks are larger."""

@@ -112,8 +112,7 @@ class Sheet(CellSource):
                     f"Column {quoted(used[column])}, line {row + 1} of {self.title}: the formula "
                     "has never been computed. Open the workbook in a spreadsheet, and save it."
                 )
-        for field in fields:
-            self.require_alike(field)
+        self.require_alike(fields)
         yield partial(self.block_of, Stretch(self._lines, True, True), fields)
 
 

@@ -1,7 +1,7 @@
 """Recognise rows of totals, which are not data."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, islice, pairwise
 from typing import Any
 
@@ -21,6 +21,7 @@ _CERTAIN = re.compile(r"\b(sub-? ?totals?|grand total|zwischensumme)\b", re.IGNO
 _LIKELY = re.compile(r"^(totals?|summe)\b|\b(totals?|summe):?$", re.IGNORECASE)
 _LONGEST_LABEL = 50
 _ROWS_TRIED = 20
+_TOLERANCE = 1e-6
 
 
 def _label_in(cells: Sequence[str]) -> str:
@@ -36,13 +37,12 @@ def totals_among(lines: Sequence[Line], *, first: bool, last: bool) -> dict[int,
     """The lines that hold totals, with the reasons. They may be the table's `first` or `last`."""
     if len(lines) < 2:
         return {}
-    found = dict(_inside(lines))
+    found = _subtotals(lines)
     for number, cells in (*(lines[-5:] if last else ()), *(lines[:1] if first else ())):
         for column, cell in enumerate(map(str.strip, cells)):
             average = column == 0 and _AVERAGES.fullmatch(cell)
-            if _AT_AN_END.fullmatch(cell) or (
-                average and sum(c[0] == cells[0] for _, c in lines) == 1
-            ):
+            lone_average = average and sum(own[0] == cells[0] for _, own in lines) == 1
+            if lone_average or _AT_AN_END.fullmatch(cell):
                 found[number] = f"it is labelled {quoted(cell)}"
     number, cells = lines[-1]
     if first and last and len(lines) > 4 and number not in found:
@@ -68,26 +68,29 @@ def may_be_in(chunk: bytes, delimiter: str, columns: Mapping[Field, Any]) -> boo
     rows = accumulate(chunk.count(b"\n", *span) for span in pairwise(starts))
     numbers = [values for field, values in columns.items() if field.kind == "number"]
     return any(
-        row - above > 2 and np.isclose(np.nansum(values[above + 1 : row]), values[row], 1e-6, 0)
-        for above, row in pairwise((-1, *rows))
+        np.isclose(np.nansum(values[group]), values[row], rtol=_TOLERANCE, atol=0)
+        for group, row in _groups_above(rows)
         for values in numbers
     )
 
 
-def _inside(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
+def _groups_above(labelled: Iterable[int]) -> list[tuple[slice, int]]:
+    """The rows that each labelled row may add up: those since the last one, if two or more."""
+    pairs = pairwise((-1, *labelled))
+    return [(slice(above + 1, row), row) for above, row in pairs if row - above > 2]
+
+
+def _subtotals(lines: Sequence[Line]) -> dict[int, str]:
     """Any text may say "total", so that counts only where such rows add up the ones between."""
-    labelled = [
-        (place, label) for place, (_, cells) in enumerate(lines) if (label := _label_in(cells))
-    ]
-    edges = [-1, *(place for place, _ in labelled)]
-    tried = list(pairwise(edges))[:_ROWS_TRIED]
-    confirmed = sum(
-        stop - start > 2 and _sums([c for _, c in lines[start + 1 : stop]], lines[stop][1])[0] > 0
-        for start, stop in tried
-    )
-    for place, label in labelled:
-        if _CERTAIN.search(label) or 2 * confirmed >= len(tried):
-            yield lines[place][0], f"it is labelled {quoted(label)}"
+    rows = [cells for _, cells in lines]
+    labels = {row: label for row, label in enumerate(map(_label_in, rows)) if label}
+    tried = list(labels)[:_ROWS_TRIED]
+    confirmed = sum(_sums(rows[group], rows[row])[0] > 0 for group, row in _groups_above(tried))
+    return {
+        lines[row][0]: f"it is labelled {quoted(label)}"
+        for row, label in labels.items()
+        if _CERTAIN.search(label) or 2 * confirmed >= len(tried)
+    }
 
 
 def _sums(above: Sequence[Sequence[str]], last: Sequence[str]) -> tuple[int, int]:
@@ -102,7 +105,8 @@ def _sums(above: Sequence[Sequence[str]], last: Sequence[str]) -> tuple[int, int
         # The first rows rule out nearly every column, at little cost.
         if abs(total) <= max((abs(value(cells[column], comma)) for cells in above[:20]), default=0):
             return False
-        return abs(sum(value(cells[column], comma) for cells in above) - total) <= 1e-6 * abs(total)
+        added = sum(value(cells[column], comma) for cells in above)
+        return abs(added - total) <= _TOLERANCE * abs(total)
 
     numeric = [column for column, cell in enumerate(last) if read_number(cell.strip())]
     return sum(is_sum(column, False) or is_sum(column, True) for column in numeric), len(numeric)

@@ -30,16 +30,15 @@ class Stretch(NamedTuple):
 
 
 class CellSource(ParsedSource):
+    """A subclass sets `title` and `skipped` first, as it needs them to find the header."""
+
     is_text = True
+    skipped: LineSet
 
     def __init__(
-        self,
-        title: str,
-        header: Header | None,
-        head: Sequence[Line],
-        plan: ReadPlan,
-        separator: str,
+        self, header: Header | None, head: Sequence[Line], plan: ReadPlan, separator: str
     ) -> None:
+        title = self.title
         if header is None:
             raise DataError(f"{title} is empty.")
         if header.doubtful:
@@ -48,12 +47,10 @@ class CellSource(ParsedSource):
                 "it is data, use --no-header (in Python, reading=Reading(header=False)); if not, "
                 "--header."
             )
-        self.title, self.header, self.names = title, header, header.names
-        self.skipped = LineSet.of(plan.skip_lines, title)
+        self.header, self.names = header, header.names
         self.places = places_of(unique_names(self.names))
         rows = (self._row(cells) for number, cells in head if self._counts(number))
         sample = [cells for cells in rows if cells is not None]
-
         self._has_rows = bool(sample)
 
         def cells_of(name: str) -> list[str]:
@@ -182,12 +179,11 @@ class CellSource(ParsedSource):
         strays, second_table = ([], None) if alone else self._strays()
         spans = [(line, line + 1) for line in (number, *strays)]
         lines = LineSet.of_spans([*spans, (second_table, END)] if second_table else spans)
-        value: object = str(lines)
+        single = lines.edges == (number, number + 1)
+        value = number if single else str(lines)
         if self.parser.plan.several_files:
             value = f"{self.title}:{lines}"
-        elif lines.edges == (number, number + 1):
-            value = number
-        what = "it" if lines.edges == (number, number + 1) else "it and all such lines"
+        what = "it" if single else "it and all such lines"
         advice = f"{condition}, skip {what} with {how_to_set('skip_lines', [value])}."
         if second_table:
             advice += f" From line {second_table} on there seems to be another table."

@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice, takewhile
 from typing import Any
@@ -36,6 +36,7 @@ CHUNK_BYTES = 4 << 20
 _SMALL_BYTES = 50_000  # parsed before Arrow could be imported
 _LONGEST_LINE = 64 << 20
 _STRETCH_CHUNKS = 8
+_Span = tuple[int, int, int]  # the byte and the line at which it starts, and its number of chunks
 _WHOLE = 0, 1, -1
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _DELIMITERS = (",", ";", "\t", "|", " ")
@@ -50,42 +51,49 @@ class TextFile(CellSource):
     def __init__(self, title: str, path: str, plan: ReadPlan, wanted: Collection[str]) -> None:
         self.title, self._path = title, path
         self.skipped = LineSet.of(plan.skip_lines, title)
+        lines = self._read_head(plan.encoding)
+        comments = sum(1 for _ in takewhile(lambda line: is_comment(line) or line.isspace(), lines))
+        # A quote in a comment opens nothing.
+        self._comments = comments if comments < len(lines) else 0
+        top = lines[: min(comments, 1000) + 2 * SEARCHED_LINES]
+        self.delimiter, header = self._delimiter_and_header(top, wanted, plan)
+
+        width = len(header.names) if header else 0
+        sample = uncut = list(self._split(lines, 1, self.delimiter, strict=False))
+        last_cells = (cells[-1] for _, cells in uncut if len(cells) == width > 1)
+        if self.delimiter == " " and any(map(is_flagged_value, last_cells)):
+            self._cells_before_remark = width
+            sample = list(self._split(lines, 1, self.delimiter, strict=False))
+        super().__init__(header, sample, plan, self.delimiter if width > 1 else "")
+        if any(a != b and self._counts(a[0]) for a, b in zip(sample, uncut, strict=True)):
+            self.notes = [*self.notes, f"Left out the remarks that end some lines of {title}."]
+
+    def _read_head(self, encoding: str | None) -> list[str]:
+        """The first lines. They settle the encoding, and whether chunks can be used undecoded."""
         with self._bytes() as stream:
             head = stream.read(_HEAD_BYTES)
             if len(head) == _HEAD_BYTES:  # end on a whole line, and on a whole UTF-16 character
                 head += stream.readline(_HEAD_BYTES)
-                head += stream.read(len(head) % 2 * (b"\0" in head))
-            self._encoding = plan.encoding or self._encoding_of(head)
+                if len(head) % 2 and b"\0" in head:
+                    head += stream.read(1)
+            self._encoding = encoding or self._encoding_of(head)
             text = head.decode(self._encoding).removeprefix("\ufeff")
         if "\0" in text:
             raise self._not_text()
         self._as_is = self._encoding in ("ascii", "utf_8") and not re.search("\r[^\n]", text)
+        limit = 20_000 if len(head) < _HEAD_BYTES else 3000
+        return list(islice(io.StringIO(text, newline=None), limit))
 
-        lines = list(
-            islice(io.StringIO(text, newline=None), 20_000 if len(head) < _HEAD_BYTES else 3000)
-        )
-        comments = sum(1 for _ in takewhile(lambda line: is_comment(line) or line.isspace(), lines))
-        top = lines[: min(comments, 1000) + 2 * SEARCHED_LINES]
-        # A quote in a comment opens nothing.
-        self._comments = comments if comments < len(lines) else 0
-
-        def header_by(delimiter: str) -> Header | None:
+    def _delimiter_and_header(
+        self, top: Sequence[str], wanted: Collection[str], plan: ReadPlan
+    ) -> tuple[str, Header | None]:
+        """The way to split the first lines that gives the best header."""
+        headers = {}
+        for delimiter in _DELIMITERS:
+            lines = list(self._split(top, 1, delimiter, strict=False))
             texts = dict(enumerate(top, 1)) if delimiter == " " else None
-            return find_header(
-                list(self._split(top, 1, delimiter, strict=False)), wanted, plan, texts
-            )
-
-        headers = {delimiter: header_by(delimiter) for delimiter in _DELIMITERS}
-        self.delimiter = max(_DELIMITERS, key=lambda d: getattr(headers[d], "score", ()))
-        header, spaced = headers[self.delimiter], self.delimiter == " "
-        sample = list(self._split(lines, 1, self.delimiter, strict=False))
-        width, uncut = len(header.names) if header else 0, sample
-        if spaced and any(len(c) == width > 1 and is_flagged_value(c[-1]) for _, c in sample):
-            self._cells_before_remark = width
-            sample = list(self._split(lines, 1, self.delimiter, strict=False))
-        super().__init__(title, header, sample, plan, self.delimiter if width > 1 else "")
-        if any(a != b and self._counts(a[0]) for a, b in zip(sample, uncut, strict=True)):
-            self.notes = [*self.notes, f"Left out the remarks that end some lines of {title}."]
+            headers[delimiter] = find_header(lines, wanted, plan, texts)
+        return max(headers.items(), key=lambda pair: pair[1].score if pair[1] else ())
 
     def _encoding_of(self, data: bytes) -> str:
         """Text that is valid UTF-8 is that, however unusual its letters."""
@@ -125,9 +133,9 @@ class TextFile(CellSource):
         if self.skipped or first <= self._comments or delimiter == " ":
             texts = [prepared(number, text) for number, text in enumerate(texts, first)]
         # An unclosed quote would swallow the rest of the file; then it swallows this line too.
-        reader = csv.reader(
-            (*texts, "\0") if strict else texts, delimiter=delimiter, skipinitialspace=True
-        )
+        if strict:
+            texts = [*texts, "\0"]
+        reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
         number = first
         try:
             for cells in reader:
@@ -136,17 +144,13 @@ class TextFile(CellSource):
                 following = first + reader.line_num
                 if strict and cells and cells[-1].endswith("\0"):
                     raise csv.Error("a quote is never closed")
-                if (
-                    strict
-                    and following > number + 1
-                    and swallows_rows(
-                        texts[number - first : following - first], delimiter, len(self.names)
-                    )
-                ):
-                    raise csv.Error(
-                        f"a quote is not closed until line {following - 1}, which would make one "
-                        "cell of the rows between"
-                    )
+                if strict and following > number + 1:
+                    wrapped = texts[number - first : following - first]
+                    if swallows_rows(wrapped, delimiter, len(self.names)):
+                        raise csv.Error(
+                            f"a quote is not closed until line {following - 1}, which would make "
+                            "one cell of the rows between"
+                        )
                 width = self._cells_before_remark
                 if 0 < width < len(cells) and ends_in_remark(texts[number - first], cells, width):
                     del cells[width:]
@@ -160,9 +164,7 @@ class TextFile(CellSource):
                     'mark. Remove it, or write it twice inside quotes, as in "12"" pipe".'
                 ) from None
 
-    def _numbered_chunks(
-        self, stretch: tuple[int, int, int]
-    ) -> Iterator[tuple[bytes, range, bool]]:
+    def _numbered_chunks(self, stretch: _Span) -> Iterator[tuple[bytes, range, bool]]:
         """Each chunk with its lines, and whether it is the file's last."""
         offset, line, count = stretch
         chunks = self._chunks(offset)
@@ -175,9 +177,8 @@ class TextFile(CellSource):
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
         self.require_alike(fields)
-        return (
-            partial(self._parse, *chunk, fields) for chunk in self._numbered_chunks(self._stretch)
-        )
+        chunks = self._numbered_chunks(self._stretch)
+        return (partial(self._parse, *chunk, fields) for chunk in chunks)
 
     def doubtful_stretches(self) -> Iterator[Stretch]:
         numeric = (name for name in self.places if self.parser.is_plain(name))
@@ -191,7 +192,6 @@ class TextFile(CellSource):
                 yield Stretch(self._lines(chunk, lines.start), lines.start == 1, last)
 
     def stretches(self) -> list[Any]:
-        """The byte and the line at which each starts, and its number of chunks."""
         with self._bytes() as stream:
             if not self._as_is or isinstance(stream, gzip.GzipFile):
                 return [_WHOLE]
@@ -230,7 +230,6 @@ class TextFile(CellSource):
 
             while chunk := whole_lines():
                 ends: list[bytes] = []
-
                 still_open = open_quote(chunk, self.delimiter.encode())
                 while still_open and len(ends) < 1000:  # no real cell has this many lines
                     ends.append(line_end())
@@ -247,14 +246,11 @@ class TextFile(CellSource):
         return self._split(texts, first, self.delimiter, strict=True)
 
     def _parse(self, chunk: bytes, lines: range, last: bool, fields: Sequence[Field]) -> Block:
-        try:
-            block = self._parse_tidy(chunk, lines, fields, last)
-        except WordError:  # the other way sees the whole line, and so has more to say
-            block = None
-        if block is None:
-            stretch = Stretch(self._lines(chunk, lines.start), lines.start == 1, last)
-            return self.block_of(stretch, fields)
-        return block
+        with suppress(WordError):  # the other way sees the whole line, and so has more to say
+            if block := self._parse_tidy(chunk, lines, fields, last):
+                return block
+        stretch = Stretch(self._lines(chunk, lines.start), lines.start == 1, last)
+        return self.block_of(stretch, fields)
 
     def _parse_tidy(
         self, chunk: bytes, lines: range, fields: Sequence[Field], last: bool
@@ -266,7 +262,6 @@ class TextFile(CellSource):
         from fitline.tables.read.arrow_csv import parse_chunk
 
         body = chunk.split(b"\n", rows.start - lines.start)[-1] if rows != lines else chunk
-
         if b"#" in body and any(map(self.is_commented_out, self._hashed_cells(body))):
             return None
         stripped = body.rstrip(b"\r\n") if last else body  # Arrow would make rows of empty lines
@@ -274,19 +269,18 @@ class TextFile(CellSource):
         rows = range(rows.start, rows.stop - blank)
         places = Places("line", rows, self.title)
         parsed = parse_chunk(self, stripped, fields, places)
-        if parsed is None or (
-            parsed.has_empty_row and _BLANK_LINE.search(stripped.removesuffix(b"\n"))
-        ):
+        if parsed is None:
             return None
-        if not self.parser.plan.keep_totals and totals.may_be_in(
-            body, self.delimiter, parsed.columns
-        ):
+        columns, has_empty_row = parsed
+        if has_empty_row and _BLANK_LINE.search(stripped.removesuffix(b"\n")):
+            return None
+        if not self.parser.plan.keep_totals and totals.may_be_in(body, self.delimiter, columns):
             return None
         if last:
             tail = stripped.rsplit(b"\n", 20)[1:]
             ending = self._lines(b"\n".join(tail), rows.stop - len(tail))
             self.refuse_totals(Stretch(self.data_lines(ending)[0], False, True))
-        return Block(len(rows), parsed.columns, places, blank)
+        return Block(len(rows), columns, places, blank)
 
     def _hashed_cells(self, body: bytes) -> Iterator[str]:
         """The first cells of the lines that start with #."""

@@ -66,8 +66,8 @@ class Sheet(CellSource):
         except (CalamineError, OSError) as error:
             raise DataError(f"Cannot read {title} as a workbook: {error}.") from None
         rows = [list(map(_text, row)) for row in values]
-        skipped = LineSet.of(plan.skip_lines, title)
-        self._lines = [line for line in enumerate(rows, 1) if line[0] not in skipped]
+        self.title, self.skipped = title, LineSet.of(plan.skip_lines, title)
+        self._lines = [line for line in enumerate(rows, 1) if line[0] not in self.skipped]
         header = find_header(self._lines[:_SEARCHED_ROWS], wanted, plan)
         percentages, self._uncomputed = _percent_and_uncomputed_cells(path, self._sheet)
         filled = 0
@@ -75,7 +75,7 @@ class Sheet(CellSource):
             _show_percentages(rows, values, percentages, header, plan)
             filled = _fill_merged(rows, sheet, header)
 
-        super().__init__(title, header, self._lines, plan, "")
+        super().__init__(header, self._lines, plan, "")
         self.notes = [*self.notes, *plan.unused(["encoding"], f"{title}, a workbook")]
         if filled:
             self.notes.append(

@@ -36,9 +36,8 @@ class Labels:
     @staticmethod
     def of(cells: Sequence[str]) -> Labels:
         places = places_of(dict.fromkeys(cells))
-        return Labels(
-            np.fromiter(map(places.__getitem__, cells), np.int32, len(cells)), list(places)
-        )
+        codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
+        return Labels(codes, list(places))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -67,10 +66,8 @@ class Labels:
         return np.array([*map(places.get, self.levels, repeat(-1)), -1], np.int32)[self.codes]
 
     def counts(self) -> dict[str, int]:
-        tally = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
-        return {
-            level: rows for level, rows in zip(self.levels, tally.tolist(), strict=True) if rows
-        }
+        tally = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:].tolist()
+        return {level: rows for level, rows in zip(self.levels, tally, strict=True) if rows}
 
     def texts(self) -> Array:
         return np.array([*self.levels, None], dtype=object)[self.codes]
@@ -100,8 +97,9 @@ class Places:
 
     def name(self, position: int) -> str:
         text = f"{self.unit} {self.numbers[position]}"
-        text += "" if self.index is None else f" (index {quoted(self.index[position], 30)})"
-        return text + (f" of {self.origin}" if self.origin else "")
+        if self.index is not None:
+            text += f" (index {quoted(self.index[position], 30)})"
+        return f"{text} of {self.origin}" if self.origin else text
 
 
 @dataclass(frozen=True)

@@ -167,12 +167,9 @@ def tasks_by_name(source: Source, fields: Sequence[Field]) -> Iterator[Task]:
     """Tasks whose blocks are keyed by `fields`, however the source spells their names."""
     own = {f: Field(source.resolve(f.name), f.kind) for f in fields if f.kind != "verbatim"}
     if copied := [field for field in fields if field.kind == "verbatim"]:
-        spelled = spellings(source.copies, [field.name for field in copied])
-        own |= {
-            Field(name, "verbatim"): Field(to, "verbatim")
-            for to, name in spelled.items()
-            if name is not None
-        }
+        for stored, name in spellings(source.copies, [field.name for field in copied]).items():
+            if name is not None:
+                own[Field(name, "verbatim")] = Field(stored, "verbatim")
     tasks = source.tasks(list(dict.fromkeys(own.values())))
     return (partial(_rekeyed, task, own) for task in tasks)
 

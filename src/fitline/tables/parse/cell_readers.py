@@ -73,16 +73,16 @@ def time_reader(
     def of_clock(cell: str) -> float:
         clock = read_clock(cell)
         if clock is None:
-            raise (BadCell if read_number(cell) else Word)("is not a date.")
+            problem = BadCell if read_number(cell) else Word
+            raise problem("is not a date.")
         if dated:
             raise BadCell(
                 "is a time with no date, among dates. (So is a date before 1900 in a workbook, "
                 "unless it is stored as text.)"
             )
         hours, minutes = clock
-        if provisional and (
-            (minutes is None) not in forms or (minutes and (hours or 2 * DAY) > DAY)
-        ):
+        beyond_a_day = minutes and (not hours or hours > DAY)
+        if provisional and ((minutes is None) not in forms or beyond_a_day):
             raise BadCell("is not like the times before it.")
         if hours is None or minutes is None:
             return (minutes if hours is None else hours) or 0.0
@@ -97,9 +97,8 @@ def time_reader(
         date = read_date(cell)
         if date is None:
             return of_clock(cell)
-        if zones_clash(date.zone, meaning.zone, kind) or (
-            provisional and date.zone != meaning.zone
-        ):
+        new_zone = provisional and date.zone != meaning.zone
+        if new_zone or zones_clash(date.zone, meaning.zone, kind):
             raise BadCell(
                 f"has {'no' if date.zone == 'none' else 'a'} time zone, unlike the cells "
                 "around it. Write them all with their zone, or all without."

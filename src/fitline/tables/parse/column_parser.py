@@ -1,7 +1,8 @@
 """Turn the text columns of one table into numbers, dates and levels, by their meanings."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -59,7 +60,7 @@ class ColumnParser:
         if known := self.plan.evidence.get((self.title, name)):
             return known
         if name not in self._heads:
-            self._heads[name] = Evidence.of_head(self._cells_of(name), self.plan)
+            self._heads[name] = Evidence(Counter(map(str.strip, self._cells_of(name))), self.plan)
         return self._heads[name]
 
     def meaning(self, name: str) -> Meaning:
@@ -82,19 +83,12 @@ class ColumnParser:
             return Meaning("number", evidence.unit, decimal, codes=codes)
         orders = evidence.date_orders
         order = orders[0] if len(orders) == 1 else None
-        if order is None and earlier.date_order and self._allows(evidence, earlier.date_order):
-            order = earlier.date_order
+        if order is None and earlier.date_order:
+            moments = (getattr(date, earlier.date_order) for date in evidence.dates.values())
+            order = None if None in moments else earlier.date_order
         clock = earlier.clock if earlier.clock in ("h:m", "m:s") else evidence.clock
-        return Meaning(
-            evidence.kind,
-            date_order=plan.date_order or order,
-            zone=evidence.zone,
-            clock=plan.clock or clock,
-        )
-
-    @staticmethod
-    def _allows(evidence: Evidence, order: str) -> bool:
-        return all(getattr(date, order) is not None for date in evidence.dates.values())
+        order, clock = plan.date_order or order, plan.clock or clock
+        return Meaning(evidence.kind, date_order=order, zone=evidence.zone, clock=clock)
 
     def _borrowed_marks(self, name: str) -> set[str]:
         if self.plan.decimal or self.evidence(name).decimal:
@@ -107,16 +101,17 @@ class ColumnParser:
 
     @cached_property
     def _marks_of_neighbours(self) -> set[str]:
-        return {mark for mark in ".," if any(self._columns_showing(mark))}
+        return {mark for mark in ".," if any(self._shows(name, mark) for name in self._neighbours)}
 
-    def _columns_showing(self, mark: str) -> Iterator[bool]:
-        for name in self._neighbours:
-            if (self.title, name) in self.plan.evidence or mark in "".join(self._cells_of(name)):
-                evidence = self.evidence(name)
-                shows = evidence.kind == "number" and evidence.decimal == mark
-                yield shows and not (
-                    (mark, self._separator) == (".", ";") and evidence.could_be_codes
-                )
+    def _shows(self, name: str, mark: str) -> bool:
+        """Whether a column shows that this is the decimal mark."""
+        settled = (self.title, name) in self.plan.evidence
+        if not settled and mark not in "".join(self._cells_of(name)):
+            return False
+        evidence = self.evidence(name)
+        if evidence.kind != "number" or evidence.decimal != mark:
+            return False
+        return not (mark == "." and self._separator == ";" and evidence.could_be_codes)
 
     def witnesses(self, name: str) -> list[str]:
         """The columns that may show the decimal mark, where this one needs it and does not."""
@@ -149,12 +144,8 @@ class ColumnParser:
         """Whether a CSV library may convert the column by itself."""
         meaning, earlier = self.meaning(name), self.plan.precedent(name)
         weighed = self.evidence(name).complete or meaning.unit is not None or earlier is None
-        return (
-            meaning.kind == "number"
-            and not meaning.unit
-            and weighed
-            and not self._doubts_points(name)
-        )
+        bare_numbers = meaning.kind == "number" and not meaning.unit
+        return bare_numbers and weighed and not self._doubts_points(name)
 
     def require_alike(self, field: Field) -> None:
         """Hold a column to its precedent."""
@@ -207,22 +198,18 @@ class ColumnParser:
             return Unsettled(name, message)
         message += " Correct it"
         if len(cell) <= _LONGEST_ADVISED:
-            message += (
-                f", or declare it missing with {how_to_set('missing', self._missing_with(cell))}"
-            )
+            option = how_to_set("missing", self._missing_with(cell))
+            message += f", or declare it missing with {option}"
         as_category = formula_hint(f"C({formula_name(name)})")
-        return WordError(
-            message + ".", f"If the column is a category, write {as_category} in the formula.", row
-        )
+        ending = f"If the column is a category, write {as_category} in the formula."
+        return WordError(message + ".", ending, row)
 
     def _missing_with(self, cell: str) -> list[str]:
         """The option replaces the usual spellings, so those that categories use come along."""
         if self.plan.missing is not None:
             return list(dict.fromkeys((*map(str, self.plan.missing), cell)))
-        categories = (e for e in map(self.evidence, self._neighbours) if e.kind == "category")
-        usual = {
-            word for evidence in categories for word in USUALLY_MISSING & evidence.cells.keys()
-        }
+        categories = (e.cells for e in map(self.evidence, self._neighbours) if e.kind == "category")
+        usual = {word for cells in categories for word in USUALLY_MISSING if word in cells}
         return [cell, *sorted(usual - {""})]
 
     def _require_known_levels(self, name: str, text: Labels) -> None:

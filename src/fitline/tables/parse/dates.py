@@ -41,18 +41,17 @@ class WrittenDate(NamedTuple):
     zone: str = "none"
     short_year: bool = False
 
-    @staticmethod
-    def certain(
-        moment: float | None, zone: str = "none", short: bool = False
-    ) -> "WrittenDate | None":
-        return None if moment is None else WrittenDate(moment, moment, moment, zone, short)
-
 
 class WrittenClock(NamedTuple):
     """A time with no date, in seconds, if it starts with hours and if with minutes."""
 
     hours_first: float | None
     minutes_first: float | None
+
+
+def _certain(moment: float | None, zone: str = "none", short: bool = False) -> WrittenDate | None:
+    """A date that is the same in every order."""
+    return None if moment is None else WrittenDate(moment, moment, moment, zone, short)
 
 
 def read_clock(cell: str) -> WrittenClock | None:
@@ -71,11 +70,11 @@ def read_clock(cell: str) -> WrittenClock | None:
 def read_date(cell: str) -> WrittenDate | None:
     if _ISO.fullmatch(cell):
         try:
-            return WrittenDate.certain(datetime.fromisoformat(cell).replace(tzinfo=UTC).timestamp())
+            return _certain(datetime.fromisoformat(cell).replace(tzinfo=UTC).timestamp())
         except ValueError:
             return None
     if month := _MONTH.fullmatch(cell.lower()):
-        return WrittenDate.certain(_seconds(month[1] or month[4], month[2] or month[3], "1", 0.0))
+        return _certain(_seconds(month[1] or month[4], month[2] or month[3], "1", 0.0))
     match = _DATE.fullmatch(cell.lower())
     if match is None or (timed := _time_of_day(match)) is None:
         return None
@@ -83,12 +82,12 @@ def read_date(cell: str) -> WrittenDate | None:
     if match["separator"] == "." and len(c) == 1:  # a version number such as 1.2.3
         return None
     if a.isdigit() and len(a) == 4:
-        return WrittenDate.certain(_seconds(a, b, c, time), zone)
+        return _certain(_seconds(a, b, c, time), zone)
     if len(c) == 1:
         return None
     dmy, mdy, short = _seconds(c, b, a, time), _seconds(c, a, b, time), len(c) == 2
     if not (a + b).isdigit():  # a month's name leaves no doubt
-        return WrittenDate.certain(mdy if dmy is None else dmy, zone, short)
+        return _certain(mdy if dmy is None else dmy, zone, short)
     ymd = _seconds(a, b, c, time) if short and len(a) == 2 else None
     return None if dmy is mdy is ymd is None else WrittenDate(dmy, mdy, ymd, zone, short)
 
@@ -98,7 +97,8 @@ def _time_of_day(match: re.Match[str]) -> tuple[float, str] | None:
     hour, half = int(match["hour"] or 0), match["half"]
     if half and hour > 12:
         return None
-    hour = hour % 12 + 12 * (half == "pm") if half else hour
+    if half:
+        hour = hour % 12 + (12 if half == "pm" else 0)
     seconds = hour * 3600 + int(match["minute"] or 0) * 60 + float(match["second"] or 0)
     if seconds > DAY:
         return None

@@ -37,10 +37,6 @@ class Evidence:
     complete: bool = False
 
     @staticmethod
-    def of_head(cells: Iterable[str], reading: Reading) -> Evidence:
-        return Evidence(Counter(map(str.strip, cells)), reading)
-
-    @staticmethod
     def of_all(blocks: Iterable[Mapping[str, int]], reading: Reading) -> Evidence:
         """In bounded memory: past so many cells of one form, the first counts for the rest."""
         cells: Counter[str] = Counter()
@@ -192,9 +188,6 @@ def _form(cell: str) -> object:
     if date := read_date(cell):
         return *(moment is None for moment in date[:3]), date.zone, not (date.dmy or 0) % DAY
     if clock := read_clock(cell):
-        return (
-            clock.minutes_first is None,
-            clock.hours_first is None,
-            (clock.hours_first or 0) > DAY,
-        )
+        hours, minutes = clock
+        return minutes is None, hours is None, (hours or 0) > DAY
     return None

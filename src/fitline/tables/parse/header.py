@@ -11,6 +11,7 @@ from fitline.tables.parse.numbers import read_number
 from fitline.tables.reading import Reading
 
 Line = tuple[int, list[str]]  # the number of a line, and its cells
+Score = tuple[int, float, bool, float]
 
 SEARCHED_LINES = 100  # not counting comments
 _NUMBERED = re.compile(r"v\d+")
@@ -27,7 +28,7 @@ class Header:
     line: int
     names: list[str]
     titles: int
-    score: tuple[int, float, bool, float]
+    score: Score
     named: bool = True
     doubtful: int | None = None
 
@@ -74,11 +75,8 @@ def find_header(
         if texts is not None and place < comments and len(cells) > width + 3:
             found = 0  # a sentence about the columns
         spans = _filled(cells) >= max(usual - 1, min(usual, 2))
-        return (
-            found,
-            spans,
-            place - comments if place < comments else SEARCHED_LINES + comments - place,
-        )
+        rank = place - comments if place < comments else SEARCHED_LINES + comments - place
+        return found, spans, rank
 
     place = max(range(len(headings)), key=merit)
     found = merit(place)[0]
@@ -115,9 +113,7 @@ def _filled(cells: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _score(
-    found: int, names: Sequence[str], below: Sequence[Line]
-) -> tuple[int, float, bool, float]:
+def _score(found: int, names: Sequence[str], below: Sequence[Line]) -> Score:
     fitting = sum(len(cells) == len(names) for _, cells in below) / len(below) if below else 1.0
     spans, first = len(names) > 1, below[0][1][:20] if below else [""]
     values = 0.0 if found else sum(map(is_value, first)) / len(first)  # for want of names
@@ -161,18 +157,12 @@ def _without_names(lines: Sequence[Line], start: int, width: int, reading: Readi
         return whole_line and in_turn and (numbers[0] <= 1 or 1800 < numbers[0] < 2200)
 
     number, cells = lines[start]
-    below = [own for _, own in lines[start + 1 :]]
-    unlike = not all(
-        cell.strip().isdecimal() and len(cell) == len(cells[-1])
-        for own in below
-        for cell in own[-1:]
-    )
-    doubtful = reading.header is None and counts_up(cells) and unlike
+    last_cells = (own[-1] for _, own in lines[start + 1 :])
+    alike = all(cell.strip().isdecimal() and len(cell) == len(cells[-1]) for cell in last_cells)
+    doubtful = number if reading.header is None and counts_up(cells) and not alike else None
     names = [f"V{j}" for j in range(1, width + 1)]
     score = _score(0, names, lines[start:])
-    return Header(
-        number - 1, names, start, score, named=False, doubtful=number if doubtful else None
-    )
+    return Header(number - 1, names, start, score, named=False, doubtful=doubtful)
 
 
 def _lined_up(heading: str, rows: Sequence[str], names: Sequence[str]) -> list[str] | None:
@@ -180,7 +170,7 @@ def _lined_up(heading: str, rows: Sequence[str], names: Sequence[str]) -> list[s
 
     A name may then be two words, and a column may have none.
     """
-    heading = heading.expandtabs().replace("#", " ", heading.lstrip().startswith("#"))
+    heading = re.sub(r"^(\s*)#", r"\1 ", heading.expandtabs())
     words = list(re.finditer(r"\S+", heading))
     spans = [[word.span() for word in re.finditer(r"\S+", row.expandtabs())] for row in rows[:50]]
     if len(set(map(len, spans))) != 1:
@@ -197,9 +187,8 @@ def _lined_up(heading: str, rows: Sequence[str], names: Sequence[str]) -> list[s
     phrases = [" ".join(own) for own in above]
     if not all(phrase in heading for phrase in phrases) or not above[-1]:
         return None
-    if len(names) == len(columns) and not all(
-        any(a < w.end() and w.start() < b for a, b in columns) for w in words
-    ):
+    over_a_column = (any(a < w.end() and w.start() < b for a, b in columns) for w in words)
+    if len(names) == len(columns) and not all(over_a_column):
         return None
     numbered = not above[0] and all(row.split()[0].isdecimal() for row in rows)
     for j in range(2 if numbered else 1, len(columns)):
@@ -208,7 +197,6 @@ def _lined_up(heading: str, rows: Sequence[str], names: Sequence[str]) -> list[s
             return None  # a word with no heading may be part of the cell beside it
     if len(names) + 1 == len(columns) and not above[0] and all(len(own) == 1 for own in above[1:]):
         return ["", *phrases[1:]]  # row names
-
     return [phrase or f"V{j}" for j, phrase in enumerate(phrases, 1)]
 
 

@@ -65,9 +65,11 @@ def is_same_file(named: str, path: str) -> bool:
 
 def _spans(item: int | range | str, path: str) -> Iterator[tuple[int, int]]:
     if isinstance(item, range):
-        require_number("each of skip_lines", min(item[:1] or [1]), 1, whole=True)
-        whole = item.step == 1 and len(item)
-        yield from [(item.start, item.stop)] if whole else ((line, line + 1) for line in item)
+        require_number("each of skip_lines", item[0] if item else 1, 1, whole=True)
+        if item and item.step == 1:
+            yield item.start, item.stop
+        else:
+            yield from ((line, line + 1) for line in item)
     elif isinstance(item, str):
         named, _, spans = item.rpartition(":")
         for match in map(_SPAN.fullmatch, spans.split(",")):

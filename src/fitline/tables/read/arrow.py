@@ -16,6 +16,7 @@ from fitline.tables.parse.dates import DAY
 from fitline.tables.parse.numbers import label, level_label
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
 
 
 def whole(column: Any) -> pa.Array:
@@ -38,14 +39,15 @@ def _values(array: pa.Array, dtype: Any, blank: float) -> Array:
 
 def numbers_of(column: Any) -> Array:
     """Float64 values, with NaN for null. Dates and times come as seconds."""
+    if isinstance(column, np.ndarray):
+        return column.astype(np.float64, copy=False)
     array = whole(column)
     if pa.types.is_date(array.type):
         array = array.cast(pa.timestamp("ms"))
     if pa.types.is_temporal(array.type):
         ticks = _TICKS[array.type.unit]
-        counts = array.view(pa.int64() if array.type.bit_width == 64 else pa.int32()).cast(
-            pa.int64()
-        )
+        stored = pa.int64() if array.type.bit_width == 64 else pa.int32()
+        counts = array.view(stored).cast(pa.int64())
         seconds, fraction = np.divmod(_values(counts, np.int64, 0), ticks)
         return np.where(np.isnan(numbers_of(counts)), np.nan, seconds + fraction / ticks)
     if pa.types.is_decimal(array.type):
@@ -57,10 +59,10 @@ def numbers_of(column: Any) -> Array:
 
 def labels_of(column: Any) -> Labels:
     array = whole(column)
+    if pa.types.is_null(array.type):
+        array = array.cast(pa.string())
     if not pa.types.is_dictionary(array.type):
-        array = (
-            array.cast(pa.string()) if pa.types.is_null(array.type) else array
-        ).dictionary_encode()
+        array = array.dictionary_encode()
     indices = array.indices if array.indices.type == pa.int32() else array.indices.cast(pa.int32())
     levels = array.dictionary
     # Whole numbers name themselves, and there may be thousands in each block.
@@ -80,9 +82,8 @@ def of_values(values: Array, present: Array) -> pa.Array:
 def of_texts(texts: Sequence[str]) -> pa.Array:
     encoded = [text.encode(errors="backslashreplace") for text in texts]
     ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.StringArray.from_buffers(
-        len(texts), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))
-    )
+    data = pa.py_buffer(b"".join(encoded))
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(ends), data)
 
 
 def as_labels(column: Any) -> Labels:
@@ -109,7 +110,7 @@ def all_numbers(texts: pa.Array) -> bool:
 
 
 def is_text(column: Any) -> bool:
-    return column.type in (pa.string(), pa.large_string(), pa.string_view())
+    return not isinstance(column, np.ndarray) and column.type in _TEXT_TYPES
 
 
 def kind_of(sample: Any) -> Kind | None:

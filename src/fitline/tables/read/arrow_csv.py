@@ -1,32 +1,26 @@
 """Parse a tidy chunk of delimited text with Arrow."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
 from fitline.tables.block import Field, Places
-from fitline.tables.parse.column_parser import ColumnParser
 from fitline.tables.read.arrow import labels_of, numbers_of, whole
 
+if TYPE_CHECKING:
+    from fitline.tables.read.text_file import TextFile
 
-class Delimited(Protocol):
-    names: Sequence[str]
-    places: dict[str, int]
-    delimiter: str
-    parser: ColumnParser
-
-
-class Parsed(NamedTuple):
-    columns: dict[Field, Any]
-    has_empty_row: bool
+Parsed = tuple[dict[Field, Any], bool]  # the columns, and whether some row is empty in them all
 
 
 def parse_chunk(
-    file: Delimited, chunk: bytes, fields: Sequence[Field], places: Places
+    file: TextFile, chunk: bytes, fields: Sequence[Field], places: Places
 ) -> Parsed | None:
     """The fields of the chunk, or None unless it has exactly one row for each of the places."""
     copied = [field for field in fields if field.kind == "verbatim"]
@@ -36,10 +30,11 @@ def parse_chunk(
     table = _read(file, chunk, {field.name: pa.string() for field in copied}, ".")
     if table is None or table.num_rows != len(places.numbers):
         return None
-    columns = _unpadded(table.columns, chunk)
-    if columns is None:
+    texts = _unpadded(table.columns, chunk)
+    if texts is None:
         return None
-    return parsed._replace(columns=parsed.columns | dict(zip(copied, columns, strict=True)))
+    columns, has_empty_row = parsed
+    return columns | dict(zip(copied, texts, strict=True)), has_empty_row
 
 
 def _unpadded(columns: list[Any], chunk: bytes) -> list[Any] | None:
@@ -53,15 +48,12 @@ def _unpadded(columns: list[Any], chunk: bytes) -> list[Any] | None:
 
 
 def _converted(
-    file: Delimited, chunk: bytes, fields: Sequence[Field], places: Places
+    file: TextFile, chunk: bytes, fields: Sequence[Field], places: Places
 ) -> Parsed | None:
     parser = file.parser
     uses = Counter(field.name for field in fields)
-    plain = {
-        f.name
-        for f in fields
-        if f.kind == "number" and uses[f.name] == 1 and parser.is_plain(f.name)
-    }
+    numeric = (field.name for field in fields if field.kind == "number")
+    plain = {name for name in numeric if uses[name] == 1 and parser.is_plain(name)}
     decimal = "," if any(parser.meaning(name).decimal == "," for name in plain) else "."
     plain = {name for name in plain if parser.meaning(name).decimal in (decimal, None)}
     if decimal == ",":  # Arrow would take a doubtful 1,234 for a fraction
@@ -87,10 +79,10 @@ def _converted(
         columns[field] = parser.convert(field, text, places)
         if empty.any():
             empty = empty & np.array([not level.strip() for level in text.levels])[text.codes]
-    return Parsed(columns, bool(empty.any()))
+    return columns, bool(empty.any())
 
 
-def _read(file: Delimited, chunk: bytes, kinds: Mapping[str, Any], decimal: str) -> pa.Table | None:
+def _read(file: TextFile, chunk: bytes, kinds: Mapping[str, Any], decimal: str) -> pa.Table | None:
     types = {str(file.places[name]): kind for name, kind in kinds.items()}
     try:
         return csv.read_csv(

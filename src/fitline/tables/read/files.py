@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +19,6 @@ from fitline.tables.parse.meaning import Meaning, ReadPlan, Unsettled, joint_mea
 from fitline.tables.source import ParsedSource, Source, Task, spellings, tasks_by_name
 
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
-
-
 # How their files start, the program, and pyreadstat's function.
 _STATISTICAL = (
     (rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01", "Stata", "read_dta"),
@@ -88,15 +85,18 @@ class Files(Source):
             return open_file(path, path, plan, self.wanted)
         if path not in self._pipes:  # a pipe can be read only once
             self._pipes[path] = tempfile.TemporaryDirectory(prefix="fitline-")
-            with (
-                open(
-                    sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-"
-                ) as pipe,
-                open(os.path.join(self._pipes[path].name, "input"), "wb") as copy,
-            ):
+            piped = sys.stdin.fileno() if path == "-" else path
+            target = os.path.join(self._pipes[path].name, "input")
+            with open(piped, "rb", closefd=path != "-") as pipe, open(target, "wb") as copy:
                 shutil.copyfileobj(pipe, copy)
         title = "standard input" if path == "-" else path
         return open_file(os.path.join(self._pipes[path].name, "input"), title, plan, self.wanted)
+
+    def _sources(self) -> Iterator[ParsedSource]:
+        """Each file, opened with the plan as it stands when its turn comes."""
+        yield self._first
+        for path in self.paths[1:]:
+            yield self._open(path, self.plan)
 
     def kind(self, name: str) -> Kind:
         return self._settled[name].kind if name in self._settled else self._first.kind(name)
@@ -116,8 +116,7 @@ class Files(Source):
 
     def settle(self, name: str) -> None:
         weighed: list[tuple[Meaning, Evidence]] = []
-        for place, path in enumerate(self.paths):
-            source = self._open(path, self.plan) if place else self._first
+        for source in self._sources():
             own = source.resolve(name)
             source.settle(own)
             evidence = source.parser.evidence(own)
@@ -158,9 +157,7 @@ class Files(Source):
         from fitline.tables.read.arrow import common_type
 
         types: dict[str, set[Any]] = {}
-        for source in chain(
-            [self._first], (self._open(path, self.plan) for path in self.paths[1:])
-        ):
+        for source in self._sources():
             own = source.copies
             for name, known in spellings(own, types).items():
                 types.setdefault(name if known is None else known, set()).add(own[name])

@@ -56,11 +56,8 @@ class InMemory(TypedSource):
         if type(dtype).__name__ in ("CategoricalDtype", "Enum"):
             return list(map(level_label, dtype.categories))  # type: ignore[union-attr]
         is_arrow = isinstance(given, pa.Array | pa.ChunkedArray)
-        return (
-            arrow.declared_levels(given)
-            if is_arrow and getattr(given.type, "ordered", False)
-            else None
-        )
+        ordered = is_arrow and getattr(given.type, "ordered", False)
+        return arrow.declared_levels(given) if ordered else None
 
     def elsewhere(self, name: str) -> str:
         in_index = name in getattr(self._index, "names", ())
@@ -95,10 +92,8 @@ class InMemory(TypedSource):
                     "not show which rows belong together. Put the columns in one DataFrame, or "
                     "pair them by position with .to_numpy()."
                 )
-            places = index.get_indexer(labels)
-            own = (
-                pa.array(columns[name]) if isinstance(columns[name], np.ndarray) else columns[name]
-            )
+            places, column = index.get_indexer(labels), columns[name]
+            own = pa.array(column) if isinstance(column, np.ndarray) else column
             columns[name] = own.take(pa.array(places, mask=places < 0))
         return columns
 
@@ -106,7 +101,7 @@ class InMemory(TypedSource):
         self.require_alike(fields)
         labels = self.row_labels(fields)
         columns = self._aligned(self._names_of(fields), labels)
-        if type(labels).__name__ == "RangeIndex" and labels.start == labels.step - 1 == 0:
+        if type(labels).__name__ == "RangeIndex" and labels.start == 0 and labels.step == 1:
             labels = None  # they would only repeat the numbers of the rows
         lengths = {len(column): name for name, column in columns.items()}
         if len(lengths) > 1:
@@ -116,9 +111,8 @@ class InMemory(TypedSource):
         for span in slices(count, self.block_rows(fields) if count > 1024 else count):
             index = None if labels is None else labels[span]
             places = Places("row", range(span.start, span.stop), self._origin, index)
-            yield partial(
-                self.block_of, {name: c[span] for name, c in columns.items()}, fields, places
-            )
+            parts = {name: column[span] for name, column in columns.items()}
+            yield partial(self.block_of, parts, fields, places)
 
 
 def _as_array(column: Any, name: str) -> Any:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -12,7 +11,7 @@ import pyarrow as pa
 
 from fitline.errors import DataError
 from fitline.tables.block import Field, Places
-from fitline.tables.parse.meaning import Meaning, ReadPlan
+from fitline.tables.parse.meaning import ReadPlan
 from fitline.tables.read import arrow
 from fitline.tables.read.cells import SAMPLE_LINES
 from fitline.tables.read.paths import partition_keys
@@ -34,9 +33,8 @@ class ParquetFile(TypedSource):
         names = [name for name in self._head.schema.names if not name.startswith("__index_level_")]
         self._keys = {key: text for key, text in partition_keys(title).items() if key not in names}
         described = (self._head.schema.pandas_metadata or {}).get("columns", ())
-        self._categorical = {
-            c["field_name"] for c in described if c["pandas_type"] == "categorical"
-        }
+        # Parquet stores a category of numbers as plain numbers.
+        self.labelled = {c["field_name"] for c in described if c["pandas_type"] == "categorical"}
         super().__init__([*names, *self._keys], plan)
 
     def _batches(self, names: list[str] | None, rows: int) -> Iterator[Any]:
@@ -56,10 +54,8 @@ class ParquetFile(TypedSource):
             return pa.repeat(pa.scalar(self._keys[name], pa.string()), batch.num_rows)
         column, field = batch[name], batch.schema.field(name)
         if frequency := _frequency_of(field):
-            ordinals, earlier = (
-                getattr(arrow.whole(column), "storage", column),
-                self._plan.precedent(name),
-            )
+            ordinals = getattr(arrow.whole(column), "storage", column)
+            earlier = self._plan.precedent(name)
             if self._plan.as_in_format_1 and earlier and earlier.kind not in ("days", "seconds"):
                 return ordinals
             return _period_starts(ordinals, frequency)
@@ -72,23 +68,14 @@ class ParquetFile(TypedSource):
                 sample = arrow.telling_sample(self._column(batch, name), SAMPLE_LINES)
                 if len(sample) or name not in self._samples:
                     self._samples[name] = sample
-                if len(sample) and not (
-                    pa.types.is_timestamp(sample.type) and arrow.kind_of(sample) == "days"
-                ):
+                dates = pa.types.is_timestamp(sample.type) and arrow.kind_of(sample) == "days"
+                if len(sample) and not dates:
                     break
         return self._samples[name]
 
-    def meaning(self, name: str) -> Meaning:
-        own = super().meaning(name)  # Parquet stores a category of numbers as plain numbers
-        return (
-            replace(own, kind="labelled")
-            if name in self._categorical and own.kind == "number"
-            else own
-        )
-
     def level_order(self, name: str) -> Sequence[str] | None:
         column = self._column(self._head, name)
-        declared = name in self._categorical or getattr(column.type, "ordered", False)
+        declared = name in self.labelled or getattr(column.type, "ordered", False)
         return arrow.declared_levels(column) if declared else None
 
     @property
@@ -113,12 +100,8 @@ class ParquetFile(TypedSource):
         for batch in self._batches(names, self.block_rows(fields)):
             if batch.num_rows:
                 places = Places("row", range(start, start + batch.num_rows), self.title)
-                yield partial(
-                    self.block_of,
-                    {name: self._column(batch, name) for name in names},
-                    fields,
-                    places,
-                )
+                columns = {name: self._column(batch, name) for name in names}
+                yield partial(self.block_of, columns, fields, places)
             start += batch.num_rows
 
 

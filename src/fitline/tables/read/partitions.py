@@ -1,4 +1,4 @@
-"""A Dask DataFrame as a source. Workers read their own partitions; see `passes.cluster`."""
+"""A Dask DataFrame as a source. Workers read their own partitions; see `passes.dask`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -13,16 +13,16 @@ from fitline.tables.read.shuffles import steady_partitions
 from fitline.tables.source import Source, Task, tasks_by_name
 
 
-def _one_column(partition: Any, name: str) -> Any:
-    return partition.loc[:, [str(own) == name for own in partition.columns]]
+def _one_column(partition: Any, name: str, plan: ReadPlan) -> InMemory:
+    return InMemory(partition.loc[:, [str(own) == name for own in partition.columns]], plan)
 
 
-def _telling_rows(partition: Any, name: str, plan: ReadPlan) -> Any:
-    return InMemory(_one_column(partition, name), plan).sample(name)
+def _sample(partition: Any, name: str, plan: ReadPlan) -> Any:
+    return _one_column(partition, name, plan).sample(name)
 
 
-def _weighed(partition: Any, name: str, plan: ReadPlan) -> dict[str, int]:
-    return dict(InMemory(_one_column(partition, name), plan).whole_evidence(name, plan).cells)
+def _cell_counts(partition: Any, name: str, plan: ReadPlan) -> dict[str, int]:
+    return dict(_one_column(partition, name, plan).whole_evidence(name, plan).cells)
 
 
 class Partitions(Source):
@@ -52,7 +52,7 @@ class Partitions(Source):
             return self._empty
         if name not in self._samples:
             for part in self._parts:
-                sample = dask.delayed(_telling_rows)(part, name, self.plan).compute()
+                sample = dask.delayed(_sample)(part, name, self.plan).compute()
                 if len(sample) or name not in self._samples:
                     self._samples[name] = sample
                 dates = dtype.kind == "M" and arrow.kind_of(sample) == "days"
@@ -75,12 +75,9 @@ class Partitions(Source):
     def settle(self, name: str) -> None:
         import dask
 
-        cells = dask.compute(
-            *(dask.delayed(_weighed)(part, name, self.plan) for part in self._parts)
-        )
-        self.plan = self.plan.knowing(
-            {(self.title, name): Evidence.of_all(cells, self.plan.options)}
-        )
+        tasks = (dask.delayed(_cell_counts)(part, name, self.plan) for part in self._parts)
+        evidence = Evidence.of_all(dask.compute(*tasks), self.plan.options)
+        self.plan = self.plan.knowing({(self.title, name): evidence})
 
     def level_order(self, name: str) -> Sequence[str] | None:
         order = self._empty.level_order(name)

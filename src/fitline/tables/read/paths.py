@@ -27,28 +27,24 @@ def expand(data: Any) -> list[str]:
             matches = sorted(glob.glob(path, recursive=True), key=_natural_order)
         if not matches:
             folder = os.path.dirname(path) or "."
-            near = (
-                suggestion(os.path.basename(path), os.listdir(folder))
-                if os.path.isdir(folder)
-                else ""
-            )
+            known = os.listdir(folder) if os.path.isdir(folder) else []
+            near = suggestion(os.path.basename(path), known)
             raise DataError(f"There is no file {quoted(path, 200)}.{near}")
         paths += matches
-    return [
-        file for path in paths for file in (_parquet_in(path) if os.path.isdir(path) else [path])
-    ]
+    files = []
+    for path in paths:
+        files += _parquet_in(path) if os.path.isdir(path) else [path]
+    return files
 
 
 def _parquet_in(folder: str) -> list[str]:
     """A folder is one table if it holds Parquet files. Writers mark their other files by _ or ."""
-    inside = (
-        path for path in Path(folder).rglob("*") if path.suffix in (".parquet", ".parq", ".pq")
-    )
-    files = [
-        os.path.join(folder, path.relative_to(folder))
-        for path in inside
-        if path.is_file() and not any(part[0] in "._" for part in path.relative_to(folder).parts)
-    ]
+    files = []
+    for path in Path(folder).rglob("*"):
+        relative = path.relative_to(folder)
+        marked = any(part[0] in "._" for part in relative.parts)
+        if path.suffix in (".parquet", ".parq", ".pq") and path.is_file() and not marked:
+            files.append(os.path.join(folder, relative))
     if not files:
         pattern = shell_word(os.path.join(glob.escape(folder), "*.csv"))
         raise DataError(f"{quoted(folder, 200)} is a folder. Name its files, as in {pattern}.")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 
 from fitline.errors import DataError, listed, quoted
 from fitline.tables.block import Field, Places
-from fitline.tables.parse.meaning import Meaning, ReadPlan
+from fitline.tables.parse.meaning import ReadPlan
 from fitline.tables.parse.numbers import label, level_label
 from fitline.tables.read import arrow
 from fitline.tables.read.in_memory import InMemory
@@ -39,9 +38,8 @@ class StatisticalFile(InMemory):
             codes, earlier = arrow.labels_of(columns[name]), plan.precedent(name)
             present = set(codes.levels) - {""}
             if not present <= by_code.keys():
-                if used := [
-                    f"{code} = {text}" for code, text in by_code.items() if code in present
-                ]:
+                used = [f"{code} = {text}" for code, text in by_code.items() if code in present]
+                if used:
                     self._partly_labelled[name] = used
             elif all(map(_NUMBER.fullmatch, by_code.values())):  # then those are the values
                 values = [float(by_code.get(code, "nan")) for code in (*codes.levels, "")]
@@ -50,14 +48,8 @@ class StatisticalFile(InMemory):
             elif earlier is None or earlier.kind not in ("number", "boolean"):
                 self._labels[name] = by_code
         super().__init__(columns, plan, title)
-
+        self.labelled = set(self._labels)
         self.notes = plan.unused(["keep_totals", "header"], f"{title}, a {program} file")
-
-    def meaning(self, name: str) -> Meaning:
-        own = super().meaning(name)
-        return (
-            replace(own, kind="labelled") if name in self._labels and own.kind == "number" else own
-        )
 
     def level_order(self, name: str) -> Sequence[str] | None:
         return list(self._labels[name].values()) if name in self._labels else None
@@ -71,24 +63,20 @@ class StatisticalFile(InMemory):
                 f"Only some values of {quoted(name)} have labels ({labels}), so it is read by its "
                 "values. If those stand for no answer, use --missing.",
             ]
-
         return super().tasks(fields)
 
     @property
     def copies(self) -> Mapping[str, Any]:
-        columns = {name: self._column(name) for name in self.names}
-        return {
-            name: pa.string() if name in self._labels else c.type for name, c in columns.items()
-        }
+        types = {name: self._column(name).type for name in self.names}
+        return types | dict.fromkeys(self._labels, pa.string())
 
     def _convert(self, column: Any, field: Field, places: Places) -> Any:
         labels = self._labels.get(field.name)
         if labels is None or field.kind not in ("category", "verbatim"):
             return super()._convert(column, field, places)
         missing = self.parser.plan.missing_levels if field.kind == "category" else {""}
-        named = arrow.labels_of(column).renamed(
-            lambda code: None if code in missing else labels[code]
-        )
+        codes = arrow.labels_of(column)
+        named = codes.renamed(lambda code: None if code in missing else labels[code])
         return named if field.kind == "verbatim" else self.parser.convert(field, named, places)
 
 
@@ -107,9 +95,8 @@ def _read(
             'its stats extra: in its folder, pip install ".[stats]"'
         ) from None
     try:
-        columns, about = getattr(pyreadstat, reader)(
-            path, output_format="dict", encoding=plan.encoding
-        )
+        read = getattr(pyreadstat, reader)
+        columns, about = read(path, output_format="dict", encoding=plan.encoding)
         labels = dict(about.variable_value_labels)
         # SAS keeps its labels in a catalogue beside the data.
         beside = Path(path).with_suffix(".sas7bcat"), Path(path).with_name("formats.sas7bcat")

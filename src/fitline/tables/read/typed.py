@@ -1,7 +1,8 @@
 """What tables with typed columns share: data frames, dicts and Parquet files."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ _BLOCK_CELLS = 4_000_000
 class TypedSource(ParsedSource):
     """Columns are float64 NumPy arrays or Arrow arrays. Text among them is read like a file's."""
 
+    labelled: Collection[str] = ()  # the columns that the table declares to be categories
+
     def __init__(self, names: Sequence[str], plan: ReadPlan) -> None:
         self.names = names
         self.parser = ColumnParser(self.title, self._sample_text, (), plan, None)
@@ -32,8 +35,7 @@ class TypedSource(ParsedSource):
         """Some of a column's values; of times, enough to show if any is not at midnight."""
 
     def holds_text(self, name: str) -> bool:
-        sample = self.sample(name)
-        return not isinstance(sample, np.ndarray) and arrow.is_text(sample)
+        return arrow.is_text(self.sample(name))
 
     def _sample_text(self, name: str) -> list[str]:
         cells = self.sample(name).to_pylist() if self.holds_text(name) else []
@@ -43,8 +45,11 @@ class TypedSource(ParsedSource):
         return super().kind(name) if self.holds_text(name) else self.meaning(name).kind
 
     def meaning(self, name: str) -> Meaning:
-        if self.holds_text(name):
-            return super().meaning(name)
+        own = super().meaning(name) if self.holds_text(name) else self._meaning_of_type(name)
+        labelled = name in self.labelled and own.kind == "number"
+        return replace(own, kind="labelled") if labelled else own
+
+    def _meaning_of_type(self, name: str) -> Meaning:
         sample = self.sample(name)
         kind = "number" if isinstance(sample, np.ndarray) else arrow.kind_of(sample)
         if kind is None:
@@ -58,9 +63,7 @@ class TypedSource(ParsedSource):
     def largest(self, name: str) -> float:
         if self.holds_text(name):
             return super().largest(name)
-        sample = self.sample(name)
-        values = sample if isinstance(sample, np.ndarray) else arrow.numbers_of(sample)
-        return float(np.fmax.reduce(np.abs(values, dtype=float), initial=0.0))
+        return float(np.fmax.reduce(np.abs(arrow.numbers_of(self.sample(name))), initial=0.0))
 
     def require_alike(self, fields: Sequence[Field]) -> None:
         for field in fields:
@@ -77,9 +80,8 @@ class TypedSource(ParsedSource):
     def block_rows(self, fields: Sequence[Field]) -> int:
         """Each block names its levels anew, so with very many levels the blocks are larger."""
         crowded = any(self._has_many_values(f.name) for f in fields if f.kind == "category")
-        return max(
-            1024, min(BLOCK_ROWS * (4 if crowded else 1), _BLOCK_CELLS // (len(fields) or 1))
-        )
+        most = 4 * BLOCK_ROWS if crowded else BLOCK_ROWS
+        return max(1024, min(most, _BLOCK_CELLS // (len(fields) or 1)))
 
     def _has_many_values(self, name: str) -> bool:
         sample = self.sample(name)[:SAMPLE_LINES]
@@ -93,30 +95,27 @@ class TypedSource(ParsedSource):
         return Block(len(places.numbers), converted, places)
 
     def _convert(self, column: Any, field: Field, places: Places) -> Any:
-        numeric = field.kind not in ("category", "boolean")
         if field.kind == "verbatim":
             return column
-        if not isinstance(column, np.ndarray) and (
-            arrow.is_text(column) or pa.types.is_dictionary(column.type)
-        ):
+        is_arrow = not isinstance(column, np.ndarray)
+        if is_arrow and (arrow.is_text(column) or pa.types.is_dictionary(column.type)):
             return self.parser.convert(field, arrow.labels_of(column), places)
         if field.kind == "text":
             return Labels(np.full(len(column), -1), [])
-        if not numeric:
-            values = pa.array(column) if isinstance(column, np.ndarray) else column
+        if field.kind in ("category", "boolean"):
+            values = column if is_arrow else pa.array(column)
             missing = self.parser.plan.missing_levels
             labels = arrow.labels_of(values)
             respelled = self.parser.respellings(field.name, arrow.kind_of(values) or "category")
             if missing.isdisjoint(labels.levels) and not respelled:
                 return labels
             return labels.renamed(lambda n: None if n in missing else respelled.get(n, n))
-        temporal = not isinstance(column, np.ndarray) and pa.types.is_temporal(column.type)
-        values = column if isinstance(column, np.ndarray) else arrow.numbers_of(column)
+        temporal = is_arrow and pa.types.is_temporal(column.type)
+        values = arrow.numbers_of(column)
         if temporal != (field.kind != "number") and not np.isnan(values).all():
             found, wanted = ("dates", "numbers") if temporal else ("numbers", "dates")
             raise DataError(
                 f"Column {quoted(field.name)} holds {found}, where the model has {wanted}."
             )
-        values = values.astype(np.float64, copy=False)
         values = self.parser.plan.blanked(values)
         return values / DAY if field.kind == "days" else values

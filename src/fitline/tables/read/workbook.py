@@ -41,9 +41,8 @@ def _text(value: object) -> str:
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(abs(value.total_seconds()), 60)
         sign = "-" if value.total_seconds() < 0 else ""
-        return f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(
-            ".000"
-        )
+        clock = f"{sign}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}"
+        return clock.removesuffix(".000")
     if not isinstance(value, float):
         return str(value)
     text = number_label(value)
@@ -78,15 +77,12 @@ class Sheet(CellSource):
         super().__init__(header, self._lines, plan, "")
         self.notes = [*self.notes, *plan.unused(["encoding"], f"{title}, a workbook")]
         if filled:
-            self.notes.append(
-                f"Filled {counted(filled, 'merged cell')} of {title} with the value shown."
-            )
+            merged = counted(filled, "merged cell")
+            self.notes.append(f"Filled {merged} of {title} with the value shown.")
         if plan.sheet is None and len(book.sheet_names) > 1:
-            self.notes.insert(
-                0,
-                f"Read sheet {quoted(self._sheet)} of {title}, which has "
-                f"{listed(book.sheet_names)}; --sheet picks another.",
-            )
+            read, sheets = quoted(self._sheet), listed(book.sheet_names)
+            note = f"Read sheet {read} of {title}, which has {sheets}; --sheet picks another."
+            self.notes.insert(0, note)
 
     def elsewhere(self, name: str) -> str:
         others = [sheet for sheet in self._book.sheet_names if sheet != self._sheet]
@@ -95,11 +91,9 @@ class Sheet(CellSource):
                 cells = (_text(cell) for row in _rows(self._book, sheet, 100) for cell in row)
                 if loosely(name) in map(loosely, cells):
                     return f" Sheet {quoted(sheet)} has it: use {shell_option('--sheet', sheet)}"
-        return (
-            f" The other sheets are {listed(others)}; see --sheet."
-            if others
-            else super().elsewhere(name)
-        )
+        if others:
+            return f" The other sheets are {listed(others)}; see --sheet."
+        return super().elsewhere(name)
 
     def doubtful_stretches(self) -> Iterator[Stretch]:
         yield Stretch(self._lines, True, True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from fitline.checks.finding import Finding, FindingsByName
+from fitline.errors import counted
 from fitline.render.text import wrapped
 from fitline.tables.display import printable
 
@@ -26,18 +27,17 @@ def as_call(options: Mapping[str, Any]) -> str:
 
 
 def headline(findings: FindingsByName) -> str:
-    flagged = [
-        TITLES[name].lower().replace("normality", "non-normality") for name in findings.flagged
-    ]
     skipped = sum(finding.status == "not run" for finding in findings.values())
     if skipped == len(findings):
         return "No check could run."
-    found = (
-        f"{len(flagged)} problem{'s' * (len(flagged) > 1)} found: {', '.join(flagged)}."
-        if flagged
-        else "No problem found."
-    )
-    return found + f" {skipped} of the {len(findings)} checks could not run." * bool(skipped)
+    text = "No problem found."
+    if findings.flagged:
+        names = ", ".join(TITLES[name].lower() for name in findings.flagged)
+        problems = counted(len(findings.flagged), "problem")
+        text = f"{problems} found: {names.replace('normality', 'non-normality')}."
+    if skipped:
+        text += f" {skipped} of the {len(findings)} checks could not run."
+    return text
 
 
 def in_order(findings: FindingsByName) -> list[Finding]:

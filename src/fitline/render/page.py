@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import jinja2
 
@@ -12,6 +11,7 @@ from fitline.render import findings as words
 from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.tables.display import printable
+from fitline.tables.result import table_cells
 from fitline.version import __version__
 
 
@@ -25,7 +25,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
     )
-    environment.globals.update(words=words, version=__version__)
+    environment.globals.update(words=words, table_cells=table_cells, version=__version__)
     return environment
 
 
@@ -38,17 +38,11 @@ def page(
     from fitline.render.figures import png_of
 
     pictures = [(chart, base64.b64encode(png_of(chart)).decode()) for chart in charts]
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(model=description, findings=findings, pictures=pictures, spell=spell)
-    )
+    template = _templates().get_template("page.html")
+    return template.render(model=description, findings=findings, pictures=pictures, spell=spell)
 
 
-def notebook_view(**content: Any) -> str:
-    """A `model` description or `findings`, as a fragment."""
-    return (
-        _templates()
-        .get_template("notebook.html")
-        .render({"model": None, "findings": None, "spell": words.as_call} | content)
-    )
+def notebook_view(model: Description | None = None, findings: FindingsByName | None = None) -> str:
+    """A model's description or its findings, as a fragment."""
+    template = _templates().get_template("notebook.html")
+    return template.render(model=model, findings=findings, spell=words.as_call)

@@ -4,6 +4,7 @@ import textwrap
 
 from fitline.render.description import Description
 from fitline.tables.display import aligned, printable
+from fitline.tables.result import table_cells
 
 WIDTH = 100
 _TABLE_ROWS = 200
@@ -34,14 +35,11 @@ def description_text(description: Description) -> str:
     sections = [
         "\n".join((wrapped(description.title), wrapped(description.method))),
         "\n".join(filter(None, (_equation(description.equation), *map(wrapped, description.lead)))),
-        *(
-            f"{printable(title)}\n" * (len(description.tables) > 1)
-            + aligned(table.text_rows(_TABLE_ROWS), table.numeric())
-            for title, table in description.tables.items()
-        ),
-        _facts(description),
-        "\n".join(map(wrapped, description.notes)),
     ]
+    for title, table in description.tables.items():
+        text = aligned(*table_cells(table, _TABLE_ROWS))
+        sections.append(f"{printable(title)}\n{text}" if len(description.tables) > 1 else text)
+    sections += [_facts(description), "\n".join(map(wrapped, description.notes))]
     return "\n\n".join(filter(None, sections))
 
 

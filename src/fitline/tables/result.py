@@ -13,8 +13,6 @@ from fitline.core.arrays import Array
 from fitline.errors import listed, quoted
 from fitline.tables.display import aligned, cell_text
 
-_SHOWN_ROWS = 60
-
 
 def plain(value: Any) -> Any:
     """A value as JSON can hold it: Python's own types, and None for what is not finite."""
@@ -48,9 +46,8 @@ class Table:
     def stacked(tables: Sequence[Table]) -> Table:
         if len(tables) == 1:
             return tables[0]
-        return Table(
-            {name: np.concatenate([t[name] for t in tables]) for name in tables[0].columns}
-        )
+        names = tables[0].columns
+        return Table({name: np.concatenate([table[name] for table in tables]) for name in names})
 
     @property
     def columns(self) -> list[str]:
@@ -90,47 +87,40 @@ class Table:
     def to_polars(self) -> Any:
         import polars
 
-        return polars.DataFrame(
-            {n: c.tolist() if c.dtype == object else c for n, c in self._columns.items()}
-        )
-
-    def text_rows(self, limit: int = _SHOWN_ROWS) -> list[list[str]]:
-        """The header and the rows as text, with the middle left out past `limit` rows."""
-        long = len(self) > limit
-        shown = self.take(np.r_[: limit // 2, len(self) - limit // 2 : len(self)]) if long else self
-        rows = [[cell_text(value, name) for name, value in row.items()] for row in shown]
-        if long:
-            rows.insert(
-                limit // 2, [f"({len(self) - len(shown):,} more)"] + [""] * (len(rows[0]) - 1)
-            )
-        return [[cell_text(name) for name in self._columns], *rows]
-
-    def numeric(self) -> list[bool]:
-        return [column.dtype.kind in "fiu" for column in self._columns.values()]
+        columns = {n: c.tolist() if c.dtype == object else c for n, c in self._columns.items()}
+        return polars.DataFrame(columns)
 
     def __repr__(self) -> str:
-        return aligned(self.text_rows(), self.numeric())
+        return aligned(*table_cells(self))
 
     def _repr_html_(self) -> str:
-        def row(cells: list[str], tag: str) -> str:
-            sides = ("right" if numeric else "left" for numeric in self.numeric())
-            return "".join(
-                f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
-                for cell, side in zip(cells, sides, strict=True)
-            )
+        (header, *body), numeric = table_cells(self)
 
-        header, *body = self.text_rows()
-        rows = "".join(f"<tr>{row(cells, 'td')}</tr>" for cells in body)
-        return (
-            '<table class="tex2jax_ignore '
-            f'mathjax_ignore"><thead><tr>{row(header, "th")}</tr></thead>'
-            f"<tbody>{rows}</tbody></table>"
-        )
+        def row(cells: list[str], tag: str) -> str:
+            text = "".join(
+                f'<{tag} style="text-align:{"right" if right else "left"}">{cell}</{tag}>'
+                for cell, right in zip(map(html.escape, cells), numeric, strict=True)
+            )
+            return f"<tr>{text}</tr>"
+
+        rows = "".join(row(cells, "td") for cells in body)
+        content = f"<thead>{row(header, 'th')}</thead><tbody>{rows}</tbody>"
+        return f'<table class="tex2jax_ignore mathjax_ignore">{content}</table>'
+
+
+def table_cells(table: Table, limit: int = 60) -> tuple[list[list[str]], list[bool]]:
+    """The header and at most `limit` rows as text, and which columns are numeric."""
+    size, half = len(table), limit // 2
+    shown = table.take(np.r_[:half, size - half : size]) if size > limit else table
+    rows = [[cell_text(value, name) for name, value in row.items()] for row in shown]
+    if size > limit:
+        rows.insert(half, [f"({size - len(shown):,} more)"] + [""] * (len(table.columns) - 1))
+    numeric = [table[name].dtype.kind in "fiu" for name in table.columns]
+    return [[cell_text(name) for name in table.columns], *rows], numeric
 
 
 def _as_column(values: Any) -> Array:
     if isinstance(values, np.ndarray):
         return values
-    return np.array(
-        values, dtype=object if any(isinstance(v, str | None) for v in values) else None
-    )
+    has_text = any(isinstance(value, str | None) for value in values)
+    return np.array(values, dtype=object if has_text else None)

@@ -52,6 +52,14 @@ class Reading:
         Whether a line names the columns. If none does, they are V1, V2, ...
     clock : "h:m" or "m:s"
         Whether 59:30 is in hours or in minutes.
+
+    Examples
+    --------
+    >>> import fitline
+    >>> data = {"x": [1, 2, 3], "y": ["1,250", "2,500", "3,750"]}
+    >>> model = fitline.fit("y ~ x", data, reading=fitline.Reading(decimal=","))
+    >>> model.predict({"x": [4]}).round(2).tolist()
+    [5.0]
     """
 
     decimal: str | None = None
@@ -82,6 +90,7 @@ class Reading:
 
     @cached_property
     def missing_cells(self) -> frozenset[str]:
+        """The cells that are missing in any column."""
         return USUALLY_MISSING if self.missing is None else frozenset(("", *map(str, self.missing)))
 
     @cached_property
@@ -92,10 +101,11 @@ class Reading:
 
     @cached_property
     def missing_levels(self) -> frozenset[str]:
-        """The same, for numbers that name the levels of a category."""
+        """The numbers declared missing, as they name the levels of a category."""
         return frozenset(("", *map(number_label, self.missing_numbers)))
 
     def blanked(self, values: Array) -> Array:
+        """The values, with NaN for those declared missing."""
         declared = self.missing_numbers
         return np.where(np.isin(values, declared), np.nan, values) if declared else values
 
@@ -104,17 +114,14 @@ class Reading:
         return [f"{name} has no effect on {source}." for name in options if getattr(self, name)]
 
     def is_missing_number(self, cell: str) -> bool:
-        return (
-            cell in self.missing_cells
-            or cell in USUALLY_MISSING
-            or cell.lower() in _MISSING_NUMBERS
-        )
+        """Whether a cell is missing in a column of numbers or dates."""
+        usual = cell in USUALLY_MISSING or cell.lower() in _MISSING_NUMBERS
+        return usual or cell in self.missing_cells
 
 
 def how_to_set(option: str, value: object) -> str:
     """An option of `Reading` as it is typed on the command line and in Python."""
     flag = "--" + option.replace("_", "-")
-    typed = " ".join(
-        shell_option(flag, item) for item in (value if isinstance(value, list) else [value])
-    )
+    items = value if isinstance(value, list) else [value]
+    typed = " ".join(shell_option(flag, item) for item in items)
     return f"{typed} (in Python, reading=Reading({option}={value!r}))"

@@ -32,6 +32,11 @@ class Table:
 
     `table["name"]` is a NumPy array, `len(table)` counts the rows, and iterating gives each row
     as a dict. A table about the rows of a pandas table keeps their `index` for `to_pandas`.
+
+    >>> from fitline import Table
+    >>> table = Table({"term": ["a", "b"], "estimate": [1.5, -2.0]})
+    >>> table.take(table["estimate"] > 0).rows()
+    [{'term': 'a', 'estimate': 1.5}]
     """
 
     def __init__(self, columns: Mapping[str, Any], index: Any = None) -> None:
@@ -40,10 +45,12 @@ class Table:
 
     @staticmethod
     def of_rows(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table:
+        """A table from rows that each hold one value for each of the names."""
         return Table({name: [row[place] for row in rows] for place, name in enumerate(names)})
 
     @staticmethod
     def stacked(tables: Sequence[Table]) -> Table:
+        """The rows of several tables, one after another, in the columns of the first."""
         if len(tables) == 1:
             return tables[0]
         names = tables[0].columns
@@ -51,6 +58,7 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
+        """The names of the columns, in order."""
         return list(self._columns)
 
     def __len__(self) -> int:
@@ -68,6 +76,7 @@ class Table:
         return iter(self.rows())
 
     def rows(self) -> list[dict[str, Any]]:
+        """Each row as a dict of Python's own values."""
         values = zip(*(column.tolist() for column in self._columns.values()), strict=True)
         return [dict(zip(self._columns, row, strict=True)) for row in values]
 
@@ -77,14 +86,17 @@ class Table:
         return Table(columns, None if self._index is None else self._index[index])
 
     def to_dict(self) -> dict[str, Array]:
+        """The columns as NumPy arrays, by name. They are not copied."""
         return dict(self._columns)
 
     def to_pandas(self) -> Any:
+        """A pandas DataFrame, with the index of the original rows if there is one."""
         import pandas
 
         return pandas.DataFrame(self._columns, self._index)
 
     def to_polars(self) -> Any:
+        """A polars DataFrame."""
         import polars
 
         columns = {n: c.tolist() if c.dtype == object else c for n, c in self._columns.items()}

@@ -16,7 +16,14 @@ class OnCluster(NamedTuple):
 
 
 def on_cluster(files: Any) -> OnCluster:
-    """Data for `fit` or `classify`: files that Dask workers read, under the same paths."""
+    """Data for `fit` or `classify`: files that Dask workers read, under the same paths.
+
+    It takes a path, a glob or a list of paths. Nothing is opened until the fit.
+
+    >>> import fitline
+    >>> fitline.on_cluster("sales/*.csv")
+    OnCluster(files='sales/*.csv')
+    """
     if not is_paths(files):
         raise DataError("on_cluster takes a path, a glob or a list of paths.")
     return OnCluster(files)

@@ -88,7 +88,7 @@ class Source(ABC):
             spellings.setdefault(loosely(name), []).append(name)
         return spellings
 
-    def elsewhere(self, name: str) -> str:
+    def missing_column_hint(self, name: str) -> str:
         """A sentence on where else a missing column may be."""
         return ""
 
@@ -113,7 +113,7 @@ class Source(ABC):
                 hint = f" Did you mean {formula_hint(formula_name(own))}, with the backticks?"
         raise DataError(
             f"There is no column {quoted(name)} in {self.title}.{hint} "
-            f"The columns are {listed(self.names, 20)}.{self.elsewhere(name)}"
+            f"The columns are {listed(self.names, 20)}.{self.missing_column_hint(name)}"
         )
 
 
@@ -139,11 +139,11 @@ class ParsedSource(Source):
         for field in fields:
             self.parser.require_alike(field)
 
-    def stretches(self) -> list[Any]:
-        """Parts of a file that `narrowed` can read separately."""
+    def splits(self) -> list[Any]:
+        """Parts of a file that `only_split` can read separately."""
         return [None]
 
-    def narrowed(self, stretch: Any) -> Source:
+    def only_split(self, split: Any) -> Source:
         return self
 
     def whole_evidence(self, name: str, reading: Reading) -> Evidence:
@@ -152,15 +152,15 @@ class ParsedSource(Source):
         return Evidence.of_all(blocks, reading)
 
     def settle(self, name: str) -> None:
-        self._weigh(name)
-        for other in self.parser.witnesses(name):
+        self._scan_column(name)
+        for other in self.parser.decimal_mark_columns(name):
             if not self.parser.meaning(name).decimal:
-                self._weigh(other)
+                self._scan_column(other)
 
-    def _weigh(self, name: str) -> None:
+    def _scan_column(self, name: str) -> None:
         plan = self.parser.plan
         evidence = self.whole_evidence(name, plan.options)
-        self.parser = self.parser.under(plan.knowing({(self.title, name): evidence}))
+        self.parser = self.parser.with_plan(plan.with_evidence({(self.title, name): evidence}))
 
 
 def tasks_by_name(source: Source, fields: Sequence[Field]) -> Iterator[Task]:

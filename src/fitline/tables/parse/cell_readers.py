@@ -15,7 +15,7 @@ class BadCell(Exception):
     """The rest of a sentence that starts with the cell."""
 
 
-class Word(BadCell):
+class NotAValue(BadCell):
     """A cell that is no number or date in any reading."""
 
 
@@ -32,7 +32,7 @@ def number_reader(
         if number is None:
             if read_date(cell) or read_clock(cell):
                 raise BadCell("is not a number. It looks like a date.")
-            raise Word("is not a number.")
+            raise NotAValue("is not a number.")
         point, comma, own_unit = number
         if own_unit != unit and (point or comma):
             unseen = (own_unit or unit is None) and not weighed
@@ -73,7 +73,7 @@ def time_reader(
     def of_clock(cell: str) -> float:
         clock = read_clock(cell)
         if clock is None:
-            problem = BadCell if read_number(cell) else Word
+            problem = BadCell if read_number(cell) else NotAValue
             raise problem("is not a date.")
         if dated:
             raise BadCell(

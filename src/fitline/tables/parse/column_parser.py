@@ -11,11 +11,11 @@ from fitline.core.arrays import Array
 from fitline.errors import DataError, quoted
 from fitline.tables.block import Field, Kind, Labels, Places
 from fitline.tables.names import formula_hint, formula_name, twin_key
-from fitline.tables.parse.cell_readers import BadCell, Word, number_reader, time_reader
+from fitline.tables.parse.cell_readers import BadCell, NotAValue, number_reader, time_reader
 from fitline.tables.parse.dates import DAY
 from fitline.tables.parse.evidence import TRUTHS, Evidence, decimals_of
 from fitline.tables.parse.meaning import Meaning, ReadPlan, Unsettled
-from fitline.tables.parse.numbers import Written, label, number_label, read_number
+from fitline.tables.parse.numbers import WrittenNumber, label, number_label, read_number
 from fitline.tables.reading import USUALLY_MISSING, how_to_set
 
 _LONGEST_ADVISED = 300
@@ -53,7 +53,7 @@ class ColumnParser:
         self._heads: dict[str, Evidence] = {}
         self._meanings: dict[str, Meaning] = {}
 
-    def under(self, plan: ReadPlan) -> "ColumnParser":
+    def with_plan(self, plan: ReadPlan) -> "ColumnParser":
         return ColumnParser(self.title, self._cells_of, self._neighbours, plan, self._separator)
 
     def evidence(self, name: str) -> Evidence:
@@ -113,7 +113,7 @@ class ColumnParser:
             return False
         return not (mark == "." and self._separator == ";" and evidence.could_be_codes)
 
-    def witnesses(self, name: str) -> list[str]:
+    def decimal_mark_columns(self, name: str) -> list[str]:
         """The columns that may show the decimal mark, where this one needs it and does not."""
         evidence = self.evidence(name)
         if self.plan.decimal or evidence.decimal or not evidence.has_two_readings:
@@ -130,7 +130,11 @@ class ColumnParser:
         marks = self._borrowed_marks(name)
         if self.meaning(name).decimal is None:
             unseen = self._separator in ("\t", "|", " ") and not self.evidence(name).complete
-            return self._separator == ";" or "," in marks or (unseen and bool(self.witnesses(name)))
+            return (
+                self._separator == ";"
+                or "," in marks
+                or (unseen and bool(self.decimal_mark_columns(name)))
+            )
         return marks == {","} and self._separator == ","
 
     def _doubts_commas(self, name: str) -> bool:
@@ -189,7 +193,7 @@ class ColumnParser:
     ) -> DataError:
         name = field.name
         message = f"Column {quoted(name)}, {places.name(row)}: {quoted(cell)} {problem}"
-        if not isinstance(problem, Word):
+        if not isinstance(problem, NotAValue):
             return self._doubt(name, message)
         # One stray word cannot change what a column of many values is, but a block of them may.
         few = len(self.evidence(name).cells) < _FEW_VALUES
@@ -244,7 +248,7 @@ class ColumnParser:
         literal = self._separator is None and plan.missing is None
         merging, respelled = plan.level_case == "merge", self.respellings(name, meaning.kind)
 
-        def of_number(cell: str, number: Written) -> str | None:
+        def of_number(cell: str, number: WrittenNumber) -> str | None:
             value = number.with_comma if meaning.decimal == "," else number.with_point
             if value in plan.missing_numbers:
                 return None

@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from fitline.tables.block import Kind
 from fitline.tables.parse.dates import DAY, ORDERS, WrittenClock, WrittenDate, read_clock, read_date
-from fitline.tables.parse.numbers import Written, decimal_mark, read_number
+from fitline.tables.parse.numbers import WrittenNumber, decimal_mark, read_number
 from fitline.tables.reading import Reading
 
 TRUTHS = {"true": 1.0, "false": 0.0}
@@ -59,7 +59,7 @@ class Evidence:
         return {cell: rows for cell, rows in self.cells.items() if not missing(cell)}
 
     @cached_property
-    def numbers(self) -> dict[str, Written]:
+    def numbers(self) -> dict[str, WrittenNumber]:
         return {cell: number for cell in self.present if (number := read_number(cell))}
 
     @cached_property

@@ -43,7 +43,7 @@ class Meaning:
         return replace(other, **{name: v for name, v in asdict(self).items() if v is not None})
 
     def overturns(self, earlier: Meaning) -> bool:
-        """Whether knowing this could have changed how the earlier cells were read."""
+        """Whether with_evidence this could have changed how the earlier cells were read."""
         pairs = (self.kind, earlier.kind), (self.clock, earlier.clock), (self.codes, earlier.codes)
         differs = any(own and other and own != other for own, other in pairs)
         return differs or (self.decimal == "," and earlier.decimal != ",")
@@ -167,5 +167,5 @@ class ReadPlan(Reading):
             precedents[loosely(name)] = (self.precedent(name) or meaning).completed_by(meaning)
         return replace(self, precedents=precedents)
 
-    def knowing(self, evidence: Mapping[tuple[str, str], Evidence]) -> ReadPlan:
+    def with_evidence(self, evidence: Mapping[tuple[str, str], Evidence]) -> ReadPlan:
         return replace(self, evidence={**self.evidence, **evidence})

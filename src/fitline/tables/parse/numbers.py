@@ -24,7 +24,7 @@ _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _LONGEST = 400
 
 
-class Written(NamedTuple):
+class WrittenNumber(NamedTuple):
     """A cell's value under each decimal mark (None where it has none), and its unit sign."""
 
     with_point: float | None
@@ -32,11 +32,13 @@ class Written(NamedTuple):
     unit: str
 
 
-def read_number(cell: str) -> Written | None:
+def read_number(cell: str) -> WrittenNumber | None:
     if plain := _PLAIN.fullmatch(cell):  # the usual case, which is worth a short cut
-        return Written(float(cell), None if plain["part"] else float(cell.replace(".", "")), "")
+        return WrittenNumber(
+            float(cell), None if plain["part"] else float(cell.replace(".", "")), ""
+        )
     if _INFINITY.fullmatch(cell):
-        return Written(float(cell), float(cell), "")
+        return WrittenNumber(float(cell), float(cell), "")
     match = _NUMBER.fullmatch(cell.replace("−", "-")) if len(cell) < _LONGEST else None
     if match is None:
         return None
@@ -53,11 +55,11 @@ def read_number(cell: str) -> Written | None:
         whole = re.sub(r"\D", "", digits["whole"])
         return float(f"{sign}{whole or 0}.{digits['part'] or 0}{match['exponent'] or ''}")
 
-    written = Written(under("."), under(","), unit)
+    written = WrittenNumber(under("."), under(","), unit)
     return None if written.with_point is None and written.with_comma is None else written
 
 
-def decimal_mark(numbers: Iterable[Written]) -> str | None:
+def decimal_mark(numbers: Iterable[WrittenNumber]) -> str | None:
     """The mark that most cells need, or None if none of them tells."""
     points = commas = 0
     for number in numbers:

@@ -133,7 +133,7 @@ def zone_of(column: Any) -> str | None:
     return "none" if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type) else None
 
 
-def telling_sample(column: Any, size: int) -> Any:
+def representative_sample(column: Any, size: int) -> Any:
     """Values from all over the column, with none missing; of times, those not at midnight first."""
     column = column.drop_null() if column.null_count else column
     if len(column) <= size:

@@ -21,7 +21,7 @@ SAMPLE_LINES = 1000
 _NO_FIT = "No line fits the header. To do without it, use --no-header."
 
 
-class Stretch(NamedTuple):
+class LineRun(NamedTuple):
     """Consecutive lines, which may be the first or the last of the table."""
 
     lines: Iterable[Line]
@@ -49,7 +49,7 @@ class CellSource(ParsedSource):
             )
         self.header, self.names = header, header.names
         self.places = places_of(unique_names(self.names))
-        rows = (self._row(cells) for number, cells in head if self._counts(number))
+        rows = (self._row(cells) for number, cells in head if self._is_in_body(number))
         sample = [cells for cells in rows if cells is not None]
         self._has_rows = bool(sample)
 
@@ -71,16 +71,16 @@ class CellSource(ParsedSource):
     def copies(self) -> Mapping[str, Any]:
         return dict.fromkeys(self.places)
 
-    def elsewhere(self, name: str) -> str:
+    def missing_column_hint(self, name: str) -> str:
         if self.header.named and name[:1] in "Vv" and name[1:].isdecimal():
             return " If that line is data, use --no-header (in Python, Reading(header=False))."
         return ""
 
     @abstractmethod
-    def doubtful_stretches(self) -> Iterator[Stretch]:
+    def irregular_runs(self) -> Iterator[LineRun]:
         """All the lines, less any that are known to be ordinary rows."""
 
-    def _counts(self, number: int) -> bool:
+    def _is_in_body(self, number: int) -> bool:
         return number > self.header.line and not (self.skipped and number in self.skipped)
 
     def _row(self, cells: list[str]) -> list[str] | None:
@@ -107,7 +107,7 @@ class CellSource(ParsedSource):
         width, data, blank = len(self.names), [], 0
         keeping = self.parser.plan.every_row
         for number, cells in lines:
-            if not self._counts(number):
+            if not self._is_in_body(number):
                 continue
             if is_blank(cells) and not width == len(cells) == 1:
                 blank += 1
@@ -115,7 +115,7 @@ class CellSource(ParsedSource):
                     data.append((number, [""] * width))
             elif (row := cells if len(cells) == width else self._row(cells)) is not None:
                 if row[0].startswith("#") and self.is_commented_out(row[0]):
-                    advice = self._skipping(number, "If it is")
+                    advice = self._skip_advice(number, "If it is")
                     raise DataError(f"Line {number} of {self.title} looks commented out. {advice}")
                 data.append((number, row))
             else:
@@ -123,16 +123,20 @@ class CellSource(ParsedSource):
                     f"Line {number} of {self.title} has {counted(len(cells), 'cell')}, but the "
                     f"header has {width}: {quoted(' | '.join(cells))}. Correct the line (a cell "
                     "that holds the separator needs quotes). "
-                    + (self._skipping(number, "If it is not data") if self._has_rows else _NO_FIT)
+                    + (
+                        self._skip_advice(number, "If it is not data")
+                        if self._has_rows
+                        else _NO_FIT
+                    )
                 )
         while last and keeping and data and is_blank(data[-1][1]) and (width > 1 or blank):
             data.pop()  # spreadsheets leave empty rows at the end
             blank -= 1
         return data, blank
 
-    def block_of(self, stretch: Stretch, fields: Sequence[Field]) -> Block:
-        data, blank = self.data_lines(stretch.lines, stretch.last)
-        self.refuse_totals(Stretch(data, stretch.first, stretch.last))
+    def block_of(self, run: LineRun, fields: Sequence[Field]) -> Block:
+        data, blank = self.data_lines(run.lines, run.last)
+        self.refuse_totals(LineRun(data, run.first, run.last))
         numbers = np.array([number for number, _ in data], dtype=np.int64)
         places, columns = Places("line", numbers, self.title), {}
         for field in fields:
@@ -143,22 +147,22 @@ class CellSource(ParsedSource):
             except WordError as error:
                 number, cells = data[error.row]
                 condition = "If the line holds units, totals or notes"
-                advice = self._skipping(number, condition, alone=not self._is_wordy(cells))
+                advice = self._skip_advice(number, condition, alone=not self._is_wordy(cells))
                 raise DataError(f"{error.problem} {advice} {error.ending}") from None
         return Block(len(data), columns, places, blank)
 
-    def refuse_totals(self, stretch: Stretch) -> None:
-        if totals := self._totals(stretch):
+    def refuse_totals(self, run: LineRun) -> None:
+        if totals := self._totals(run):
             number = min(totals)
             raise DataError(
                 f"Line {number} of {self.title} looks like a row of totals: {totals[number]}. "
-                f"{self._skipping(number, 'If it is')} To take it as data, use --keep-totals."
+                f"{self._skip_advice(number, 'If it is')} To take it as data, use --keep-totals."
             )
 
-    def _totals(self, stretch: Stretch) -> dict[int, str]:
+    def _totals(self, run: LineRun) -> dict[int, str]:
         if self.parser.plan.keep_totals:
             return {}
-        return totals_among(list(stretch.lines), first=stretch.first, last=stretch.last)
+        return totals_among(list(run.lines), first=run.first, last=run.last)
 
     @cached_property
     def _numeric_places(self) -> list[int]:
@@ -174,10 +178,10 @@ class CellSource(ParsedSource):
             return True
         return self.is_commented_out(row[0])
 
-    def _skipping(self, number: int, condition: str, *, alone: bool = False) -> str:
+    def _skip_advice(self, number: int, condition: str, *, alone: bool = False) -> str:
         """Advice that leaves out this line, and in one go every other that is not data."""
-        strays, second_table = ([], None) if alone else self._strays()
-        spans = [(line, line + 1) for line in (number, *strays)]
+        non_data, second_table = ([], None) if alone else self._non_data_lines()
+        spans = [(line, line + 1) for line in (number, *non_data)]
         lines = LineSet.of_spans([*spans, (second_table, END)] if second_table else spans)
         single = lines.edges == (number, number + 1)
         value = number if single else str(lines)
@@ -189,16 +193,16 @@ class CellSource(ParsedSource):
             advice += f" From line {second_table} on there seems to be another table."
         return advice
 
-    def _strays(self) -> tuple[list[int], int | None]:
+    def _non_data_lines(self) -> tuple[list[int], int | None]:
         """The lines that are not data, and the line at which another table begins.
 
         That is where, after some data, a title or a blank line leads to new headings.
         """
-        strays: list[int] = []
+        non_data: list[int] = []
         rows_seen, gap_start, second_table = False, None, None
-        for stretch in self.doubtful_stretches():
-            rows, rows_seen = list[Line](), rows_seen or not stretch.first
-            for number, cells in (line for line in stretch.lines if self._counts(line[0])):
+        for run in self.irregular_runs():
+            rows, rows_seen = list[Line](), rows_seen or not run.first
+            for number, cells in (line for line in run.lines if self._is_in_body(line[0])):
                 row, filled = self._row(cells), [cell for cell in cells if cell.strip()]
                 if row is not None and len(filled) > (len(row) > 1) and not self._is_wordy(row):
                     if gap_start and second_table:
@@ -212,10 +216,10 @@ class CellSource(ParsedSource):
                 elif second_table and len(filled) > 1:  # its rows need not be as wide as ours
                     break
                 if filled and (row is None or self._is_wordy(row)):
-                    strays.append(number)
+                    non_data.append(number)
                 gap_start = gap_start or number
             else:
-                strays += self._totals(Stretch(rows, stretch.first, stretch.last))
+                non_data += self._totals(LineRun(rows, run.first, run.last))
                 continue
-            return [*strays, *self._totals(Stretch(rows, stretch.first, True))], second_table
-        return strays, None
+            return [*non_data, *self._totals(LineRun(rows, run.first, True))], second_table
+        return non_data, None

@@ -111,8 +111,8 @@ class Files(Source):
     def level_order(self, name: str) -> Sequence[str] | None:
         return self._first.level_order(name)
 
-    def elsewhere(self, name: str) -> str:
-        return self._first.elsewhere(name)
+    def missing_column_hint(self, name: str) -> str:
+        return self._first.missing_column_hint(name)
 
     def settle(self, name: str) -> None:
         weighed: list[tuple[Meaning, Evidence]] = []
@@ -120,13 +120,13 @@ class Files(Source):
             own = source.resolve(name)
             source.settle(own)
             evidence = source.parser.evidence(own)
-            self.plan = self.plan.knowing(source.parser.plan.evidence)
+            self.plan = self.plan.with_evidence(source.parser.plan.evidence)
             if evidence.present or not source.holds_text(own):
                 weighed.append((source.meaning(own), evidence))
         self._settled[name] = joint_meaning(weighed, self.plan) or self._first.meaning(name)
         if len(self.paths) > 1:
             self.plan = self.plan.following({name: self._settled[name]})
-        self._first.parser = self._first.parser.under(self.plan)
+        self._first.parser = self._first.parser.with_plan(self.plan)
 
     def _plan_for_others(self, fields: Sequence[Field]) -> ReadPlan:
         return self.plan.following(_meanings(self, fields))
@@ -202,12 +202,12 @@ class RemoteFiles(Files):
 
         def survey(path: str, title: str, later: bool) -> tuple[list[Any], Any, Sequence[str]]:
             source = open_file(path, title, plans[later], wanted)
-            shares = [(path, title, later, stretch) for stretch in source.stretches()]
+            shares = [(path, title, later, split) for split in source.splits()]
             return shares, _meanings(source, own), source.notes
 
         def read(share: Any) -> Iterator[Block]:
-            path, title, later, stretch = share
-            source = open_file(path, title, plans[later], wanted).narrowed(stretch)
+            path, title, later, split = share
+            source = open_file(path, title, plans[later], wanted).only_split(split)
             return (task() for task in tasks_by_name(source, fields))
 
         files = ((os.path.abspath(path), path, place > 0) for place, path in enumerate(self.paths))

@@ -47,7 +47,7 @@ class InMemory(TypedSource):
         if isinstance(column, np.ndarray):
             return column
         if name not in self._samples:
-            self._samples[name] = arrow.telling_sample(column, SAMPLE_LINES)
+            self._samples[name] = arrow.representative_sample(column, SAMPLE_LINES)
         return self._samples[name]
 
     def level_order(self, name: str) -> Sequence[str] | None:
@@ -59,7 +59,7 @@ class InMemory(TypedSource):
         ordered = is_arrow and getattr(given.type, "ordered", False)
         return arrow.declared_levels(given) if ordered else None
 
-    def elsewhere(self, name: str) -> str:
+    def missing_column_hint(self, name: str) -> str:
         in_index = name in getattr(self._index, "names", ())
         return " It is the frame's index: use .reset_index()." if in_index else ""
 

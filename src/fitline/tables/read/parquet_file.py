@@ -65,7 +65,7 @@ class ParquetFile(TypedSource):
         """The head, or else the first batch that has values; of times, one not at midnight."""
         if name not in self._samples:
             for batch in chain([self._head], self._batches([name], 65_536)):
-                sample = arrow.telling_sample(self._column(batch, name), SAMPLE_LINES)
+                sample = arrow.representative_sample(self._column(batch, name), SAMPLE_LINES)
                 if len(sample) or name not in self._samples:
                     self._samples[name] = sample
                 dates = pa.types.is_timestamp(sample.type) and arrow.kind_of(sample) == "days"
@@ -82,7 +82,7 @@ class ParquetFile(TypedSource):
     def copies(self) -> Mapping[str, Any]:
         return {name: self._column(self._head, self.resolve(name)).type for name in self.names}
 
-    def stretches(self) -> list[Any]:
+    def splits(self) -> list[Any]:
         from pyarrow import parquet
 
         with open(self._path, "rb") as stream:
@@ -90,8 +90,8 @@ class ParquetFile(TypedSource):
         sizes = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
         return list(enumerate(np.cumsum([0, *sizes])[:-1].tolist()))
 
-    def narrowed(self, stretch: Any) -> Source:
-        self._groups, self._first_row = [stretch[0]], stretch[1]
+    def only_split(self, split: Any) -> Source:
+        self._groups, self._first_row = [split[0]], split[1]
         return self
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:

@@ -60,7 +60,7 @@ class Partitions(Source):
                     break
         source = InMemory({name: self._samples[name]}, self.plan)
         if source.holds_text(name):
-            self.plan = self.plan.knowing({(self.title, name): source.parser.evidence(name)})
+            self.plan = self.plan.with_evidence({(self.title, name): source.parser.evidence(name)})
         return source
 
     def kind(self, name: str) -> Kind:
@@ -77,7 +77,7 @@ class Partitions(Source):
 
         tasks = (dask.delayed(_cell_counts)(part, name, self.plan) for part in self._parts)
         evidence = Evidence.of_all(dask.compute(*tasks), self.plan.options)
-        self.plan = self.plan.knowing({(self.title, name): evidence})
+        self.plan = self.plan.with_evidence({(self.title, name): evidence})
 
     def level_order(self, name: str) -> Sequence[str] | None:
         order = self._empty.level_order(name)

@@ -20,7 +20,7 @@ from fitline.tables.parse.column_parser import WordError
 from fitline.tables.parse.header import SEARCHED_LINES, Header, Line, find_header, is_comment
 from fitline.tables.parse.line_sets import LineSet
 from fitline.tables.parse.meaning import ReadPlan
-from fitline.tables.read.cells import CellSource, Stretch
+from fitline.tables.read.cells import CellSource, LineRun
 from fitline.tables.read.raw_text import (
     count_lines,
     ends_in_remark,
@@ -35,8 +35,8 @@ _HEAD_BYTES = 1 << 20
 CHUNK_BYTES = 4 << 20
 _SMALL_BYTES = 50_000  # parsed before Arrow could be imported
 _LONGEST_LINE = 64 << 20
-_STRETCH_CHUNKS = 8
-_Span = tuple[int, int, int]  # the byte and the line at which it starts, and its number of chunks
+_SPLIT_CHUNKS = 8
+_Split = tuple[int, int, int]  # the byte and the line at which it starts, and its number of chunks
 _WHOLE = 0, 1, -1
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 _DELIMITERS = (",", ";", "\t", "|", " ")
@@ -45,7 +45,7 @@ _HASHED_LINE = re.compile(rb"\n(#.*)")
 
 
 class TextFile(CellSource):
-    _stretch = _WHOLE
+    _own_split = _WHOLE
     _cells_before_remark = 0  # set for an aligned table whose rows end in a number
 
     def __init__(self, title: str, path: str, plan: ReadPlan, wanted: Collection[str]) -> None:
@@ -59,13 +59,13 @@ class TextFile(CellSource):
         self.delimiter, header = self._delimiter_and_header(top, wanted, plan)
 
         width = len(header.names) if header else 0
-        sample = uncut = list(self._split(lines, 1, self.delimiter, strict=False))
+        sample = uncut = list(self._tokenise(lines, 1, self.delimiter, strict=False))
         last_cells = (cells[-1] for _, cells in uncut if len(cells) == width > 1)
         if self.delimiter == " " and any(map(is_flagged_value, last_cells)):
             self._cells_before_remark = width
-            sample = list(self._split(lines, 1, self.delimiter, strict=False))
+            sample = list(self._tokenise(lines, 1, self.delimiter, strict=False))
         super().__init__(header, sample, plan, self.delimiter if width > 1 else "")
-        if any(a != b and self._counts(a[0]) for a, b in zip(sample, uncut, strict=True)):
+        if any(a != b and self._is_in_body(a[0]) for a, b in zip(sample, uncut, strict=True)):
             self.notes = [*self.notes, f"Left out the remarks that end some lines of {title}."]
 
     def _read_head(self, encoding: str | None) -> list[str]:
@@ -90,7 +90,7 @@ class TextFile(CellSource):
         """The way to split the first lines that gives the best header."""
         headers = {}
         for delimiter in _DELIMITERS:
-            lines = list(self._split(top, 1, delimiter, strict=False))
+            lines = list(self._tokenise(top, 1, delimiter, strict=False))
             texts = dict(enumerate(top, 1)) if delimiter == " " else None
             headers[delimiter] = find_header(lines, wanted, plan, texts)
         return max(headers.items(), key=lambda pair: pair[1].score if pair[1] else ())
@@ -120,7 +120,7 @@ class TextFile(CellSource):
         except (OSError, EOFError, zlib.error) as error:
             raise DataError(f"Cannot read {self.title}: {error}.") from None
 
-    def _split(
+    def _tokenise(
         self, texts: Sequence[str], first: int, delimiter: str, *, strict: bool
     ) -> Iterator[Line]:
         """The rows that are not skipped. Only if `strict` is a stray quote an error."""
@@ -164,9 +164,9 @@ class TextFile(CellSource):
                     'mark. Remove it, or write it twice inside quotes, as in "12"" pipe".'
                 ) from None
 
-    def _numbered_chunks(self, stretch: _Span) -> Iterator[tuple[bytes, range, bool]]:
+    def _numbered_chunks(self, split: _Split) -> Iterator[tuple[bytes, range, bool]]:
         """Each chunk with its lines, and whether it is the file's last."""
-        offset, line, count = stretch
+        offset, line, count = split
         chunks = self._chunks(offset)
         chunk = next(chunks, b"")
         while chunk and count:
@@ -177,10 +177,10 @@ class TextFile(CellSource):
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
         self.require_alike(fields)
-        chunks = self._numbered_chunks(self._stretch)
+        chunks = self._numbered_chunks(self._own_split)
         return (partial(self._parse, *chunk, fields) for chunk in chunks)
 
-    def doubtful_stretches(self) -> Iterator[Stretch]:
+    def irregular_runs(self) -> Iterator[LineRun]:
         numeric = (name for name in self.places if self.parser.is_plain(name))
         fields = [Field(next(numeric, self.names[0]), "number")]
         for chunk, lines, last in self._numbered_chunks(_WHOLE):
@@ -189,20 +189,20 @@ class TextFile(CellSource):
             except DataError:
                 ordinary = False
             if not ordinary:
-                yield Stretch(self._lines(chunk, lines.start), lines.start == 1, last)
+                yield LineRun(self._lines(chunk, lines.start), lines.start == 1, last)
 
-    def stretches(self) -> list[Any]:
+    def splits(self) -> list[Any]:
         with self._bytes() as stream:
             if not self._as_is or isinstance(stream, gzip.GzipFile):
                 return [_WHOLE]
         starts, offset, line = [], 0, 1
         for chunk in self._chunks(0):
-            starts.append((offset, line, _STRETCH_CHUNKS))
+            starts.append((offset, line, _SPLIT_CHUNKS))
             offset, line = offset + len(chunk), line + count_lines(chunk)
-        return starts[::_STRETCH_CHUNKS]
+        return starts[::_SPLIT_CHUNKS]
 
-    def narrowed(self, stretch: Any) -> Source:
-        self._stretch = stretch
+    def only_split(self, split: Any) -> Source:
+        self._own_split = split
         return self
 
     def _chunks(self, offset: int) -> Iterator[bytes]:
@@ -243,14 +243,14 @@ class TextFile(CellSource):
         except UnicodeError:
             raise self._not_text() from None
         texts = io.StringIO(text.removeprefix("\ufeff"), newline=None).readlines()
-        return self._split(texts, first, self.delimiter, strict=True)
+        return self._tokenise(texts, first, self.delimiter, strict=True)
 
     def _parse(self, chunk: bytes, lines: range, last: bool, fields: Sequence[Field]) -> Block:
         with suppress(WordError):  # the other way sees the whole line, and so has more to say
             if block := self._parse_tidy(chunk, lines, fields, last):
                 return block
-        stretch = Stretch(self._lines(chunk, lines.start), lines.start == 1, last)
-        return self.block_of(stretch, fields)
+        run = LineRun(self._lines(chunk, lines.start), lines.start == 1, last)
+        return self.block_of(run, fields)
 
     def _parse_tidy(
         self, chunk: bytes, lines: range, fields: Sequence[Field], last: bool
@@ -279,7 +279,7 @@ class TextFile(CellSource):
         if last:
             tail = stripped.rsplit(b"\n", 20)[1:]
             ending = self._lines(b"\n".join(tail), rows.stop - len(tail))
-            self.refuse_totals(Stretch(self.data_lines(ending)[0], False, True))
+            self.refuse_totals(LineRun(self.data_lines(ending)[0], False, True))
         return Block(len(rows), columns, places, blank)
 
     def _hashed_cells(self, body: bytes) -> Iterator[str]:

@@ -24,7 +24,7 @@ from fitline.tables.parse.header import Header, find_header
 from fitline.tables.parse.line_sets import LineSet
 from fitline.tables.parse.meaning import ReadPlan
 from fitline.tables.parse.numbers import number_label
-from fitline.tables.read.cells import CellSource, Stretch
+from fitline.tables.read.cells import CellSource, LineRun
 from fitline.tables.source import Task
 
 Position = tuple[int, int]  # a row and a column, counted from 0
@@ -84,7 +84,7 @@ class Sheet(CellSource):
             note = f"Read sheet {read} of {title}, which has {sheets}; --sheet picks another."
             self.notes.insert(0, note)
 
-    def elsewhere(self, name: str) -> str:
+    def missing_column_hint(self, name: str) -> str:
         others = [sheet for sheet in self._book.sheet_names if sheet != self._sheet]
         for sheet in others:
             with suppress(CalamineError):
@@ -93,21 +93,21 @@ class Sheet(CellSource):
                     return f" Sheet {quoted(sheet)} has it: use {shell_option('--sheet', sheet)}"
         if others:
             return f" The other sheets are {listed(others)}; see --sheet."
-        return super().elsewhere(name)
+        return super().missing_column_hint(name)
 
-    def doubtful_stretches(self) -> Iterator[Stretch]:
-        yield Stretch(self._lines, True, True)
+    def irregular_runs(self) -> Iterator[LineRun]:
+        yield LineRun(self._lines, True, True)
 
     def tasks(self, fields: Sequence[Field]) -> Iterator[Task]:
         used = {self.places[f.name]: f.name for f in fields if f.kind != "verbatim"}
         for row, column in self._uncomputed:
-            if column in used and self._counts(row + 1):
+            if column in used and self._is_in_body(row + 1):
                 raise DataError(
                     f"Column {quoted(used[column])}, line {row + 1} of {self.title}: the formula "
                     "has never been computed. Open the workbook in a spreadsheet, and save it."
                 )
         self.require_alike(fields)
-        yield partial(self.block_of, Stretch(self._lines, True, True), fields)
+        yield partial(self.block_of, LineRun(self._lines, True, True), fields)
 
 
 def _chosen_sheet(book: Any, asked: str | None, title: str) -> str:

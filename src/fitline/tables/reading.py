@@ -58,7 +58,7 @@ class Reading:
     >>> import fitline
     >>> data = {"x": [1, 2, 3], "y": ["1,250", "2,500", "3,750"]}
     >>> model = fitline.fit("y ~ x", data, reading=fitline.Reading(decimal=","))
-    >>> model.predict({"x": [4]}).round(2).tolist()
+    >>> model.predict({"x": [4]})["fit"].round(2).tolist()
     [5.0]
     """
 

@@ -130,11 +130,8 @@ class ColumnParser:
         marks = self._borrowed_marks(name)
         if self.meaning(name).decimal is None:
             unseen = self._separator in ("\t", "|", " ") and not self.evidence(name).complete
-            return (
-                self._separator == ";"
-                or "," in marks
-                or (unseen and bool(self.decimal_mark_columns(name)))
-            )
+            may_borrow = unseen and bool(self.decimal_mark_columns(name))
+            return self._separator == ";" or "," in marks or may_borrow
         return marks == {","} and self._separator == ","
 
     def _doubts_commas(self, name: str) -> bool:

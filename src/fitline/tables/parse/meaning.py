@@ -43,7 +43,7 @@ class Meaning:
         return replace(other, **{name: v for name, v in asdict(self).items() if v is not None})
 
     def overturns(self, earlier: Meaning) -> bool:
-        """Whether with_evidence this could have changed how the earlier cells were read."""
+        """Whether knowing this could have changed how the earlier cells were read."""
         pairs = (self.kind, earlier.kind), (self.clock, earlier.clock), (self.codes, earlier.codes)
         differs = any(own and other and own != other for own, other in pairs)
         return differs or (self.decimal == "," and earlier.decimal != ",")

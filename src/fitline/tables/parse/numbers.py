@@ -34,9 +34,8 @@ class WrittenNumber(NamedTuple):
 
 def read_number(cell: str) -> WrittenNumber | None:
     if plain := _PLAIN.fullmatch(cell):  # the usual case, which is worth a short cut
-        return WrittenNumber(
-            float(cell), None if plain["part"] else float(cell.replace(".", "")), ""
-        )
+        with_comma = None if plain["part"] else float(cell.replace(".", ""))
+        return WrittenNumber(float(cell), with_comma, "")
     if _INFINITY.fullmatch(cell):
         return WrittenNumber(float(cell), float(cell), "")
     match = _NUMBER.fullmatch(cell.replace("−", "-")) if len(cell) < _LONGEST else None

@@ -119,15 +119,13 @@ class CellSource(ParsedSource):
                     raise DataError(f"Line {number} of {self.title} looks commented out. {advice}")
                 data.append((number, row))
             else:
+                advice = _NO_FIT
+                if self._has_rows:
+                    advice = self._skip_advice(number, "If it is not data")
                 raise DataError(
                     f"Line {number} of {self.title} has {counted(len(cells), 'cell')}, but the "
                     f"header has {width}: {quoted(' | '.join(cells))}. Correct the line (a cell "
-                    "that holds the separator needs quotes). "
-                    + (
-                        self._skip_advice(number, "If it is not data")
-                        if self._has_rows
-                        else _NO_FIT
-                    )
+                    f"that holds the separator needs quotes). {advice}"
                 )
         while last and keeping and data and is_blank(data[-1][1]) and (width > 1 or blank):
             data.pop()  # spreadsheets leave empty rows at the end
@@ -199,12 +197,13 @@ class CellSource(ParsedSource):
         That is where, after some data, a title or a blank line leads to new headings.
         """
         non_data: list[int] = []
+        fewest_cells = 2 if len(self.names) > 1 else 1
         rows_seen, gap_start, second_table = False, None, None
         for run in self.irregular_runs():
             rows, rows_seen = list[Line](), rows_seen or not run.first
             for number, cells in (line for line in run.lines if self._is_in_body(line[0])):
                 row, filled = self._row(cells), [cell for cell in cells if cell.strip()]
-                if row is not None and len(filled) > (len(row) > 1) and not self._is_wordy(row):
+                if row is not None and len(filled) >= fewest_cells and not self._is_wordy(row):
                     if gap_start and second_table:
                         break
                     rows.append((number, row))

@@ -31,7 +31,7 @@ def expand(data: Any) -> list[str]:
             near = suggestion(os.path.basename(path), known)
             raise DataError(f"There is no file {quoted(path, 200)}.{near}")
         paths += matches
-    files = []
+    files: list[str] = []
     for path in paths:
         files += _parquet_in(path) if os.path.isdir(path) else [path]
     return files

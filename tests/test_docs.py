@@ -56,8 +56,9 @@ def test_every_public_member_and_parameter_is_described(name):
     if inspect.isclass(public):
         ours = [kind for kind in public.__mro__ if kind.__module__.startswith("fitline")]
         members = {m for kind in ours for m in vars(kind) if not m.startswith(("_", "set_"))}
+        members -= getattr(public, "__dataclass_fields__", {}).keys()
         assert [m for m in members if not inspect.getdoc(getattr(public, m))] == []
-    if hasattr(public, "get_params") or name in ("fit", "classify"):
+    if hasattr(public, "get_params") or name in ("fit", "classify", "Reading"):
         entries = re.findall(r"^(\w[\w, ]*?)(?: :.*)?$", inspect.getdoc(public), re.MULTILINE)
         described = {word for entry in entries for word in entry.split(", ")}
         assert inspect.signature(public).parameters.keys() <= described

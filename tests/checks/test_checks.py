@@ -128,7 +128,7 @@ def test_awkward_fits_get_reasons(name, method):
     assert {key for key, finding in findings.items() if finding.status == "not run"} == not_run
     assert "nan" not in (str(findings) + str(model)).lower()
     assert all(finding.message.endswith(".") for finding in findings.values())
-    charts = {chart.key for chart in model.charts()}
+    charts = {chart.key for chart in model._charts()}
     assert ("path" in charts) == ("penalty" in METHODS[method])
     assert ("qq" in charts) == ("normality" not in not_run)
     if "penalty" in METHODS[method]:

@@ -1,14 +1,18 @@
 """Each option, alone and in pairs, changes the result or is refused, through every door."""
 
+import inspect
 import json
 from itertools import combinations
 
 import pandas as pd
 import pytest
+from conftest import ROOT
 from helpers import same_fit, simulated
 
 import fitline
+from fitline.cli.main import main
 from fitline.errors import OptionError
+from fitline.methods.options import RULES
 
 FORMULA = "y ~ poly(x) + z + g"
 OPTIONS = [
@@ -37,27 +41,59 @@ def path(tmp_path_factory):
 
 
 def outcome(path, options):
-    """Everything that a user could see of a fit, or None if it is refused."""
-    try:
-        model = fitline.fit(FORMULA, path, **options)
-    except OptionError:
-        return None
+    """Everything that a user could see of a fit."""
+    model = fitline.fit(FORMULA, path, **options)
     single = model["u"] if "by" in options else model
     return model.to_dict(), single.to_dict(), single.check(remedies=False).to_dict()
 
 
+CLASHES = [
+    {"se", "cluster"},
+    {"se", "lag"},
+    {"cluster", "lag"},
+    *({"penalty", other} for other in ("se", "cluster", "lag", "errors")),
+    {"errors", "loss"},
+    {"solver", "errors"},
+    {"solver", "loss"},
+]
+
+
+def is_refused(options):
+    lacks_penalty = options.keys() & {"alpha", "l1_ratio"} and "penalty" not in options
+    return bool(lacks_penalty) or set(options) in CLASHES
+
+
 @pytest.mark.parametrize(("first", "second"), PAIRS, ids=lambda options: "".join(options))
-def test_no_option_is_ignored(first, second, path, run, tmp_path):
-    both = outcome(path, first | second)
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in (first | second).items()]
-    status, out, _ = run(
-        "fit", path, FORMULA, *flags, "--json", "--no-check", "--save", tmp_path / "m.json"
-    )
-    assert status == (both is None)
-    if both is not None:
-        assert both != outcome(path, first) and (not first or both != outcome(path, second))
-        assert json.loads(out) == both[0]
-        assert str(fitline.load(tmp_path / "m.json")).count("\n") > 5
+def test_a_pair_is_refused_by_the_table_or_both_options_count(first, second, path, run, tmp_path):
+    options, saved = first | second, tmp_path / "m.json"
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    status, out, error = run("fit", path, FORMULA, *flags, "--json", "--no-check", "--save", saved)
+    if is_refused(options):
+        with pytest.raises(OptionError, match="does not go with") as refusal:
+            fitline.fit(FORMULA, path, **options)
+        assert status == 1 and str(refusal.value) in error
+        assert any(str(rule) in error for rule in RULES)
+        return
+    both = outcome(path, options)
+    for alone in (first, second) if first else (first,):
+        assert is_refused(alone) or both != outcome(path, alone)
+    assert json.loads(out) == both[0] == fitline.load(saved).to_dict()
+
+
+def test_the_table_is_in_the_help_the_docstring_and_the_manual(capsys):
+    with pytest.raises(SystemExit):
+        main(["fit", "--help"])
+    shown, manual = capsys.readouterr().out, (ROOT / "docs" / "formulas.md").read_text()
+    for rule in RULES:
+        assert str(rule) in shown and str(rule) in fitline.fit.__doc__
+        assert f"| `{rule.option}` | `{rule.other}" in manual
+    for option in OPTIONS:
+        assert option.keys() <= inspect.signature(fitline.fit).parameters.keys()
+
+
+def test_a_misspelt_option_is_named(path):
+    with pytest.raises(OptionError, match=r"not an option of fit\. Did you mean 'weights'"):
+        fitline.fit(FORMULA, path, wieghts="w")
 
 
 CLASSIFYING = [{"method": m} for m in ("least-squares", "perceptron", "neighbors")]

@@ -174,7 +174,7 @@ def test_cross_validation_ignores_row_order_units_and_offsets(penalty):
     )
     close(a.details["cv_errors"], b.details["cv_errors"], 1e-7)
     assert a.stats.r2 > 0.97
-    assert {"path", "cv"} <= {chart.key for chart in a.charts()}
+    assert {"path", "cv"} <= {chart.key for chart in a._charts()}
 
 
 @pytest.mark.parametrize("name", ["Ridge", "RidgeCV", "Lasso"])

@@ -76,7 +76,7 @@ def test_dummies_for_the_clusters_leave_the_slope_its_error(tmp_path):
     mean, new = (model.predict(table[:2], kind) for kind in ("confidence", "prediction"))
     assert np.isnan(mean["low"]).all() and "no interval" in mean["note"][0]
     assert (new["high"] - new["fit"] > 2 * model.stats.sigma / table.w[:2] ** 0.5).all()
-    assert model.with_data(table).charts()
+    assert model.with_data(table)._charts()
 
 
 @pytest.mark.parametrize("se", ["HC0", "HC1", "HC2", "HC3", "newey-west"])

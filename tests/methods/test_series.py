@@ -127,5 +127,5 @@ def test_nothing_lags_across_the_firms_of_a_panel():
     model = fitline.fit("y ~ x", panel, order="year")
     finding = model.check()["autocorrelation"]
     assert finding.status == "not run" and "repeated values" in finding.message
-    assert "autocorrelation" not in [chart.key for chart in model.charts()]
+    assert "autocorrelation" not in [chart.key for chart in model._charts()]
     assert len(fitline.fit("y ~ x", panel, order="year", by="firm", se="newey-west")) == 8

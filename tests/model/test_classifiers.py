@@ -161,7 +161,7 @@ def test_classify_saves_predicts_and_ignores_row_order(method, penguins, run, tm
         assert status == 0 and "line 2 (Adelie, 0)" in out
     else:
         assert status == 1 and "Only method='neighbors' has neighbours" in error
-    assert {"regions", "confusion"} <= {chart.key for chart in model.charts()}
+    assert {"regions", "confusion"} <= {chart.key for chart in model._charts()}
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -93,8 +93,15 @@ def test_a_table_changed_after_the_fit_gives_no_wrong_model():
     expected = groups.predict(new)["fit"]
     columns["x"] *= 2
     close(groups.predict(new)["fit"], expected)
-    with pytest.raises(DataError, match="has changed"):
-        groups["a"]
+    close(groups["a"].predict(new)["fit"], expected)
+    with pytest.raises(DataError, match="they have changed"):
+        groups["a"].check()
+
+
+def test_a_group_is_updated_without_the_column_of_groups():
+    old, new = simulated(), simulated(40, 1)
+    updated = fitline.fit("y ~ x * h", old, by="g")["a"].update(new[["x", "y", "h"]])
+    same_fit(updated, fitline.fit("y ~ x * h", pd.concat([old[old.g == "a"], new])))
 
 
 def test_repeated_values_in_a_large_group_cost_no_digit():

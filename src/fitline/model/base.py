@@ -1,5 +1,7 @@
 """What every fitted model of the formula door can do: predict, print and save."""
 
+from __future__ import annotations
+
 import os
 from abc import ABC, abstractmethod
 from dataclasses import asdict

@@ -72,20 +72,23 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
         regression.df_resid,
         regression.scale,
     )
-    columns = joined(*regression.collect(lambda part: influence_columns(part, rss, df, scale)))
-    objective = fit.objective
+    objective, solution, rows_of = (
+        fit.objective,
+        fit.solution,
+        fit.regression(frame.dataset).rows_of,
+    )
+    changed = bool(fit.penalty or fit.ar1)
 
-    def own_columns(part: ResidualBlock) -> Columns:
-        """The model's own, whatever was taken off it or done to its rows for the checks."""
-        own = {"fitted": part.fitted, "residual": part.residuals}
+    def of_part(part: ResidualBlock) -> Columns:
+        columns = influence_columns(part, rss, df, scale)
+        if changed:  # show the model's own fit, and not the one that is checked
+            part = ResidualBlock(part.block, rows_of(part.block, True), solution)
+            columns |= {"fitted": part.fitted, "residual": part.residuals}
         if scale is not None:
-            own["weight"] = objective.working_rows(part).weights / part.weights
-        return own
+            columns["weight"] = objective.working_rows(part).weights / part.weights
+        return columns
 
-    if fit.penalty or fit.ar1 or scale is not None:
-        columns |= joined(
-            *fit.regression(frame.ordered if fit.ar1 else frame.dataset).collect(own_columns)
-        )
+    columns = joined(*regression.collect(of_part))
 
     labels = frame.source.row_labels(frame.spec.fields)
     table = Table(

@@ -58,7 +58,9 @@ class Batch:
 
     @cached_property
     def _one_group(self) -> ModelFrame:
-        return replace(self.frame, spec=self.design.spec)
+        spec, survey = self.design.spec, self.frame.survey
+        levels = {name: survey.levels[name] for name in self.design.levels}
+        return replace(self.frame, spec=spec, survey=replace(survey, levels=levels))
 
     @cached_property
     def _reading_notes(self) -> tuple[str, ...]:

@@ -95,8 +95,9 @@ class Ideas:
 
     def _huber(self) -> dict[str, Any]:
         """It takes the place of AR(1) errors, so its own have to allow for the correlation."""
-        ar1 = self.fit.ar1
-        return {"loss": "huber"} | (self._newey_west(ar1.phi) if ar1 else {})
+        if self.fit.ar1 is None or "autocorrelation" in self.fit.covariance.handled():
+            return {"loss": "huber"}
+        return {"loss": "huber"} | self._newey_west(self.fit.ar1.phi)
 
     def _for_leverage(self, finding: Finding) -> Iterator[Idea]:
         ranges, spec = self.fit.design.ranges, self.fit.design.spec

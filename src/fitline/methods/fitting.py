@@ -14,13 +14,15 @@ from fitline.formula.design import Design
 from fitline.formula.survey import Tally
 from fitline.methods.ar1 import fit_ar1
 from fitline.methods.covariances import Covariance, Sandwich, covariance_for
+from fitline.methods.descent import fit_by_descent
 from fitline.methods.huber import Huber
 from fitline.methods.least_squares import LeastSquares, fit_least_squares, fit_of
 from fitline.methods.method import Objective
 from fitline.methods.options import DEFAULTS, Options, with_changes
-from fitline.methods.penalised import fit_by_descent, fit_penalised, is_wide
+from fitline.methods.penalised import fit_penalised
 from fitline.methods.reweighting import direct_step, reweighted
 from fitline.methods.sandwich import fit_sandwich
+from fitline.methods.standardised import is_wide
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.model_frame import ModelFrame

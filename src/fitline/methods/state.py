@@ -28,7 +28,8 @@ from fitline.stats.fit_stats import FitStats
 
 if TYPE_CHECKING:
     from fitline.methods.ar1 import Ar1
-    from fitline.methods.penalised import DescentLog, PenaltyPath
+    from fitline.methods.descent import DescentLog
+    from fitline.methods.penalised import PenaltyPath
 
 _BLIND = 1e-3  # of a standard error: above this share, what a sandwich cannot see matters
 _FLAT = 1e-14  # of the classic standard error: below this, a robust one is the rounding of the data

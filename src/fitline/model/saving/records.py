@@ -14,9 +14,10 @@ from fitline.formula.design import Design
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
 from fitline.methods.ar1 import Ar1
+from fitline.methods.descent import DescentLog
 from fitline.methods.fitting import methods_for
 from fitline.methods.options import Options
-from fitline.methods.penalised import DescentLog, PenaltyPath
+from fitline.methods.penalised import PenaltyPath
 from fitline.methods.state import Fit
 from fitline.passes.read_settings import ReadSettings
 from fitline.stats.fit_stats import FitStats

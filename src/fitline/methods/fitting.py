@@ -118,8 +118,8 @@ def _require_enough_rows(design: Design, options: Options, tally: Tally) -> None
     needed = len(design.with_degrees([1] * len(design.searched)).reported)
     if tally.used < (2 if options.penalty else needed):
         dropped = f" (dropped: {tally.reasons() or tally.dropped})" if tally.dropped else ""
+        advice = "Add rows." if options.penalty else "Add rows, remove terms, or use a penalty."
         raise DataError(
             f"Too few rows: the model has {counted(needed, 'coefficient')} and the data have "
-            f"{counted(tally.used, 'usable row')}{dropped}. Add rows, remove terms, or use a "
-            "penalty."
+            f"{counted(tally.used, 'usable row')}{dropped}. {advice}"
         )

@@ -32,6 +32,7 @@ class Huber(Objective):
     least_scale: float = 0.0  # the rounding of the response
 
     iterates: ClassVar[bool] = True
+    loss_name: ClassVar[str] = "absolute error"
     needs_all_rows: ClassVar[bool] = True
 
     def at(self, fit: Fit, regression: Regression) -> Self:
@@ -52,6 +53,10 @@ class Huber(Objective):
     def working_rows(self, part: ResidualBlock) -> Rows:
         return part.rows.with_targets(part.residuals, part.weights * self._weights(part))
 
+    def losses(self, part: ResidualBlock, fitted: Array) -> Array:
+        """Huber's own loss has a scale of its own for each fit, so it cannot compare them."""
+        return np.sqrt(part.weights) @ np.abs(part.rows.targets - fitted)
+
     def _totals(self, regression: Regression) -> list[float]:
         """The sums of e^2 and of psi(e)^2, and the rows inside the bend."""
 
@@ -65,20 +70,24 @@ class Huber(Objective):
     def concluded(self, fit: Fit, regression: Regression, converged: bool) -> Fit:
         n, rank = regression.count, regression.solution.rank
         rss, clipped_squares, inside = self._totals(regression)
+        sigma = self.scale
+        if fit.penalty:  # which may leave the residuals very few degrees of freedom
+            sigma *= (n / fit.stats.df_resid) ** 0.5 if fit.stats.df_resid > 0.5 else np.nan
         undefined: dict[str, Any] = dict.fromkeys(("r2", "adj_r2", "loglik", "aic", "bic"), np.nan)
         fit = replace(
             fit,
             objective=replace(self, downweighted=round(n - inside)),
             solution=replace(fit.solution, rss=np.array([rss])),
-            stats=replace(fit.stats, sigma=self.scale, rss=rss, **undefined),
+            stats=replace(fit.stats, sigma=sigma, rss=rss, **undefined),
         )
         collapsed = not fit.is_perfect and self.scale <= _COLLAPSED * self.least_scale
         if collapsed or not converged:
             _refuse_ties(regression)
         if not converged:
-            fit = fit.with_note(
+            note = (
                 f"Huber regression stopped short of convergence after {MOST_ITERATIONS} iterations."
             )
+            fit = fit.with_note(f"{note} Try a larger alpha." if fit.penalty else note)
         if collapsed:
             fit = replace(fit, stats=replace(fit.stats, sigma=np.nan)).with_note(
                 "More than half of the rows lie exactly on the fit, so Huber's scale is zero and "

@@ -45,6 +45,7 @@ class Objective(Method):
     """
 
     iterates: ClassVar[bool] = False
+    loss_name: ClassVar[str] = "squared error"  # of what `losses` adds up
 
     def restored(self, record: Mapping[str, Any]) -> Self:
         return self
@@ -60,6 +61,10 @@ class Objective(Method):
     def tolerance(self, fit: Fit) -> float:
         """The loop ends when a step moves the weighted fitted values by less than this."""
         return 1e-10
+
+    def losses(self, part: ResidualBlock, fitted: Array) -> Array:
+        """How far the rows are, in all, from each column of linear predictors."""
+        return part.weights @ (part.rows.targets - fitted) ** 2
 
     def concluded(self, fit: Fit, regression: Regression, converged: bool) -> Fit:
         """The fit, which is at its minimum, with its statistics and its classic errors."""

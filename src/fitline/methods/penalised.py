@@ -19,13 +19,16 @@ from fitline.errors import DataError
 from fitline.methods.descent import descended
 from fitline.methods.method import Method
 from fitline.methods.reweighting import reweighted
-from fitline.methods.standardised import Squares, Standardised, total_squares
+from fitline.methods.standardised import Standardised, folds_in, total_squares
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
+from fitline.passes.progress import progress
+from fitline.passes.regression import Regression, ResidualBlock
 from fitline.passes.summaries import Summariser
 from fitline.stats.fit_stats import FitStats, ratio
 
-_MOST_CHOICES = 6  # of alpha, for an objective whose weights depend on it
+_ALPHAS, _ITERATED_ALPHAS = 100, 40
+_PATIENCE = 5  # alphas that bring no gain, after which an iterated path ends
 
 
 @dataclass(frozen=True)
@@ -65,63 +68,102 @@ class PenaltyPath(Method):
 class _PenalisedStep:
     """A `reweighting.Step` that remembers its last problem and the answer to it."""
 
-    def __init__(self, columns: Standardised, alpha: float, squares: Squares) -> None:
-        self.columns, self.alpha = columns, alpha
-        self._solve(squares)
+    def __init__(self, columns: Standardised) -> None:
+        self.columns, self.squares, self.alpha = columns, columns.plain, np.inf
+        self.coef, self.optimal = np.zeros(len(columns.columns)), True
 
-    def _solve(self, squares: Squares) -> None:
-        coef, self.optimal = self.columns.path(squares, np.array([self.alpha]))
-        self.squares, self.coef = squares, coef[:, 0]
+    def solve(self) -> Solution:
+        if self.alpha < np.inf:
+            coef, self.optimal = self.columns.path(self.squares, np.array([self.alpha]))
+            self.coef = coef[:, 0]
+        return self.columns.solution(self.squares, self.coef)
 
-    def __call__(self, working: Summariser, current: Solution) -> tuple[Solution, float]:
-        before = self.coef
-        self._solve(self.columns.working(working, current))
-        solution = self.columns.solution(self.squares, self.coef)
-        rise = solution.coef.hi[0, 0]
-        solution.coef[0] = solution.coef[0] + current.coef[0]
-        mean_weight = self.squares.problem.weight / self.columns.fit.tally.used
-        return solution, mean_weight * (rise**2 + float(np.square(self.coef - before).sum()))
+    def __call__(self, working: Summariser, current: Solution) -> Solution:
+        self.squares, self.constant = self.columns.working(working, current), current.coef[0]
+        solution = self.solve()
+        solution.coef[0] = solution.coef[0] + self.constant
+        return solution
+
+    def held_out_loss(self, fit: Fit, regression: Regression) -> float:
+        """Each fold is left out of one step from the fit, which all but refits it."""
+        columns, squares, objective = self.columns, self.squares, fit.objective
+        penalties, design, count = (
+            [columns.penalty(squares, self.alpha)],
+            fit.design,
+            squares.fold_count,
+        )
+        lines = np.zeros((len(fit.solution.coef), count))
+        for number, (problem, _, _) in squares.folds():
+            coef = problem.path(penalties, 1e-8, 1000, self.coef).coef[:, 0]
+            slopes = columns.lift @ coef
+            height = self.constant.hi + problem.intercepts(coef) + fit.solution.shift @ slopes
+            lines[:, number] = np.append(height, slopes)
+
+        def losses(part: ResidualBlock) -> Array:
+            by_fold = part.rows.times(part.solution.shift, lines)
+            own = by_fold[np.arange(len(by_fold)), folds_in(design, count, part.block)]
+            return objective.losses(part, own[:, None])
+
+        return float(regression.reduce(losses, width=count)[0]) / fit.summary.weight
 
 
 def fit_penalised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> tuple[Fit, bool]:
-    """The fit, and whether its objective converged. `alpha` is cross-validated if it is None.
-
-    An objective that iterates is cross-validated on its working rows, which stand for it to second
-    order. Those depend on alpha, so the two are found in turn.
-    """
-    columns = Standardised(fit, dataset)
+    """The fit, and whether its objective converged. `alpha` is cross-validated if it is None."""
+    columns, converged = Standardised(fit, dataset), True
     if not len(columns.columns):
         raise DataError("A penalty needs a predictor that varies.")
+    step = _PenalisedStep(columns)
 
-    squares, errors, chosen, converged = columns.plain, None, alpha, True
-    for turn in range(_MOST_CHOICES):
-        alphas, earlier = columns.alphas(squares), chosen
+    if dataset is None or not fit.objective.iterates:
+        alphas = columns.alphas(columns.plain, _ALPHAS)
+        path = columns.path(columns.plain, alphas)[0]
+        errors = columns.held_out_errors(columns.plain, alphas) if alpha is None else None
+        step.alpha = _best(alphas, errors) if alpha is None else alpha
+        fit = replace(fit, solution=step.solve())
+    else:
+        fit, regression = replace(fit, solution=step.solve()), fit.regression(dataset)
         if alpha is None:
-            errors = columns.held_out_errors(squares, alphas)
-            chosen = float(alphas[np.nan_to_num(errors, nan=np.inf).argmin()])
-        assert chosen is not None
-        step = _PenalisedStep(columns, chosen, squares)
-        if not turn:
-            fit = replace(fit, solution=columns.solution(squares, step.coef))
-        if not fit.objective.iterates:
-            break
-        assert dataset is not None
-        fit, converged = reweighted(fit, fit.regression(dataset), step)
-        squares = step.squares
-        if alpha is not None or (earlier is not None and abs(np.log(chosen / earlier)) < 0.1):
-            break
+            fit, alphas, path, errors = _down_the_path(fit, regression, step)
+        step.alpha = _best(alphas, errors) if alpha is None else alpha
+        fit, converged = reweighted(fit, regression, step)
+        if alpha is not None:
+            alphas, path, errors = np.array([alpha]), step.coef[:, None], None
 
-    coef, penalty = step.coef, columns.penalty(squares, step.alpha)
+    coef, penalty = step.coef, columns.penalty(step.squares, step.alpha)
     if fit.options.solver == "gd":
         coef, fit = descended(fit, columns, penalty)
     elif not step.optimal:
         fit = fit.with_note("The penalised fit stopped short of its minimum.")
     zeroed = 1 + columns.columns[(coef == 0) & (not fit.design.searched)]
-    path = columns.path(squares, alphas)[0]
-    fit = replace(
-        fit, penalty=PenaltyPath(step.alpha, alphas, path, columns.columns, zeroed, errors)
+    found = PenaltyPath(step.alpha, alphas, path, columns.columns, zeroed, errors)
+    fit = _with_statistics(
+        replace(fit, penalty=found), columns, step.squares.problem, coef, penalty
     )
-    return _with_statistics(fit, columns, squares.problem, coef, penalty), converged
+    return fit, converged
+
+
+def _best(alphas: Array, errors: Array | None) -> float:
+    assert errors is not None
+    return float(alphas[np.nan_to_num(errors, nan=np.inf).argmin()])
+
+
+def _down_the_path(
+    fit: Fit, regression: Regression, step: _PenalisedStep
+) -> tuple[Fit, Array, Array, Array]:
+    """From no slopes to ever weaker penalties, until the held-out loss has stopped falling."""
+    best = fit = reweighted(fit, regression, step, slack=1e5)[0]
+    alphas, path, errors = step.columns.alphas(step.squares, _ITERATED_ALPHAS), [], [np.inf]
+    with progress("Cross-validation", "alphas") as advance:
+        for alpha in alphas:
+            step.alpha = alpha
+            fit = reweighted(fit, regression, step, slack=1e5)[0]
+            path.append(step.coef)
+            errors.append(step.held_out_loss(fit, regression))
+            best = fit if errors[-1] == min(errors) else best
+            if min(errors[-_PATIENCE:]) > (1 - 1e-6) * min(errors[:-_PATIENCE], default=np.inf):
+                break
+            advance(1)
+    return best, alphas[: len(path)], np.column_stack(path), np.array(errors[1:])
 
 
 def _with_statistics(

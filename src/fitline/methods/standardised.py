@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -37,7 +38,7 @@ from fitline.passes.progress import progress
 from fitline.passes.summaries import Summariser
 from fitline.tables.block import Block
 
-_FOLDS, _ALPHAS = 10, 100
+_FOLDS = 10
 _TOLERANCE, _MOST_ROUNDS = 1e-11, 1000
 
 
@@ -52,6 +53,7 @@ class Summed:
 
     def __init__(self, fit: Fit, lift: Array, rows: Summariser | None, summary: Summary) -> None:
         self.design, self.lift, self.rows, self.summary = fit.design, lift, rows, summary
+        self.fold_count = _FOLDS if summary.width <= 1000 else 3  # each holds columns^2 numbers
         self.loss = self._loss_of(summary)
         self.problem, self.variances = TallProblem(self.loss), self.loss.gram.diagonal()
 
@@ -75,21 +77,22 @@ class Summed:
         squares = self.rows.dataset.reduce(lambda b: path.left_out_squares(rows_of(b, False), lift))
         return squares[0] / self.loss.weight
 
-    def folds(self) -> Iterator[Fold]:
+    def folds(self) -> Iterator[tuple[int, Fold]]:
         assert self.rows is not None
-        design, summary = self.design, self.summary
-        count = _FOLDS if summary.width <= 1000 else 3  # each fold holds columns^2 numbers
+        summary, folds_of = self.summary, partial(folds_in, self.design, self.fold_count)
         folds = fold_summaries(
-            self.rows, summary.centring, summary.exact, lambda b: _folds(design, b, count), count
+            self.rows, summary.centring, summary.exact, folds_of, self.fold_count
         )
-        folds = [fold for fold in folds if fold.count]
-        _require_folds(len(folds))
+        numbers = _enough([number for number, fold in enumerate(folds) if fold.count])
+        folds = [folds[number] for number in numbers]
         trains, tests = (map(self._loss_of, own) for own in (complements(folds), folds))
-        return tall_folds(zip(trains, tests, strict=True))
+        return zip(numbers, tall_folds(zip(trains, tests, strict=True)), strict=True)
 
 
 class Held:
     """The same from the rows, which are fewer than the columns."""
+
+    fold_count = _FOLDS
 
     def __init__(self, fit: Fit, lift: Sparse, rows: Summariser) -> None:
         self.design, self.block = fit.design, Block.joined(list(rows.dataset.blocks()))
@@ -110,25 +113,26 @@ class Held:
     def left_out_errors(self, alphas: Array) -> Array:
         return self.ridge(alphas).left_out_residuals()[0] ** 2 @ self.problem.data.share
 
-    def folds(self) -> Iterator[Fold]:
-        folds = _folds(self.design, self.block, _FOLDS)
-        splits = [
-            (np.flatnonzero(folds != f), np.flatnonzero(folds == f)) for f in np.unique(folds)
-        ]
-        _require_folds(len(splits))
-        return wide_folds(self.x, self.y, self.weights, self.design.spec.intercept, splits)
+    def folds(self) -> Iterator[tuple[int, Fold]]:
+        folds, intercept = folds_in(self.design, _FOLDS, self.block), self.design.spec.intercept
+        numbers = _enough(np.unique(folds).tolist())
+        splits = [(np.flatnonzero(folds != n), np.flatnonzero(folds == n)) for n in numbers]
+        return zip(
+            numbers, wide_folds(self.x, self.y, self.weights, intercept, splits), strict=True
+        )
 
 
 Squares = Summed | Held
 
 
-def _folds(design: Design, block: Block, count: int) -> Array:
+def folds_in(design: Design, count: int, block: Block) -> Array:
     return fold_keys(design, block, design.spec.fields) % np.uint64(count)
 
 
-def _require_folds(count: int) -> None:
-    if count < 2:
+def _enough(folds: list[int]) -> list[int]:
+    if len(folds) < 2:
         raise DataError("There are too few different rows to cross-validate. Give alpha.")
+    return folds
 
 
 class Standardised:
@@ -185,12 +189,12 @@ class Standardised:
         share = 1.0 if options.penalty == "lasso" else options.l1_ratio or 0.5
         return Penalty.of(alpha * (self.plain.problem.weight / weight), share)
 
-    def alphas(self, squares: Squares) -> Array:
+    def alphas(self, squares: Squares, count: int) -> Array:
         if self.fit.options.penalty == "ridge":
-            return squares.problem.weight * np.geomspace(1e3, 1e-7, _ALPHAS)
+            return squares.problem.weight * np.geomspace(1e3, 1e-7, count)
         depth = 1e-4 if self.fit.tally.used > len(self.columns) else 1e-2
         share = float(self.penalty(squares, 1.0).l1)
-        return alpha_grid(squares.problem.moment, share, _ALPHAS, depth)
+        return alpha_grid(squares.problem.moment, share, count, depth)
 
     def path(self, squares: Squares, alphas: Array) -> tuple[Array, bool]:
         """Coefficients, columns x alphas, and whether the last are optimal."""
@@ -210,7 +214,7 @@ class Standardised:
             return problem.path(penalties, _TOLERANCE, _MOST_ROUNDS).coef
 
         with progress("Cross-validation", "folds") as advance:
-            errors, weights = cross_validate(squares.folds(), path, advance)
+            errors, weights = cross_validate((fold for _, fold in squares.folds()), path, advance)
         return errors @ weights / weights.sum()
 
 

@@ -33,7 +33,7 @@ def search_charts(fit: Fit) -> Iterator[Chart]:
 def solver_charts(fit: Fit) -> Iterator[Chart]:
     if fit.descent:
         yield _loss_chart(fit.descent.losses)
-    if fit.penalty:
+    if fit.penalty and len(fit.penalty.alphas) > 1:
         yield from _penalty_charts(fit, fit.penalty)
 
 
@@ -75,7 +75,7 @@ def _penalty_charts(fit: Fit, penalty: PenaltyPath) -> Iterator[Chart]:
             "cv",
             "Cross-validation",
             "alpha",
-            "mean squared error, held out",
+            f"mean {fit.objective.loss_name}, held out",
             layers,
             reading,
             log_x=True,

@@ -1,5 +1,6 @@
 """`Lasso` and `ElasticNet`."""
 
+from dataclasses import KW_ONLY, field
 from functools import partial
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from fitline.core.solvers.refinement import summary_of
 from fitline.core.summary.centred_rows import CentredRows
 from fitline.errors import require_number
 from fitline.estimators import inputs
-from fitline.estimators.inputs import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.linear_base import LinearRegressor, is_wide
 from fitline.passes.dask.pairing import computed_together
 
@@ -40,6 +41,7 @@ _PARAMETERS_AND_ATTRIBUTES = f"""alpha : float, default 1
         What `tol` is compared with."""
 
 
+@with_constructor
 class ElasticNet(LinearRegressor):
     __doc__ = f"""Minimises MSE / 2 + alpha (l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2).
 
@@ -54,28 +56,16 @@ class ElasticNet(LinearRegressor):
     array([0.])
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        tol: float = 1e-10,
-        max_iter: int = 1000,
-        positive: bool = False,
-        warm_start: bool = False,
-        copy_X: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.positive = positive
-        self.warm_start = warm_start
-        self.copy_X = copy_X
-        self.random_state = random_state
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    fit_intercept: bool = True
+    tol: float = 1e-10
+    max_iter: int = 1000
+    positive: bool = False
+    warm_start: bool = False
+    copy_X: bool = True
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""
@@ -132,6 +122,7 @@ class ElasticNet(LinearRegressor):
         return grid, path.coef, path.optimality
 
 
+@with_constructor
 class Lasso(ElasticNet):
     __doc__ = f"""Minimises mean squared error / 2 + alpha |b|_1.
 
@@ -145,29 +136,16 @@ class Lasso(ElasticNet):
     array([1.])
     """
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        tol: float = 1e-10,
-        max_iter: int = 1000,
-        positive: bool = False,
-        warm_start: bool = False,
-        copy_X: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            alpha,
-            l1_ratio=1.0,
-            fit_intercept=fit_intercept,
-            tol=tol,
-            max_iter=max_iter,
-            positive=positive,
-            warm_start=warm_start,
-            copy_X=copy_X,
-            random_state=random_state,
-        )
+    alpha: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = field(default=1.0, init=False)
+    fit_intercept: bool = True
+    tol: float = 1e-10
+    max_iter: int = 1000
+    positive: bool = False
+    warm_start: bool = False
+    copy_X: bool = True
+    random_state: Any = None
 
     path = staticmethod(partial(ElasticNet.path, l1_ratio=1.0))
     path.__func__.__doc__ = ElasticNet.path.__doc__

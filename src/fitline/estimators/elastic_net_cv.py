@@ -1,6 +1,7 @@
 """`LassoCV` and `ElasticNetCV`."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, field
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ from fitline.estimators.elastic_net import (
     check_stopping,
     problems_of,
 )
-from fitline.estimators.inputs import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.linear_base import LinearRegressor, is_wide
 from fitline.estimators.splitting import Split, splits_of, summarised_splits
 from fitline.passes.progress import progress
@@ -50,6 +51,7 @@ _PARAMETERS_AND_ATTRIBUTES = f"""alphas : int or array, default 100
         The whole path on all the rows, at the chosen ratio."""
 
 
+@with_constructor
 class ElasticNetCV(LinearRegressor):
     __doc__ = f"""`ElasticNet`, with `alpha` and `l1_ratio` chosen by cross-validation.
 
@@ -67,32 +69,18 @@ class ElasticNetCV(LinearRegressor):
 
     _several_targets = False
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Any = 0.5,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        cv: Any = None,
-        fit_intercept: bool = True,
-        tol: float = 1e-10,
-        max_iter: int = 1000,
-        positive: bool = False,
-        copy_X: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        self.eps = eps
-        self.alphas = alphas
-        self.cv = cv
-        self.fit_intercept = fit_intercept
-        self.tol = tol
-        self.max_iter = max_iter
-        self.positive = positive
-        self.copy_X = copy_X
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    _: KW_ONLY
+    l1_ratio: Any = 0.5
+    eps: float = 1e-3
+    alphas: Any = 100
+    cv: Any = None
+    fit_intercept: bool = True
+    tol: float = 1e-10
+    max_iter: int = 1000
+    positive: bool = False
+    copy_X: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y is (rows,)."""
@@ -165,6 +153,7 @@ class ElasticNetCV(LinearRegressor):
         return TallProblem(loss(whole)), tall_folds((loss(a), loss(b)) for a, b in pairs)
 
 
+@with_constructor
 class LassoCV(ElasticNetCV):
     __doc__ = f"""`Lasso` with `alpha` chosen by cross-validation.
 
@@ -179,30 +168,15 @@ class LassoCV(ElasticNetCV):
     array([2.])
     """
 
-    def __init__(
-        self,
-        *,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        cv: Any = None,
-        fit_intercept: bool = True,
-        tol: float = 1e-10,
-        max_iter: int = 1000,
-        positive: bool = False,
-        copy_X: bool = True,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            l1_ratio=1.0,
-            eps=eps,
-            alphas=alphas,
-            cv=cv,
-            fit_intercept=fit_intercept,
-            tol=tol,
-            max_iter=max_iter,
-            positive=positive,
-            copy_X=copy_X,
-            n_jobs=n_jobs,
-            random_state=random_state,
-        )
+    _: KW_ONLY
+    l1_ratio: float = field(default=1.0, init=False)
+    eps: float = 1e-3
+    alphas: Any = 100
+    cv: Any = None
+    fit_intercept: bool = True
+    tol: float = 1e-10
+    max_iter: int = 1000
+    positive: bool = False
+    copy_X: bool = True
+    n_jobs: int | None = None
+    random_state: Any = None

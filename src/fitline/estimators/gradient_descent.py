@@ -1,6 +1,6 @@
 """`GradientDescentRegressor`."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from fitline.core.summary.summary import Summary
 from fitline.errors import OptionError, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
-from fitline.estimators.inputs import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.linear_base import LinearRegressor, measured
 from fitline.estimators.online import OnlineMixin
 from fitline.passes.progress import progress
@@ -32,6 +32,7 @@ _L1_SHARES = {"l2": 0.0, "ridge": 0.0, "l1": 1.0, "lasso": 1.0, "elasticnet": No
 _SUMMARY_COLUMNS = 1000
 
 
+@with_constructor
 class GradientDescentRegressor(OnlineMixin, LinearRegressor):
     """Linear regression by gradient descent, which converges without tuning.
 
@@ -80,41 +81,23 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
     """
 
     _several_targets = False
-    _last: Start
     _solved = ("coef_", "intercept_", "n_iter_", "converged_", "loss_history_")
 
-    def __init__(
-        self,
-        method: str = "auto",
-        *,
-        learning_rate: str | float = "auto",
-        scale: bool = True,
-        max_iter: int | None = None,
-        batch_size: int | None = None,
-        tol: float | None = None,
-        penalty: str | None = None,
-        alpha: float = 1e-4,
-        l1_ratio: float = 0.15,
-        loss: str = "squared",
-        epsilon: float | None = None,
-        fit_intercept: bool = True,
-        shuffle: bool = True,
-        random_state: Any = 0,
-    ) -> None:
-        self.method = method
-        self.learning_rate = learning_rate
-        self.scale = scale
-        self.max_iter = max_iter
-        self.batch_size = batch_size
-        self.tol = tol
-        self.penalty = penalty
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.loss = loss
-        self.epsilon = epsilon
-        self.fit_intercept = fit_intercept
-        self.shuffle = shuffle
-        self.random_state = random_state
+    method: str = "auto"
+    _: KW_ONLY
+    learning_rate: str | float = "auto"
+    scale: bool = True
+    max_iter: int | None = None
+    batch_size: int | None = None
+    tol: float | None = None
+    penalty: str | None = None
+    alpha: float = 1e-4
+    l1_ratio: float = 0.15
+    loss: str = "squared"
+    epsilon: float | None = None
+    fit_intercept: bool = True
+    shuffle: bool = True
+    random_state: Any = 0
 
     def _check_parameters(self) -> None:
         require_choice("method", self.method, ("auto", "batch", "minibatch", "sgd"))
@@ -194,7 +177,8 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
             new = self._is_new()
             X, y, weights = self._training_data(X, y, sample_weight, reset=new)
             if new:
-                plan, self._last = self._plan(), None
+                plan = self._plan()
+                self._last: Start = None
                 if plan.learning_rate is None and self._uses_summary(plan):
                     self._stream = self._new_stream(plan.intercept)
             if "_stream" in vars(self):

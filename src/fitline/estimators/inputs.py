@@ -1,10 +1,11 @@
-"""Input checks for the estimators. Plain arrays take a short way round scikit-learn's."""
+"""The estimators' parameters and input. Plain arrays take a short way round sklearn's checks."""
 
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any, cast
+from typing import Any, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from scipy import sparse
@@ -23,6 +24,7 @@ from fitline.errors import DataError, OptionError, listed, quoted
 from fitline.passes.dask.arrays import RemoteRows, by_rows, is_dask
 from fitline.passes.dask.pairing import paired_arrays
 
+Estimator = TypeVar("Estimator")
 _FLOATS = (np.float64, np.float32)
 
 
@@ -33,6 +35,21 @@ def _is_plain(array: Any, dimensions: tuple[int, ...]) -> bool:
         and array.ndim in dimensions
         and array.size > 0
     )
+
+
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def with_constructor(kind: type[Estimator]) -> type[Estimator]:
+    """Write the constructor that stores the class's own annotated parameters, as a dataclass's.
+
+    The class must not stay a dataclass. Dask hashes and rebuilds those from their fields alone, so
+    it would take two fits for the same, and drop what they have learned.
+    """
+    generated: Any = dataclass(eq=False, repr=False)(kind)
+    for parameter in fields(generated):
+        if parameter.init:
+            delattr(kind, parameter.name)
+    del generated.__dataclass_fields__
+    return kind
 
 
 @cache

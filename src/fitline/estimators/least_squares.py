@@ -1,5 +1,6 @@
 """`LinearRegression` and `Ridge`: direct solutions, from the summary wherever there is one."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fitline.core.summary.rows import Rows
 from fitline.errors import ConvergenceWarning, OptionError, require_number
 from fitline.estimators.alerts import warn
 from fitline.estimators.direct import DirectRegressor
+from fitline.estimators.inputs import with_constructor
 from fitline.estimators.linear_base import is_wide
 
 _PARAMETERS = """fit_intercept : bool, default True
@@ -23,6 +25,7 @@ _PARAMETERS = """fit_intercept : bool, default True
         data that drift: about 1 / (1 - forgetting) rows are remembered."""
 
 
+@with_constructor
 class LinearRegression(DirectRegressor):
     __doc__ = f"""Least squares, to ten digits or more whatever the columns' units and offsets.
 
@@ -49,20 +52,12 @@ class LinearRegression(DirectRegressor):
 
     _keeps_one_column = True
 
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        positive: bool = False,
-        forgetting: float = 1.0,
-        copy_X: bool = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.positive = positive
-        self.forgetting = forgetting
-        self.copy_X = copy_X
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    fit_intercept: bool = True
+    positive: bool = False
+    forgetting: float = 1.0
+    copy_X: bool = True
+    n_jobs: int | None = None
 
     def _strengths(self, targets: int) -> Array:
         return np.zeros(targets)
@@ -74,6 +69,7 @@ class LinearRegression(DirectRegressor):
         )
 
 
+@with_constructor
 class Ridge(DirectRegressor):
     __doc__ = f"""Least squares plus `alpha` times the squared length of the coefficients.
 
@@ -102,26 +98,15 @@ class Ridge(DirectRegressor):
     array([1.])
     """
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        positive: bool = False,
-        forgetting: float = 1.0,
-        tol: float = 1e-12,
-        max_iter: int | None = None,
-        copy_X: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.fit_intercept = fit_intercept
-        self.positive = positive
-        self.forgetting = forgetting
-        self.tol = tol
-        self.max_iter = max_iter
-        self.copy_X = copy_X
-        self.random_state = random_state
+    alpha: Any = 1.0
+    _: KW_ONLY
+    fit_intercept: bool = True
+    positive: bool = False
+    forgetting: float = 1.0
+    tol: float = 1e-12
+    max_iter: int | None = None
+    copy_X: bool = True
+    random_state: Any = None
 
     def _start(self, y: Array) -> None:
         super()._start(y)

@@ -1,6 +1,6 @@
 """`LeastSquaresClassifier`."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -27,12 +27,13 @@ from fitline.errors import require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_of_aliased, warn_of_least_norm
 from fitline.estimators.classes import LinearClassifier
-from fitline.estimators.inputs import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.linear_base import is_wide, linear_values
 from fitline.estimators.online import OnlineMixin
 from fitline.estimators.shuffled import keeping_order
 
 
+@with_constructor
 class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
     """Regress a 0/1 column for each class on X, and decide from the fitted values.
 
@@ -61,9 +62,9 @@ class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
 
     _solved = ("coef_", "intercept_")
 
-    def __init__(self, rule: str = "discriminant", *, alpha: float = 0.0) -> None:
-        self.rule = rule
-        self.alpha = alpha
+    rule: str = "discriminant"
+    _: KW_ONLY
+    alpha: float = 0.0
 
     def _goal(self) -> Goal:
         require_choice("rule", self.rule, RULES)

@@ -1,6 +1,6 @@
 """`KNeighborsClassifier` and `KNeighborsRegressor`."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from fitline.errors import DataError, OptionError, listed, require_choice, requi
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
 from fitline.estimators.classes import encoded
-from fitline.estimators.inputs import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.linear_base import SparseEstimator
 from fitline.estimators.shuffled import Classifier, Regressor, keeping_order
 from fitline.passes.dask.pairing import computed_together
@@ -52,27 +52,17 @@ _SHARED_DOC = """Rows tied at the k-th distance share the places that are left. 
         With "auto", the leave-one-out score of each k."""
 
 
+@with_constructor
 class _Neighbours(SparseEstimator):
-    def __init__(
-        self,
-        n_neighbors: int | str = 5,
-        *,
-        weights: Any = "uniform",
-        metric: str = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.n_jobs = n_jobs
+    n_neighbors: int | str = 5
+    _: KW_ONLY
+    weights: Any = "uniform"
+    metric: str = "minkowski"
+    p: float = 2
+    metric_params: dict[str, Any] | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    n_jobs: int | None = None
 
     def _points(self, X: Any, *, reset: bool) -> Array:
         if self.metric in ("gower", "hamming") and hasattr(X, "select_dtypes"):

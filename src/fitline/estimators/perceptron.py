@@ -1,5 +1,6 @@
 """`Perceptron`."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -12,11 +13,12 @@ from fitline.errors import ConvergenceWarning, OptionError, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn, warn_if_set
 from fitline.estimators.classes import LinearClassifier
-from fitline.estimators.inputs import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.linear_base import measured
 from fitline.passes.progress import progress
 
 
+@with_constructor
 class Perceptron(LinearClassifier):
     """The mistake-driven perceptron, for two classes or more.
 
@@ -57,30 +59,17 @@ class Perceptron(LinearClassifier):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        max_iter: int = 1000,
-        scale: bool = True,
-        eta0: float = 1.0,
-        fit_intercept: bool = True,
-        shuffle: bool = True,
-        random_state: Any = 0,
-        class_weight: Any = None,
-        tol: float | None = None,
-        n_iter_no_change: int = 5,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.max_iter = max_iter
-        self.scale = scale
-        self.eta0 = eta0
-        self.fit_intercept = fit_intercept
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.class_weight = class_weight
-        self.tol = tol
-        self.n_iter_no_change = n_iter_no_change
-        self.n_jobs = n_jobs
+    _: KW_ONLY
+    max_iter: int = 1000
+    scale: bool = True
+    eta0: float = 1.0
+    fit_intercept: bool = True
+    shuffle: bool = True
+    random_state: Any = 0
+    class_weight: Any = None
+    tol: float | None = None
+    n_iter_no_change: int = 5
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y holds the classes."""

@@ -1,5 +1,6 @@
 """`PolynomialRegression`: the polynomial basis, behind scikit-learn's interface."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from fitline.core.solvers.degree import CRITERIA
 from fitline.errors import RankWarning, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn, warn_if_set
-from fitline.estimators.inputs import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.shuffled import Regressor, keeping_order
 from fitline.formula.bases.basis import Sample, Term
 from fitline.formula.bases.polynomial import Polynomial
@@ -33,6 +34,7 @@ def _columns(X: Array) -> dict[Field, Array]:
     return {Field(f"x{j}", "number"): X[:, j].astype(float, copy=False) for j in range(X.shape[1])}
 
 
+@with_constructor
 class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
     """A polynomial in one or several columns, with cross terms.
 
@@ -64,12 +66,10 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
     3
     """
 
-    def __init__(
-        self, degree: int | str = "bic", *, max_degree: int = 20, fit_intercept: bool = True
-    ) -> None:
-        self.degree = degree
-        self.max_degree = max_degree
-        self.fit_intercept = fit_intercept
+    degree: int | str = "bic"
+    _: KW_ONLY
+    max_degree: int = 20
+    fit_intercept: bool = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is rows x columns; y is (rows,)."""

@@ -1,5 +1,6 @@
 """`RidgeCV`."""
 
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Summary
 from fitline.errors import DataError, OptionError, require_number
 from fitline.estimators import inputs
-from fitline.estimators.inputs import all_or_nothing
+from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.least_squares import Ridge
 from fitline.estimators.linear_base import LinearRegressor, is_wide
 from fitline.estimators.scoring import held_out_r2, scores_of_fitted, scores_of_models
@@ -26,6 +27,7 @@ from fitline.estimators.splitting import splits_of, summarised_splits
 from fitline.passes.dask.arrays import is_dask
 
 
+@with_constructor
 class RidgeCV(LinearRegressor):
     """Ridge regression with `alpha` chosen by exact leave-one-out, or by any cross-validation.
 
@@ -53,22 +55,13 @@ class RidgeCV(LinearRegressor):
     0.1
     """
 
-    def __init__(
-        self,
-        alphas: Any = (0.1, 1.0, 10.0),
-        *,
-        fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        store_cv_results: bool = False,
-        alpha_per_target: bool = False,
-    ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.store_cv_results = store_cv_results
-        self.alpha_per_target = alpha_per_target
+    alphas: Any = (0.1, 1.0, 10.0)
+    _: KW_ONLY
+    fit_intercept: bool = True
+    scoring: Any = None
+    cv: Any = None
+    store_cv_results: bool = False
+    alpha_per_target: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""

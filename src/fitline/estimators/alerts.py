@@ -24,9 +24,8 @@ def warn(message: str, category: type[Warning]) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fitline."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(
-        message, _NotConverged if category is errors.ConvergenceWarning else category, level
-    )
+    category = _NotConverged if category is errors.ConvergenceWarning else category
+    warnings.warn(message, category, level)
 
 
 def warn_of_aliased(estimator: Any, kept: Array) -> None:

@@ -135,15 +135,12 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
 
     def _nonnegative(self, summary: Summary, strengths: Array) -> Array:
         columns = []
-        for loss, strength in zip(
-            Quadratic.each_of(summary, self.fit_intercept), strengths, strict=True
-        ):
-            path = gram_path(
-                loss, [Penalty(0.0, strength / loss.weight, positive=True)], 1e-12, 1000
-            )
-            self._warn_unless_optimal(
-                float(path.optimality[0]), 1e-12, "the columns are nearly dependent"
-            )
+        losses, tolerance = Quadratic.each_of(summary, self.fit_intercept), 1e-12
+        for loss, strength in zip(losses, strengths, strict=True):
+            penalty = Penalty(0.0, strength / loss.weight, positive=True)
+            path = gram_path(loss, [penalty], tolerance, 1000)
+            optimality = float(path.optimality[0])
+            self._warn_unless_optimal(optimality, tolerance, "the columns are nearly dependent")
             columns.append(np.append(loss.intercepts(path.coef), path.coef))
         return np.column_stack(columns)
 

@@ -41,8 +41,44 @@ _PARAMETERS_AND_ATTRIBUTES = f"""alpha : float, default 1
         What `tol` is compared with."""
 
 
+class ElasticNetBase(LinearRegressor):
+    """What is the same whether the penalty is given or chosen by cross-validation."""
+
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+
+    def _check_stopping(self) -> None:
+        require_number("tol", self.tol, 0)
+        require_number("max_iter", self.max_iter, 1, whole=True)
+
+    def _problems(self, X: Array | Sparse, y: Array, weights: Array | None) -> list[Problem]:
+        """One for each target."""
+        intercept = bool(self.fit_intercept)
+        if is_wide(X):
+            inputs.require_finite(self, X, y)
+            data = CentredRows(X, weights, intercept, order="F")
+            return [WideProblem(data, column) for column in y.reshape(len(y), -1).T]
+        with inputs.naming_bad_values(self, X, y):
+            summary = summary_of(inputs.rows_of(X, y, weights), intercept)
+        return [TallProblem(loss) for loss in Quadratic.each_of(summary, intercept)]
+
+    def _solve(self, problems: list[Problem], penalty: Penalty, starts: Any, flat: bool) -> None:
+        """`starts` has coefficients, or None, for each target."""
+        tolerance = max(self.tol, 1e-14)
+        paths, intercepts = [], []
+        for problem, start in zip(problems, starts, strict=True):
+            paths.append(problem.path([penalty], tolerance, self.max_iter, start))
+            intercepts.append(problem.intercepts(paths[-1].coef))
+        coef = np.hstack([path.coef for path in paths])
+        self._set_coefficients(coef, np.concatenate(intercepts), flat)
+        self.n_iter_ = max(1, *(int(path.rounds[0]) for path in paths))
+        self.optimality_ = max(float(path.optimality[0]) for path in paths)
+        self._warn_unless_optimal(self.optimality_, tolerance, "raise max_iter")
+
+
 @with_constructor
-class ElasticNet(LinearRegressor):
+class ElasticNet(ElasticNetBase):
     __doc__ = f"""Minimises MSE / 2 + alpha (l1_ratio |b|_1 + (1 - l1_ratio) |b|^2 / 2).
 
     Parameters
@@ -72,26 +108,14 @@ class ElasticNet(LinearRegressor):
         with all_or_nothing(self):
             require_number("alpha", self.alpha, 0)
             require_number("l1_ratio", self.l1_ratio, 0, 1)
-            check_stopping(self)
+            self._check_stopping()
             X, y, weights = self._training_data(X, y, sample_weight)
-            problems = problems_of(self, X, y, weights)
+            problems = self._problems(X, y, weights)
             earlier = np.atleast_2d(getattr(self, "coef_", []))
             warm = self.warm_start and earlier.shape == (len(problems), X.shape[1])
             penalty = Penalty.of(self.alpha, self.l1_ratio, bool(self.positive))
-            tolerance = max(self.tol, 1e-14)
-            paths = [
-                p.path([penalty], tolerance, self.max_iter, earlier[t] if warm else None)
-                for t, p in enumerate(problems)
-            ]
-            intercepts = np.concatenate(
-                [p.intercepts(path.coef) for p, path in zip(problems, paths, strict=True)]
-            )
-            self._set_coefficients(
-                np.hstack([path.coef for path in paths]), intercepts, y.ndim == 1
-            )
-            self.n_iter_ = max(1, *(int(path.rounds[0]) for path in paths))
-            self.optimality_ = max(float(path.optimality[0]) for path in paths)
-            self._warn_unless_optimal(self.optimality_, tolerance, "raise max_iter")
+            starts = earlier if warm else [None] * len(problems)
+            self._solve(problems, penalty, starts, y.ndim == 1)
         return self
 
     @staticmethod
@@ -108,16 +132,14 @@ class ElasticNet(LinearRegressor):
     ) -> tuple[Array, Array, Array]:
         """The alphas, the coefficients (columns x alphas) and their optimality. No intercept."""
         model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, tol=tol, max_iter=max_iter)
-        check_stopping(model)
+        model._check_stopping()
         X, y = computed_together(X, y)
         X = inputs.features(model, X, reset=True)
-        (problem,) = problems_of(
-            model, X, inputs.targets(model, y, X.shape[0], several=False), None
-        )
+        y = inputs.targets(model, y, X.shape[0], several=False)
+        (problem,) = model._problems(X, y, None)
         grid = alphas_for(alphas, problem, l1_ratio, eps, positive)
-        path = problem.path(
-            [Penalty.of(alpha, l1_ratio, positive) for alpha in grid], tol, max_iter
-        )
+        penalties = [Penalty.of(alpha, l1_ratio, positive) for alpha in grid]
+        path = problem.path(penalties, tol, max_iter)
         model._warn_unless_optimal(path.optimality.max(), tol, "raise max_iter")
         return grid, path.coef, path.optimality
 
@@ -149,25 +171,6 @@ class Lasso(ElasticNet):
 
     path = staticmethod(partial(ElasticNet.path, l1_ratio=1.0))
     path.__func__.__doc__ = ElasticNet.path.__doc__
-
-
-def problems_of(
-    estimator: Any, X: Array | Sparse, y: Array, weights: Array | None
-) -> list[Problem]:
-    """One for each target."""
-    intercept = bool(estimator.fit_intercept)
-    if is_wide(X):
-        inputs.require_finite(estimator, X, y)
-        data = CentredRows(X, weights, intercept, order="F")
-        return [WideProblem(data, column) for column in y.reshape(len(y), -1).T]
-    with inputs.naming_bad_values(estimator, X, y):
-        summary = summary_of(inputs.rows_of(X, y, weights), intercept)
-    return [TallProblem(loss) for loss in Quadratic.each_of(summary, intercept)]
-
-
-def check_stopping(estimator: Any) -> None:
-    require_number("tol", estimator.tol, 0)
-    require_number("max_iter", estimator.max_iter, 1, whole=True)
 
 
 def alphas_for(alphas: Any, problem: Problem, l1_ratio: float, eps: float, positive: bool) -> Array:

@@ -21,15 +21,10 @@ from fitline.core.summary.summary import Summary
 from fitline.errors import require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
-from fitline.estimators.elastic_net import (
-    SOLVER_PARAMETERS,
-    alphas_for,
-    check_stopping,
-    problems_of,
-)
+from fitline.estimators.cross_validation import Split, splits_of, summarised_splits
+from fitline.estimators.elastic_net import SOLVER_PARAMETERS, ElasticNetBase, alphas_for
 from fitline.estimators.inputs import all_or_nothing, with_constructor
-from fitline.estimators.linear_base import LinearRegressor, is_wide
-from fitline.estimators.splitting import Split, splits_of, summarised_splits
+from fitline.estimators.linear_base import is_wide
 from fitline.passes.progress import progress
 
 _PATH_TOLERANCE = 1e-6  # enough to rank the alphas; the chosen one is then solved to `tol`
@@ -52,7 +47,7 @@ _PARAMETERS_AND_ATTRIBUTES = f"""alphas : int or array, default 100
 
 
 @with_constructor
-class ElasticNetCV(LinearRegressor):
+class ElasticNetCV(ElasticNetBase):
     __doc__ = f"""`ElasticNet`, with `alpha` and `l1_ratio` chosen by cross-validation.
 
     Parameters
@@ -85,7 +80,7 @@ class ElasticNetCV(LinearRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y is (rows,)."""
         with all_or_nothing(self):
-            check_stopping(self)
+            self._check_stopping()
             ratios = np.ravel(self.l1_ratio).tolist() or [None]
             for ratio in ratios:
                 require_number("l1_ratio", ratio, 0, 1)
@@ -99,9 +94,8 @@ class ElasticNetCV(LinearRegressor):
             )
 
             def paths(problem: Problem) -> Array:
-                return np.hstack(
-                    [self._path(problem, *own) for own in zip(grids, ratios, strict=True)]
-                )
+                pairs = zip(grids, ratios, strict=True)
+                return np.hstack([self._path(problem, grid, ratio) for grid, ratio in pairs])
 
             with progress("Cross-validation", "folds", len(splits)) as advance:
                 by_ratio = cross_validate(folds, paths, advance)[0].reshape(*grids.shape, -1)
@@ -111,39 +105,23 @@ class ElasticNetCV(LinearRegressor):
             self.mse_path_ = by_ratio if len(ratios) > 1 else by_ratio[0]
             self.alphas_ = grids if len(ratios) > 1 and not np.ndim(self.alphas) else grids[0]
             self.coef_path_ = self._path(whole, grids[ratio], self.l1_ratio_)
-            self._finish(whole, self.coef_path_[:, place])
+            penalty = Penalty.of(self.alpha_, self.l1_ratio_, bool(self.positive))
+            self._solve([whole], penalty, [self.coef_path_[:, place]], flat=True)
         return self
 
     def _path(self, problem: Problem, alphas: Array, ratio: float) -> Array:
         tolerance = max(self.tol, _PATH_TOLERANCE)
-        path = problem.path(
-            [Penalty.of(alpha, ratio, bool(self.positive)) for alpha in alphas],
-            tolerance,
-            self.max_iter,
-        )
+        penalties = [Penalty.of(alpha, ratio, bool(self.positive)) for alpha in alphas]
+        path = problem.path(penalties, tolerance, self.max_iter)
         self._warn_unless_optimal(path.optimality.max(), tolerance, "raise max_iter")
         return path.coef
-
-    def _finish(self, problem: Problem, start: Array) -> None:
-        tolerance = max(self.tol, 1e-14)
-        path = problem.path(
-            [Penalty.of(self.alpha_, self.l1_ratio_, bool(self.positive))],
-            tolerance,
-            self.max_iter,
-            start,
-        )
-        self._set_coefficients(path.coef, problem.intercepts(path.coef), True)
-        self.n_iter_ = max(int(path.rounds[0]), 1)
-        self.optimality_ = float(path.optimality[0])
-        self._warn_unless_optimal(self.optimality_, tolerance, "raise max_iter")
 
     def _folds(
         self, X: Array | Sparse, y: Array, weights: Array | None, splits: Sequence[Split]
     ) -> tuple[Problem, Iterator[Fold]]:
         intercept = bool(self.fit_intercept)
-
         if is_wide(X):
-            return problems_of(self, X, y, weights)[0], wide_folds(X, y, weights, intercept, splits)
+            return self._problems(X, y, weights)[0], wide_folds(X, y, weights, intercept, splits)
 
         def loss(summary: Summary) -> Quadratic:
             return Quadratic.each_of(summary, intercept)[0]

@@ -106,9 +106,8 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         require_number("alpha", self.alpha, 0)
         require_number("l1_ratio", self.l1_ratio, 0, 1)
         if self.learning_rate != "auto":
-            require_number(
-                "learning_rate, unless it is 'auto',", self.learning_rate, 0, strict=True
-            )
+            name = "learning_rate, unless it is 'auto',"
+            require_number(name, self.learning_rate, 0, strict=True)
         for name in ("max_iter", "batch_size", "tol", "epsilon"):
             value, whole = getattr(self, name), name in ("max_iter", "batch_size")
             if value is not None:
@@ -140,11 +139,8 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         )
 
     def _uses_summary(self, plan: Plan) -> bool:
-        return (
-            plan.batch is None
-            and self.loss == "squared"
-            and self.n_features_in_ <= _SUMMARY_COLUMNS
-        )
+        narrow = self.n_features_in_ <= _SUMMARY_COLUMNS
+        return plan.batch is None and self.loss == "squared" and narrow
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is dense or sparse, rows x columns; y is (rows,)."""
@@ -216,6 +212,5 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
             advice = "raise max_iter"
             if plan.learning_rate:
                 advice += " or use learning_rate='auto'"
-            self._warn_unless_optimal(
-                max(descent.optimality, 1.01 * plan.tolerance), plan.tolerance, advice
-            )
+            optimality = max(descent.optimality, 1.01 * plan.tolerance)
+            self._warn_unless_optimal(optimality, plan.tolerance, advice)

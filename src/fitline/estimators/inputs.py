@@ -186,7 +186,9 @@ def weights(sample_weight: Any, rows: int, *, may_vanish: bool = False) -> Array
     return values
 
 
-def remote_data(estimator: Any, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> list[Any]:
+def remote_data(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, *, reset: bool
+) -> tuple[Any, Any, Any]:
     """X, y and the weights as Dask arrays. Their values are checked on the workers."""
     _check_remote(estimator, X, reset)
     require_y(estimator, y)
@@ -194,7 +196,7 @@ def remote_data(estimator: Any, X: Any, y: Any, sample_weight: Any, *, reset: bo
     X, y, weights = paired_arrays(X, y, sample_weight)
     if len(y) != len(X) or (weights is not None and weights.shape != (len(X),)):
         raise DataError(f"X has {len(X):,} rows, and y and the weights must have as many.")
-    return [X, y, weights]
+    return X, y, weights
 
 
 def rows_of(X: Any, y: Any, weights: Any) -> Rows:

@@ -64,9 +64,8 @@ class LinearRegression(DirectRegressor):
 
     def _is_wide(self, rows: Rows) -> bool:
         require_width(rows.width)
-        return rows.width > (
-            len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
-        )
+        count = len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
+        return rows.width > count
 
 
 @with_constructor

@@ -41,18 +41,16 @@ def measured(
             "compute() first."
         )
     X = np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X.tocsr()
-    (x_mean, x_variance), (y_mean, y_variance) = (
-        column_moments(v, weights, estimator.fit_intercept) for v in (X, y[:, None])
-    )
+    x_mean, x_variance = column_moments(X, weights, estimator.fit_intercept)
+    y_mean, y_variance = column_moments(y[:, None], weights, estimator.fit_intercept)
     means, variances = np.abs(np.append(x_mean, y_mean)), np.append(x_variance, y_variance)
     if not (means.max() < LARGEST_VALUE and variances.max() < LARGEST_VALUE**2):
         inputs.require_finite(estimator, X, y)
         raise DataError("Some values are too large to square. Change their unit.")
     if ((means > 0) & (means < 1e-140)).any():
         raise DataError("Some values are too small to square. Change their unit.")
-    return X, Moments(
-        x_mean, x_variance, y_mean[0], y_variance[0], len(y) if weights is None else weights.sum()
-    )
+    weight = len(y) if weights is None else weights.sum()
+    return X, Moments(x_mean, x_variance, y_mean[0], y_variance[0], weight)
 
 
 def is_wide(X: Any) -> bool:
@@ -88,16 +86,12 @@ class LinearRegressor(Regressor, SparseEstimator):
         self, X: Any, y: Any, sample_weight: Any, *, reset: bool = True
     ) -> tuple[Array | Sparse, Array, Array | None]:
         if is_dask(X):
-            X, y, weights = inputs.remote_data(self, X, y, sample_weight, reset=reset)
-            return X, y, weights
+            return inputs.remote_data(self, X, y, sample_weight, reset=reset)
         X, y, sample_weight = computed_together(X, y, sample_weight)
         X = inputs.features(self, X, reset=reset)
-        rows = X.shape[0]
-        return (
-            X,
-            inputs.targets(self, y, rows, several=self._several_targets),
-            inputs.weights(sample_weight, rows, may_vanish="_stream" in vars(self) and not reset),
-        )
+        y = inputs.targets(self, y, X.shape[0], several=self._several_targets)
+        extending = "_stream" in vars(self) and not reset
+        return X, y, inputs.weights(sample_weight, len(y), may_vanish=extending)
 
     def _set_coefficients(self, coef: Array, intercept: Array, flat: bool) -> None:
         """`coef` is columns x targets. `flat` says that y was one-dimensional."""

@@ -115,9 +115,9 @@ class _Neighbours(SparseEstimator):
         elif self.metric != "minkowski" and self.p != metric.power:
             warn_if_set(self, "p", "unless metric='minkowski'")
         names_by_power = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-        self.effective_metric_ = (
-            names_by_power.get(power, "minkowski") if self.metric == "minkowski" else self.metric
-        )
+        self.effective_metric_ = self.metric
+        if self.metric == "minkowski":
+            self.effective_metric_ = names_by_power.get(power, "minkowski")
         return metric
 
     def _start(self, X: Any) -> Array:
@@ -162,9 +162,8 @@ class _Neighbours(SparseEstimator):
         inputs.require_fitted(self)
         k = self._k() if n_neighbors is None else n_neighbors
         require_number("n_neighbors", k, 1, whole=True)
-        distances, rows = self._voter.index.nearest(
-            None if X is None else self._points(X, reset=False), k
-        )
+        points = None if X is None else self._points(X, reset=False)
+        distances, rows = self._voter.index.nearest(points, k)
         return (distances, rows) if return_distance else rows
 
     def kneighbors_graph(

@@ -141,14 +141,10 @@ class Perceptron(LinearClassifier):
     def _with_class_weights(self, codes: Array, weights: Array | None) -> Array | None:
         if self.class_weight is None:
             return weights
-        if isinstance(self.class_weight, dict) and (
-            self.class_weight.keys() <= (labels := set(self.classes_.tolist()))
-            or labels <= self.class_weight.keys()
-        ):
-            by_class = np.array(
-                [self.class_weight.get(label, 1.0) for label in self.classes_.tolist()], float
-            )
-        elif self.class_weight == "balanced":
+        given, labels = self.class_weight, self.classes_.tolist()
+        if isinstance(given, dict) and (given.keys() <= set(labels) or set(labels) <= given.keys()):
+            by_class = np.array([given.get(label, 1.0) for label in labels], float)
+        elif given == "balanced":
             totals = np.bincount(codes, weights, len(self.classes_))
             by_class = totals.mean() / np.where(totals > 0, totals, np.inf)
         else:

@@ -88,9 +88,8 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
             block = spec.usable_rows(Block.of_columns(columns))
             dataset = LocalDataset.of_block(block, piece_rows=BLOCK_ROWS)
             survey = survey_of(spec, dataset)
-            design = learn_design(
-                Sample(spec, survey, {}, dataset.reduce, options.max_degree, False)
-            )
+            sample = Sample(spec, survey, {}, dataset.reduce, options.max_degree, False)
+            design = learn_design(sample)
             self._fit = fit_least_squares(dataset, design, options, survey.tally)
             self._report(spec.intercept)
         return self
@@ -112,13 +111,11 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
         return Specification("", (), kinds, roles, built=(Name("y"), [term], intercept))
 
     def _report(self, intercept: bool) -> None:
-        fit = self._fit
+        fit, design = self._fit, self._fit.design
         estimates = np.where(fit.aliased, 0.0, fit.estimates)
         self.intercept_ = estimates[0] * intercept
         self.coef_ = estimates[int(intercept) :]
-        self.powers_ = np.array(
-            [fit.design.columns[place].labels[0] for place in fit.design.selected]
-        )
+        self.powers_ = np.array([design.columns[place].labels[0] for place in design.selected])
         self.degree_ = int(self.powers_.sum(axis=1).max())
         self.scores_ = {
             int(d): float(s)
@@ -126,10 +123,8 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
             for d, s in zip(search.degrees, search.scores, strict=True)
         }
         if fit.aliased.any():
-            names = ", ".join(
-                fit.design.name(row, as_powers=True)
-                for row in fit.design.reported[fit.aliased][:10]
-            )
+            aliased = design.reported[fit.aliased][:10]
+            names = ", ".join(design.name(row, as_powers=True) for row in aliased)
             warn(f"Aliased, and given coefficient 0: {names}.", RankWarning)
 
     @keeping_order
@@ -137,16 +132,11 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
         """The fitted values, of shape (rows,)."""
         X = inputs.features(self, X, reset=False, allow_sparse=False)
         inputs.require_finite(self, X)
-        fit = self._fit
+        design, solution = self._fit.design, self._fit.solution
 
         def fitted(span: slice) -> Array:
-            block = Block.of_columns(_columns(X[span]))
+            block, exact = Block.of_columns(_columns(X[span])), solution.needs_extended_precision
+            return solution.fitted(design_rows(design, block, exact=exact, response=False))[:, 0]
 
-            rows = design_rows(
-                fit.design, block, exact=fit.solution.needs_extended_precision, response=False
-            )
-            return fit.solution.fitted(rows)[:, 0]
-
-        return np.concatenate(
-            list(ordered_map(fitted, slices(len(X), max(256, 400_000 // len(fit.design.columns)))))
-        )
+        spans = slices(len(X), max(256, 400_000 // len(design.columns)))
+        return np.concatenate(list(ordered_map(fitted, spans)))

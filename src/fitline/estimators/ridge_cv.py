@@ -19,11 +19,16 @@ from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Summary
 from fitline.errors import DataError, OptionError, require_number
 from fitline.estimators import inputs
+from fitline.estimators.cross_validation import (
+    held_out_r2,
+    scores_of_fitted,
+    scores_of_models,
+    splits_of,
+    summarised_splits,
+)
 from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.least_squares import Ridge
 from fitline.estimators.linear_base import LinearRegressor, is_wide
-from fitline.estimators.scoring import held_out_r2, scores_of_fitted, scores_of_models
-from fitline.estimators.splitting import splits_of, summarised_splits
 from fitline.passes.dask.arrays import is_dask
 
 
@@ -136,10 +141,8 @@ class RidgeCV(LinearRegressor):
                 by_split.append(held_out_r2(path, test))
             else:
                 targets = zip(path.losses, _by_target(path, rows), strict=True)
-                fitted = np.array(
-                    [(X[index] @ coef + loss.intercepts(coef)).T for loss, coef in targets]
-                )
-                by_split.append(scores_of_fitted(self.scoring, rows[index], fitted))
+                fitted = [(X[index] @ coef + loss.intercepts(coef)).T for loss, coef in targets]
+                by_split.append(scores_of_fitted(self.scoring, rows[index], np.array(fitted)))
         whole = self._tall_path(summary, alphas)
         return summary, _by_target(whole, rows), np.mean(by_split, axis=0)[None]
 
@@ -189,12 +192,9 @@ class RidgeCV(LinearRegressor):
         if self.scoring is None:
             return self._pooled(-squares.mean(axis=2))
         if self.alpha_per_target:
-            return np.array(
-                [
-                    scores_of_fitted(self.scoring, rows.with_targets(y, rows.weights), f[None])
-                    for y, f in zip(rows.targets.T, fitted, strict=True)
-                ]
-            )
+            parts = (rows.with_targets(y, rows.weights) for y in rows.targets.T)
+            pairs = zip(parts, fitted[:, None], strict=True)
+            return np.array([scores_of_fitted(self.scoring, part, own) for part, own in pairs])
         return scores_of_fitted(self.scoring, rows, fitted)[None]
 
 

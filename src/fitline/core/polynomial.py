@@ -62,11 +62,10 @@ class NewtonBasis:
         columns: list[Any] = []
         for node, scale in zip(self.nodes[:degree], self.scales, strict=False):
             factor = x - node
-            factor = (
-                factor.scaled(1 / scale)
-                if isinstance(factor, DoubleDouble)
-                else factor * (1 / scale)
-            )
+            if isinstance(factor, DoubleDouble):
+                factor = factor.scaled(1 / scale)
+            else:
+                factor = factor * (1 / scale)
             columns.append(columns[-1] * factor if columns else factor)
         return columns
 

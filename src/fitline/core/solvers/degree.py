@@ -103,9 +103,8 @@ def _search(
     degree_at[1 + goal.columns] = own
     kept_degrees = degree_at[solution.kept]
     # Columns so nearly dependent that the sums cannot part them would spoil every degree's RSS.
-    doubtful = (root_errors(summary.sum_error, solution.inverse_cholesky.hi) > 1e-6) & (
-        kept_degrees > 1
-    )
+    errors = root_errors(summary.sum_error, solution.inverse_cholesky.hi)
+    doubtful = (errors > 1e-6) & (kept_degrees > 1)
     if doubtful.any():
         lower = own < kept_degrees[doubtful].min()
         goal = replace(goal, columns=goal.columns[lower])

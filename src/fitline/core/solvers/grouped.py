@@ -38,10 +38,8 @@ def group_sums(
     dense = np.zeros(present[-1] + 1, np.intp)
     dense[present] = np.arange(len(present))
     own = dense[codes]
-    shifted = [
-        np.ones(len(codes)),
-        *(column - shift[codes] for column, shift in zip(columns, shifts.T, strict=True)),
-    ]
+    shifted = [column - shift[codes] for column, shift in zip(columns, shifts.T, strict=True)]
+    shifted.insert(0, np.ones(len(codes)))
     sums = np.zeros((len(shifted) + 1, len(shifted), len(present)))
     for i, left in enumerate(shifted):
         weighted = left if weights is None else left * weights
@@ -73,9 +71,8 @@ def group_summary(sums: Array, shift: Array, dense: int) -> Summary:
     (count, log_weight), gram = sums[-1, :2].tolist(), sums[:-1]
     lengths, pilot = np.sqrt(gram.diagonal()), np.zeros((len(shift) - 1, 1))
     errors = lengths * _sum_error(count) ** 0.5, lengths * EPSILON
-    summary = Summary(
-        Centring(shift, pilot), DoubleDouble.of(gram), *errors, round(count), log_weight, False
-    )
+    centring = Centring(shift, pilot)
+    summary = Summary(centring, DoubleDouble.of(gram), *errors, round(count), log_weight, False)
     means = shift + gram[0, 1:] / gram[0, 0]
     means[dense:-1] = 0.0
     return summary.seen_from(Centring(means, pilot))
@@ -110,10 +107,8 @@ def solve_groups(sums: Array, shifts: Array, rounded: Array, columns: Array) -> 
 
         # The relative error of a sum, allowing for a far shift and for rounded columns.
         growth = (np.einsum("gii->gi", sums)[:, 1:] / lengths**2).max(axis=1)
-        input_error = (rounded * np.abs(scaled_means) * weight[:, None] ** 0.5).max(
-            axis=1, initial=0.0
-        )
-        sum_error = _sum_error(count) * growth + EPSILON * input_error
+        input_errors = rounded * np.abs(scaled_means) * weight[:, None] ** 0.5
+        sum_error = _sum_error(count) * growth + EPSILON * input_errors.max(axis=1, initial=0.0)
         cancelling = 2 * EPSILON * (np.abs(means[:, p]) + np.abs(means[:, :p] * coef).sum(axis=1))
         sure = sum_error * _amplification(inflation, slopes, left, count) < PROMISED_ERROR
         sure &= cancelling < PROMISED_ERROR * np.maximum(np.abs(intercept), se[:, 0])

@@ -70,26 +70,20 @@ def try_solve(summary: Summary, goal: Goal, *, insist: bool = False) -> Attempt 
     """Like `solve`, but None where float64 sums cannot tell whether a column is aliased."""
     p, intercept, columns = summary.width, goal.intercept, goal.columns
     if not intercept and summary.centring.shift.any():
-        summary = summary.seen_from(
-            Centring(np.zeros_like(summary.centring.shift), summary.centring.pilot)
-        )
+        summary = summary.seen_from(summary.centring.without_shift())
     if goal.ridge:
         summary = summary.with_ridge(goal.ridge)
     sizes = np.concatenate(([0.0], summary.uncentred_norms()))
     kept = _varying(summary, intercept, np.arange(p) if columns is None else columns, sizes)
     # Low parts that would never be used are left as untouched zeros, which take no memory.
     square = kept[:, None], kept
-    gram = (
-        summary.gram[square]
-        if summary.exact or insist
-        else DoubleDouble.of(summary.gram.hi[square])
-    )
+    needs_low = summary.exact or insist
+    gram = summary.gram[square] if needs_low else DoubleDouble.of(summary.gram.hi[square])
     quick = inverse_cholesky(gram.hi)
     inflation = np.inf if quick is None else _inflation(quick, gram.hi)
     enough = _REFINABLE if goal.ridge else _WELL_CONDITIONED
-    careful = goal.needs_extended_precision or not inflation <= (
-        enough if summary.exact else _HOPELESS
-    )
+    limit = enough if summary.exact else _HOPELESS
+    careful = goal.needs_extended_precision or not inflation <= limit
     if quick is not None and not careful:
         root = DoubleDouble.of(quick)
     elif summary.exact or insist:
@@ -115,7 +109,7 @@ def _varying(summary: Summary, intercept: bool, columns: Array, sizes: Array) ->
     if not intercept:
         return index[sizes[index] > 0]
     squares = gram.diagonal()[index] - gram[0, index] ** 2 / gram[0, 0]
-    # A unit_se lost to cancellation here is not judged: the careful factorisation will see it.
+    # A spread lost to cancellation here is not judged: the careful factorisation will see it.
     judged = gram.diagonal()[index] <= (16 * EPSILON * sizes[index]) ** 2
     return np.concatenate(([0], index[~judged | (squares > (2 * EPSILON * sizes[index]) ** 2)]))
 
@@ -161,9 +155,8 @@ def _attempt(
     if careful:
         whole_root.lo[kept] = root.lo
     signal = np.sqrt(gram.hi.diagonal() @ np.square(coef.hi[kept] * (kept > 0)[:, None]))
-    needs_extended_precision = (
-        goal.needs_extended_precision or inflation > 1e8 or bool((rss < 1e-12 * signal**2).any())
-    )
+    near_exact_fit = bool((rss < 1e-12 * signal**2).any())
+    needs_extended_precision = goal.needs_extended_precision or inflation > 1e8 or near_exact_fit
     solution = Solution(centring.shift[:p], coef, whole_root, kept, rss, needs_extended_precision)
 
     def effects() -> Array:
@@ -174,9 +167,8 @@ def _attempt(
     # table estimating it would be a quarter of the work.
     if summary.exact and not careful and not needs_extended_precision:
         lengths = summary.lengths
-        if (summary.sum_error <= 1e-13 * lengths).all() and (
-            summary.input_error <= 1e-22 * lengths
-        ).all():
+        exact_sums = (summary.sum_error <= 1e-13 * lengths).all()
+        if exact_sums and (summary.input_error <= 1e-22 * lengths).all():
             return Attempt(solution, 0.0, 0.0, 0.0, effects)
     errors = _errors(summary, goal, solution, step.hi, signal, inflation)
     of_root = root_errors(summary.sum_error[kept], root.hi).max(initial=0.0)
@@ -223,23 +215,17 @@ def _errors(
     reported, coef = both[:, : len(kept)], both[:, len(kept) :]
     unit_se = np.sqrt(np.einsum("ij,ij->i", reported, reported))[:, None]
     # With many columns, a few random errors show as much as all of them would, at less cost.
-    probes = (
-        np.eye(len(kept))
-        if len(kept) <= 400
-        else np.random.default_rng(0).normal(0, 0.15, (len(kept), 64))
-    )
-    reach = np.sqrt(np.square(reported @ (root.T @ (sum_error[:, None] * probes))).sum(axis=1))[
-        :, None
-    ]
+    few = len(kept) <= 400
+    probes = np.eye(len(kept)) if few else np.random.default_rng(0).normal(0, 0.15, (len(kept), 64))
+    moves = reported @ (root.T @ (sum_error[:, None] * probes))
+    reach = np.sqrt(np.square(moves).sum(axis=1))[:, None]
 
     from_sums = np.sqrt(sum_error**2 @ step**2 + summary.sum_error[1 + p :] ** 2)
     from_values = np.sqrt(input_error**2 @ slopes**2 + summary.input_error[1 + p :] ** 2)
     from_columns = (input_error / (sum_error + 1e-300)).max(initial=0.0) * residual
     # Below the floor, an error is far beneath the rounding of the targets themselves.
-    floor = (
-        1e-12 * (signal + np.abs(solution.coef.hi[0]) * summary.weight**0.5) * summary.exact
-        + 1e-140
-    )
+    target_size = signal + np.abs(solution.coef.hi[0]) * summary.weight**0.5
+    floor = 1e-12 * target_size * summary.exact + 1e-140
     sigma = residual / np.sqrt(max(summary.count - len(kept), 1))
     se = unit_se * np.maximum(sigma, floor)
     # A coefficient too far below its standard error for chance has come out of cancellation in
@@ -250,13 +236,11 @@ def _errors(
     size = np.maximum(np.abs(coef), np.where(cancelled, 1e-8 * se, se))
 
     def worst(sums: Array) -> float:
-        return float(
-            ((reach * (sums + from_columns) + unit_se * from_values) / size).max(initial=0.0)
-        )
+        errors = reach * (sums + from_columns) + unit_se * from_values
+        return float((errors / size).max(initial=0.0))
 
-    of_rss = float(
-        ((from_sums**2 + 2 * from_values * residual) / np.maximum(residual, floor) ** 2).max()
-    )
+    rss_errors = from_sums**2 + 2 * from_values * residual
+    of_rss = float((rss_errors / np.maximum(residual, floor) ** 2).max())
     if summary.exact:
         return worst(from_sums), 0.0, of_rss
     repeated = max(worst(residual * FAST_ERROR**0.5), FAST_ERROR * inflation)

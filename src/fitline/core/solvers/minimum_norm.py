@@ -9,7 +9,7 @@ from fitline.core.solvers.least_squares import Attempt
 from fitline.core.summary.centred_rows import CentredRows
 from fitline.core.summary.double_double import matmul
 from fitline.core.summary.rows import Rows
-from fitline.core.summary.summary import Centring, Summary
+from fitline.core.summary.summary import Summary
 
 
 def minimum_norm(rows: Rows, intercept: bool) -> tuple[Array, Array, int]:
@@ -32,12 +32,10 @@ def shortest_of_summary(
     solution, intercept = attempt.solution, int(0 in attempt.solution.kept)
     means, _ = summary.moments(centred=bool(intercept))
     if not intercept:
-        summary = summary.seen_from(Centring(np.zeros(len(means)), summary.centring.pilot))
+        summary = summary.seen_from(summary.centring.without_shift())
     size = 1 + summary.width
-    x = matmul(
-        solution.inverse_cholesky.T, summary.gram[:size, 1 + columns], summary.lengths[:size]
-    ).hi
-    x = x[intercept:]
+    products = summary.gram[:size, 1 + columns]
+    x = matmul(solution.inverse_cholesky.T, products, summary.lengths[:size]).hi[intercept:]
     units = column_units(x, means[columns] * summary.weight**0.5) if standardised else 1.0
     coef = np.zeros((size, len(solution.rss)))
     if len(x):

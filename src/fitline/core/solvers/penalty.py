@@ -25,19 +25,15 @@ class Penalty:
         return float((self.l1 * np.abs(coef) + self.l2 / 2 * coef**2).sum())
 
     def proximal(self, coef: Array, step: float) -> Array:
-        shrunk = (
-            np.sign(coef) * np.maximum(np.abs(coef) - step * self.l1, 0.0) / (1 + step * self.l2)
-        )
+        excess = np.maximum(np.abs(coef) - step * self.l1, 0.0)
+        shrunk = np.sign(coef) * excess / (1 + step * self.l2)
         return np.maximum(shrunk, 0.0) if self.positive else shrunk
 
     def violations(self, coef: Array, negative_gradient: Array) -> Array:
         """How far each coefficient is from optimal, given minus the gradient of the loss."""
         at_zero = (negative_gradient if self.positive else np.abs(negative_gradient)) - self.l1
-        return np.where(
-            coef == 0,
-            np.maximum(at_zero, 0.0),
-            np.abs(negative_gradient - self.l2 * coef - self.l1 * np.sign(coef)),
-        )
+        elsewhere = np.abs(negative_gradient - self.l2 * coef - self.l1 * np.sign(coef))
+        return np.where(coef == 0, np.maximum(at_zero, 0.0), elsewhere)
 
 
 def alpha_grid(

@@ -37,12 +37,8 @@ class Quadratic:
 
     def in_basis(self, basis: Array) -> Quadratic:
         """The same loss in the coefficients c of the columns `x @ basis`, so that b = basis @ c."""
-        return replace(
-            self,
-            gram=basis.T @ self.gram @ basis,
-            moment=self.moment @ basis,
-            x_mean=self.x_mean @ basis,
-        )
+        gram = basis.T @ self.gram @ basis
+        return replace(self, gram=gram, moment=self.moment @ basis, x_mean=self.x_mean @ basis)
 
     def intercepts(self, coef: Array) -> Array:
         return self.y_mean - self.x_mean @ coef

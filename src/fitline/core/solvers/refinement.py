@@ -63,11 +63,8 @@ def refine(summary: Summary, passes: RowPasses, goal: Goal) -> tuple[Summary, At
         if attempt.within(tolerance, goal.statistics) or count == _MOST_PASSES:
             break
         hopeful = count == 1 and attempt.error_if_repeated < tolerance / 2
-        exact = (
-            summary.exact
-            or not hopeful
-            or (goal.statistics and attempt.solution.needs_extended_precision)
-        )
+        needs_exact = goal.statistics and attempt.solution.needs_extended_precision
+        exact = summary.exact or not hopeful or needs_exact
         summary = passes.summary(attempt.solution.centring(), exact)
     assert attempt is not None
     return summary, attempt

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,15 +26,6 @@ class Scaling:
     def none(width: int, intercept: bool) -> Scaling:
         return Scaling(np.zeros(width), np.ones(width), 0.0, intercept)
 
-    @staticmethod
-    def standard(
-        means: Array, variances: Array, y_mean: float, intercept: bool, ridge: float
-    ) -> Scaling:
-        varies = ~is_constant(means, variances)
-        return Scaling(
-            means, varies / np.sqrt(np.where(varies, variances + ridge, 1.0)), y_mean, intercept
-        )
-
     def ready(self, x: Array | Sparse) -> Array | Sparse:
         """x as the kernels take it. They centre a dense x themselves."""
         return x if isinstance(x, np.ndarray) else minus_columns(x, np.asarray(self.offsets))
@@ -44,9 +35,8 @@ class Scaling:
         return float(theta[0] + self.y_centre - self.centre @ coef), coef
 
     def point(self, intercept: float, coef: Array) -> Array:
-        scaled = np.divide(
-            coef, self.inverse_scale, out=np.zeros(len(coef)), where=self.inverse_scale > 0
-        )
+        varies = self.inverse_scale > 0
+        scaled = np.divide(coef, self.inverse_scale, out=np.zeros(len(coef)), where=varies)
         return np.append((intercept - self.y_centre + self.centre @ coef) * self.intercept, scaled)
 
     def penalty(self, penalty: Penalty) -> Penalty:
@@ -87,14 +77,13 @@ class Moments:
         large = offsets(self.x_mean, self.x_variance)
         means = self.x_mean if centre else large
         variances = self.x_variance + (self.x_mean - means) ** 2
-        return replace(
-            Scaling.standard(means, variances, self.y_mean, intercept, ridge), offsets=large
-        )
+        varies = ~is_constant(means, variances)
+        inverse_scale = varies / np.sqrt(np.where(varies, variances + ridge, 1.0))
+        return Scaling(means, inverse_scale, self.y_mean, intercept, large)
 
     def sizes(self, scaling: Scaling) -> Array:
-        columns = (
-            np.sqrt(self.x_variance + (self.x_mean - scaling.centre) ** 2) * scaling.inverse_scale
-        )
+        mean_squares = self.x_variance + (self.x_mean - scaling.centre) ** 2
+        columns = np.sqrt(mean_squares) * scaling.inverse_scale
         return np.append(1.0, columns) * (self.y_variance**0.5 or abs(self.y_mean) or 1.0) + 1e-300
 
 
@@ -110,11 +99,8 @@ def column_moments(x: Array | Sparse, weights: Array | None, centred: bool) -> t
         total = np.zeros((2, p))
         for piece in slices(span.stop - span.start, 50_000 // p):
             with np.errstate(all="ignore"):  # the caller looks for what is not finite
-                block = x[span][piece] - origin
-                total += (
-                    share[span][piece] @ block,
-                    share[span][piece] @ np.square(block, out=block),
-                )
+                block, own = x[span][piece] - origin, share[span][piece]
+                total += own @ block, own @ np.square(block, out=block)
         return total
 
     with np.errstate(all="ignore"):

@@ -45,9 +45,8 @@ class Solution:
     def unshifted(self, matrix: DoubleDouble) -> DoubleDouble:
         """`coef` or `root`, for the columns [1, x]."""
         origin = np.concatenate(([1.0], -self.shift))
-        result = DoubleDouble(
-            matrix.hi.copy(), matrix.lo.copy() if matrix.lo.any() else np.zeros(matrix.shape)
-        )
+        low = matrix.lo.copy() if matrix.lo.any() else np.zeros(matrix.shape)
+        result = DoubleDouble(matrix.hi.copy(), low)
         if matrix.shape[1] == 1:  # one exact sum is quicker than a matrix product
             products = two_product(origin, matrix.hi[:, 0])
             terms = np.concatenate((products.hi, products.lo, origin * matrix.lo[:, 0])).tolist()
@@ -83,11 +82,8 @@ class Solution:
 
     def variances(self, rows: Rows, root: DoubleDouble) -> Array:
         """The squared length of each row of `[1, x - shift] @ root`: leverage, for our own root."""
-        if (
-            rows.sparse is not None
-            and rows.sparse.shape[1] > 64
-            and not self.needs_extended_precision
-        ):
+        many_sparse = rows.sparse is not None and rows.sparse.shape[1] > 64
+        if many_sparse and not self.needs_extended_precision:
             return self._sparse_variances(rows, root.hi)
         result = np.empty(len(rows))
         for span in self._spans(rows, root):
@@ -112,19 +108,14 @@ class Solution:
 
     def project(self, rows: Rows, right: Array) -> Array:
         """`([1, x - shift] @ root)' @ right`: coordinates in the orthonormal basis of the fit."""
+        root = self.inverse_cholesky
         if self.needs_extended_precision:
-            parts = (
-                self.apply(rows[s], self.inverse_cholesky).T @ right[s]
-                for s in self._spans(rows, self.inverse_cholesky)
-            )
+            parts = (self.apply(rows[s], root).T @ right[s] for s in self._spans(rows, root))
             return sum(parts, np.zeros((self.rank, right.shape[1])))
         spans = slices(len(rows), _BLOCK_CELLS // (1 + rows.dense_width))
         sums = (rows[span].transpose_times(self.shift, right[span]) for span in spans)
-        return self.inverse_cholesky.hi.T @ sum(
-            sums, np.zeros((len(self.inverse_cholesky), right.shape[1]))
-        )
+        return root.hi.T @ sum(sums, np.zeros((len(root), right.shape[1])))
 
     def _spans(self, rows: Rows, right: DoubleDouble) -> list[slice]:
-        return list(
-            slices(len(rows), max(64, _BLOCK_CELLS // (1 + rows.dense_width + right.shape[1])))
-        )
+        width = 1 + rows.dense_width + right.shape[1]
+        return list(slices(len(rows), max(64, _BLOCK_CELLS // width)))

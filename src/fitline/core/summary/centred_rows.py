@@ -102,8 +102,6 @@ def offsets(means: Array, variances: Array) -> Array:
 
 
 def minus_columns(x: Sparse, shift: Array) -> Sparse:
-    return (
-        x - sparse.csr_array(np.ones((x.shape[0], 1))) @ sparse.csr_array(shift[None])
-        if shift.any()
-        else x
-    )
+    if not shift.any():
+        return x
+    return x - sparse.csr_array(np.ones((x.shape[0], 1))) @ sparse.csr_array(shift[None])

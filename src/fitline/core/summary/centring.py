@@ -27,9 +27,8 @@ def choose_centring(
         return centring
     with np.errstate(all="ignore"):  # `summarise` reports values that are not finite
         if intercept:
-            values = np.concatenate(
-                [*map(rounded, sample.dense), sample.targets], axis=1, dtype=float
-            )
+            pieces = [*map(rounded, sample.dense), sample.targets]
+            values = np.concatenate(pieces, axis=1, dtype=float)
             share = np.ones(len(sample)) if sample.weights is None else sample.weights
             # Measured from the first row, the mean of a constant column is exactly that constant.
             means = values[0] + share @ (values - values[0]) / share.sum()

@@ -147,9 +147,8 @@ def rounded(value: DoubleDouble | Array) -> Array:
 
 def stacked(parts: Sequence[DoubleDouble]) -> DoubleDouble:
     """The rows of several matrices, one below the other."""
-    return DoubleDouble(
-        np.vstack([part.hi for part in parts]), np.vstack([part.lo for part in parts])
-    )
+    high, low = [part.hi for part in parts], [part.lo for part in parts]
+    return DoubleDouble(np.vstack(high), np.vstack(low))
 
 
 def _slice_bits(terms: int) -> int:
@@ -186,12 +185,8 @@ def _assembled(leading: Array, middle: Array, small: Array, tail: Array) -> Doub
 
 def gram_of_slices(first: Any, second: Any, rest: Any) -> DoubleDouble:
     """A A' from the slices of A, dense or sparse."""
-    products = (
-        first @ first.T,
-        first @ second.T,
-        second @ second.T,
-        (first + second + rest / 2) @ rest.T,
-    )
+    exact_products = first @ first.T, first @ second.T, second @ second.T
+    products = *exact_products, (first + second + rest / 2) @ rest.T
     leading, middle, small, tail = (p if type(p) is np.ndarray else p.toarray() for p in products)
     return _assembled(leading, middle + middle.T, small, tail + tail.T)
 

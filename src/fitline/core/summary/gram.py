@@ -21,11 +21,8 @@ def fast_gram(rows: Rows, centring: Centring) -> Array:
     if rows.weights is not None:
         root = np.sqrt(rows.weights)
         block *= root
-        thin = (
-            None
-            if thin is None
-            else _with_data(thin, thin.data * root.repeat(np.diff(thin.indptr)))
-        )
+        if thin is not None:
+            thin = _with_data(thin, thin.data * root.repeat(np.diff(thin.indptr)))
     if thin is None:
         return block @ block.T
     gram = np.empty((1 + len(centring.shift),) * 2)
@@ -62,9 +59,9 @@ def exact_dense_gram(rows: Rows, centring: Centring) -> DoubleDouble:
             filled = DoubleDouble(filled, rows.sparse_low.toarray())
         rows = Rows([*rows.dense, filled], rows.targets, rows.weights)
     block = _exact_block(rows, centring)
-    return double_double.gram(
-        block if rows.weights is None else block * DoubleDouble.of(rows.weights).sqrt()
-    )
+    if rows.weights is not None:
+        block = block * DoubleDouble.of(rows.weights).sqrt()
+    return double_double.gram(block)
 
 
 def exact_sparse_gram(rows: Rows, centring: Centring) -> DoubleDouble:

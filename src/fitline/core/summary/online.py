@@ -23,9 +23,7 @@ def faded_weights(rows: Rows, factor: float) -> Rows:
     if factor == 1:
         return rows
     fading = factor ** np.arange(len(rows) - 1.0, -1.0, -1.0)
-    return rows.with_targets(
-        rows.targets, fading if rows.weights is None else fading * rows.weights
-    )
+    return replace(rows, weights=fading if rows.weights is None else fading * rows.weights)
 
 
 @dataclass(frozen=True)
@@ -49,9 +47,8 @@ class Stream:
     def extended(self, rows: Rows, *, hurry: bool = False) -> Stream:
         count = self.waiting_rows + len(rows)
         if hurry or (count >= _WAITING_ROWS and (self.summary is not None or count > rows.width)):
-            return Stream(
-                self.intercept, self.forgetting, self.summary, (*self.waiting, rows), count
-            ).settled()
+            waiting = (*self.waiting, rows)
+            return Stream(self.intercept, self.forgetting, self.summary, waiting, count).settled()
         own = Rows(
             [piece.copy() for piece in rows.dense],
             rows.targets.copy(),
@@ -67,18 +64,13 @@ class Stream:
         if all(part.sparse is None for part in parts):
             matrix = np.concatenate([part.dense[0] for part in parts])
         else:
-            matrix = sparse.vstack(
-                [sparse.csr_array(p.dense[0]) if p.sparse is None else p.sparse for p in parts]
-            )
+            matrix = sparse.vstack([sparse.csr_array(part.given) for part in parts])
         weights = None
         if any(part.weights is not None for part in parts):
-            weights = np.concatenate(
-                [np.ones(len(p)) if p.weights is None else p.weights for p in parts]
-            )
-        return faded_weights(
-            Rows.of(matrix, np.concatenate([part.targets for part in parts]), weights),
-            self.forgetting,
-        )
+            by_part = [np.ones(len(p)) if p.weights is None else p.weights for p in parts]
+            weights = np.concatenate(by_part)
+        targets = np.concatenate([part.targets for part in parts])
+        return faded_weights(Rows.of(matrix, targets, weights), self.forgetting)
 
     def settled(self) -> Stream:
         """The stream with nothing waiting."""

@@ -79,9 +79,8 @@ class Rows:
         return [work(self[index]) for index in subsets]
 
     def with_targets(self, targets: Array, weights: Array | None) -> Rows:
-        return replace(
-            self, targets=targets[:, None] if targets.ndim == 1 else targets, weights=weights
-        )
+        targets = targets[:, None] if targets.ndim == 1 else targets
+        return replace(self, targets=targets, weights=weights)
 
     def shifted(self, shift: Array, spare: int = 0) -> Array:
         """[1, dense - shift] with one data row to a column, above `spare` unset rows."""
@@ -105,9 +104,8 @@ class Rows:
         """[1, dense - shift, targets - shift], laid out like `shifted`, with no rounding."""
         block = DoubleDouble.zeros(1 + self.dense_width + self.targets.shape[1], len(self))
         self.fill(block)
-        return (
-            block - np.concatenate(([0.0], shift[: self.dense_width], shift[self.width :]))[:, None]
-        )
+        own_shift = np.concatenate(([0.0], shift[: self.dense_width], shift[self.width :]))
+        return block - own_shift[:, None]
 
     def matrix(self) -> Array:
         """All the predictors as one dense array."""

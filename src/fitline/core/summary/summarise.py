@@ -42,11 +42,10 @@ def summarise(rows: Rows, centring: Centring, *, exact: bool) -> Summary:
     else:
         with np.errstate(all="ignore"):
             parts = map_spans(total, len(rows), max(size, _CACHED_CELLS // size))
-            gram = (
-                reduce(add, parts)
-                if exact or size < _KERNEL_COLUMNS
-                else DoubleDouble.of(reduce(add, (part.hi for part in parts)))
-            )
+            if exact or size < _KERNEL_COLUMNS:
+                gram = reduce(add, parts)
+            else:
+                gram = DoubleDouble.of(reduce(add, (part.hi for part in parts)))
     require_range(rows, gram.hi.diagonal())
     norms = np.sqrt(gram.hi.diagonal())
     terms = min(_EXACT_ROWS if method is _compiled_exact_gram else block, len(rows))
@@ -54,15 +53,13 @@ def summarise(rows: Rows, centring: Centring, *, exact: bool) -> Summary:
     if rows.sparse is not None and not exact:  # a rare column meets only a few rows of the others
         share = np.bincount(rows.sparse.indices, minlength=rows.sparse.shape[1]) / max(len(rows), 1)
         sum_error[1 + rows.dense_width : 1 + rows.width] *= np.minimum(4 * np.sqrt(share), 1.0)
-    input_error = _magnitudes(rows, centring, norms) * (
-        double_double.relative_sum_error(size) if exact else EPSILON
-    )
-    if rows.weights is None:
-        return Summary(centring, gram, sum_error, input_error, len(rows), 0.0, exact)
-    positive = rows.weights if rows.weights.all() else rows.weights[rows.weights > 0]
-    return Summary(
-        centring, gram, sum_error, input_error, len(positive), float(np.log(positive).sum()), exact
-    )
+    rounding = double_double.relative_sum_error(size) if exact else EPSILON
+    input_error = _magnitudes(rows, centring, norms) * rounding
+    count, log_weight = len(rows), 0.0
+    if rows.weights is not None:
+        positive = rows.weights if rows.weights.all() else rows.weights[rows.weights > 0]
+        count, log_weight = len(positive), float(np.log(positive).sum())
+    return Summary(centring, gram, sum_error, input_error, count, log_weight, exact)
 
 
 def _method(rows: Rows, size: int, exact: bool) -> tuple[Callable[..., Array | DoubleDouble], int]:
@@ -108,9 +105,8 @@ def _total(parts: Iterable[Array | DoubleDouble]) -> DoubleDouble:
 def _compiled_gram(rows: Rows, centring: Centring) -> Array:
     from fitline.core.summary.gram_kernel import centred_gram
 
-    return centred_gram(
-        rounded(rows.dense[0]), rows.targets, rows.weights, centring.shift, centring.pilot
-    )
+    x = rounded(rows.dense[0])
+    return centred_gram(x, rows.targets, rows.weights, centring.shift, centring.pilot)
 
 
 def _compiled_exact_gram(rows: Rows, centring: Centring) -> DoubleDouble:
@@ -125,7 +121,6 @@ def _magnitudes(rows: Rows, centring: Centring, norms: Array) -> Array:
     sizes[0] = 0.0
     sizes[1 + p :] += np.sqrt(norms[1 : 1 + p] ** 2 @ centring.pilot**2)
     if rows.computed is not None:
-        sizes[1 : 1 + p] += (
-            2 * rows.computed * (norms[1 : 1 + p] + np.abs(centring.shift[:p]) * norms[0])
-        )
+        uncentred = norms[1 : 1 + p] + np.abs(centring.shift[:p]) * norms[0]
+        sizes[1 : 1 + p] += 2 * rows.computed * uncentred
     return sizes

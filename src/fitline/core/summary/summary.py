@@ -37,6 +37,9 @@ class Centring:
     def without_pilot(self) -> Centring:
         return Centring(self.shift, np.zeros_like(self.pilot))
 
+    def without_shift(self) -> Centring:
+        return Centring(np.zeros_like(self.shift), self.pilot)
+
     def same_as(self, other: Centring) -> bool:
         return self is other or (
             np.array_equal(self.shift, other.shift) and np.array_equal(self.pilot, other.pilot)
@@ -137,9 +140,8 @@ class Summary:
         # New targets = old + predictors @ turn; then each column gains a multiple of the constant.
         for side in (gram, gram.T):
             if turn.hi.any():
-                side[1 + p :] = side[1 + p :] + matmul(
-                    turn.T, side[1 : 1 + p], self.lengths[1 : 1 + p]
-                )
+                turned = matmul(turn.T, side[1 : 1 + p], self.lengths[1 : 1 + p])
+                side[1 + p :] = side[1 + p :] + turned
             side[1 + moved] = side[1 + moved] + step[moved, None] * side[None, 0]
         sum_error[1 + p :] += sum_error[1 : 1 + p] @ np.abs(turn.hi)
         sum_error[1:] += sum_error[0] * np.abs(step.hi)
@@ -154,12 +156,10 @@ class Summary:
         index = np.concatenate(([0], 1 + origins, np.arange(1 + p, len(self.sum_error))))
         keep = np.concatenate(([True], known, np.ones(len(self.sum_error) - 1 - p, bool)))
         padded_pilot = np.vstack((self.centring.pilot, np.zeros(self.centring.pilot.shape[1])))
-        centring = Centring(
-            (np.r_[0.0, self.centring.shift][index] * keep)[1:], padded_pilot[origins]
-        )
+        shift = (np.r_[0.0, self.centring.shift][index] * keep)[1:]
         return replace(
             self,
-            centring=centring,
+            centring=Centring(shift, padded_pilot[origins]),
             gram=self.gram[np.ix_(index, index)].scaled(np.outer(keep, keep)),
             sum_error=self.sum_error[index] * keep,
             input_error=self.input_error[index] * keep,
@@ -168,25 +168,21 @@ class Summary:
     def of_targets(self) -> Summary:
         """The summary without its predictors."""
         p, pilot = self.width, self.centring.pilot
-        index = np.concatenate(
-            ([0], 1 + np.flatnonzero(pilot.any(axis=1)), np.arange(1 + p, len(self.sum_error)))
-        )
+        used = np.flatnonzero(pilot.any(axis=1))
+        index = np.concatenate(([0], 1 + used, np.arange(1 + p, len(self.sum_error))))
         # Each target is its residual plus what the pilot took out.
         recipe = np.zeros((len(index), 1 + pilot.shape[1]))
         recipe[0, 0] = 1.0
-        recipe[1:, 1:] = np.vstack((pilot[pilot.any(axis=1)], np.eye(pilot.shape[1])))
+        recipe[1:, 1:] = np.vstack((pilot[used], np.eye(pilot.shape[1])))
         gram = self.gram[index[:, None], index]
         # Exact sums may be of columns that nearly cancel; float64 sums never are.
-        cancelling = self.exact and pilot.any()
-        gram = (
-            recipe.T @ (gram @ recipe)
-            if cancelling
-            else DoubleDouble.of(recipe.T @ gram.hi @ recipe)
-        )
-        centring = Centring(self.centring.shift[p:], pilot[:0])
+        if self.exact and pilot.any():
+            gram = recipe.T @ (gram @ recipe)
+        else:
+            gram = DoubleDouble.of(recipe.T @ gram.hi @ recipe)
         return replace(
             self,
-            centring=centring,
+            centring=Centring(self.centring.shift[p:], pilot[:0]),
             gram=gram,
             sum_error=self.sum_error[index] @ np.abs(recipe),
             input_error=self.input_error[index] @ np.abs(recipe),

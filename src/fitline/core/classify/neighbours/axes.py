@@ -22,11 +22,8 @@ def leading_axes(x: Array, centre: Array) -> Array | None:
     axes = np.linalg.eigh(scatter)[1][:, ::-1]
     probes, others = np.split(sample @ axes, [64])
     widths = np.unique(np.geomspace(4, p, 14).astype(int))
-    partial = list(
-        accumulate(
-            map(_squared_distances, np.hsplit(probes, widths[:-1]), np.hsplit(others, widths[:-1]))
-        )
-    )
+    bands = np.hsplit(probes, widths[:-1]), np.hsplit(others, widths[:-1])
+    partial = list(accumulate(map(_squared_distances, *bands)))
     # The nearest of the sample is about as far as the worst neighbour is early in a real search.
     nearest = partial[-1].min(axis=1, keepdims=True)
     costs = widths + _EXACT_COST * p * np.array([(sums < nearest).mean() for sums in partial])

@@ -68,9 +68,8 @@ class Tiles:
             return self._screen(queries, k, True)[:2]
         scores, candidates, bounds = self._screen(queries, min(k + _SPARE, len(self.x)), False)
         sums, rows = searched(measure, (self.x, candidates, queries), len(queries), k)
-        unsure = np.flatnonzero(
-            scores[:, -1] <= score_limit.py_func(sums[:, -1], self.scale, *bounds)
-        )
+        limits = score_limit.py_func(sums[:, -1], self.scale, *bounds)
+        unsure = np.flatnonzero(scores[:, -1] <= limits)
         if len(unsure):
             sums[unsure], rows[unsure], _ = self._screen(queries[unsure], k, True)
         if len(unsure) > 5 + len(queries) / 4:  # rows tie too often for scores to part them

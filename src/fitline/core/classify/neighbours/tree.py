@@ -34,9 +34,8 @@ class Tree:
         """An order of the queries in which neighbours in the list visit the same leaves."""
         if len(queries) <= 2000:
             return np.arange(len(queries))
-        return np.argsort(
-            _leaves(self.axes[: 1 << 14], self.cuts, read_only(queries)), kind="stable"
-        )
+        leaves = _leaves(self.axes[: 1 << 14], self.cuts, read_only(queries))
+        return np.argsort(leaves, kind="stable")
 
     def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
         tree = self.x, self.labels, self.ends, self.axes, self.cuts, self.boxes

@@ -20,18 +20,15 @@ def vote_weights(distances: Array, k: int, weighting: Weighting, tie: float) -> 
     kth = distances[:, k - 1 : k]
     closer = distances < kth * (1 - tie)
     tied = ~closer & (distances <= kth * (1 + tie))
-    weights = closer + tied * (
-        (k - closer.sum(axis=1, keepdims=True)) / tied.sum(axis=1, keepdims=True)
-    )
+    places_left = k - closer.sum(axis=1, keepdims=True)
+    weights = closer + tied * (places_left / tied.sum(axis=1, keepdims=True))
     if callable(weighting):
         own = _checked(np.asarray(weighting(distances[:, :k]), float))
         weights = weights * np.pad(own, ((0, 0), (0, distances.shape[1] - k)), mode="edge")
-
     elif weighting == "distance":  # an exact match outweighs everything else
         nearest = distances[:, :1]
-        weights *= np.where(
-            nearest > 0, nearest / np.where(distances > 0, distances, 1.0), distances == 0
-        )
+        closeness = nearest / np.where(distances > 0, distances, 1.0)
+        weights *= np.where(nearest > 0, closeness, distances == 0)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
@@ -63,9 +60,8 @@ class NeighbourVoter:
         points = self.index.x if queries is None else self.index.metric.mapped(queries)
         selves = np.arange(len(points)) if queries is None else None
         result = np.empty((len(points), self.classes or self.outcomes.shape[1]))
-        for places, answer in self.index.neighbourhoods(
-            points, k, partial(self._answer, k=k), selves
-        ):
+        vote = partial(self._answer, k=k)
+        for places, answer in self.index.neighbourhoods(points, k, vote, selves):
             result[places] = answer
         return result
 
@@ -76,11 +72,8 @@ class NeighbourVoter:
         cells = self.outcomes[rows] + self.classes * np.arange(len(rows))[:, None]
 
         def by_class(values: Array) -> Array:
-            return (
-                np.bincount(cells.ravel(), values.ravel(), len(rows) * self.classes)
-                .reshape(-1, self.classes)
-                .astype(float)
-            )
+            totals = np.bincount(cells.ravel(), values.ravel(), len(rows) * self.classes)
+            return totals.reshape(-1, self.classes).astype(float)
 
         shares = by_class(weights)
         shares /= shares.sum(axis=1, keepdims=True)  # nine ninths add up to more than 1
@@ -89,9 +82,8 @@ class NeighbourVoter:
         if len(drawn):  # the nearer class wins a draw, by a margin that only argmax can see
             far = np.where(leading, by_class(weights * distances), np.inf)[drawn]
             nearest = far <= far.min(axis=1, keepdims=True) * (1 + 10 * self.index.tie)
-            shares[drawn, np.where(nearest, self._precedence, -1).argmax(axis=1)] = (
-                shares[drawn].max(axis=1) + 1e-15
-            )
+            winners = np.where(nearest, self._precedence, -1).argmax(axis=1)
+            shares[drawn, winners] = shares[drawn].max(axis=1) + 1e-15
         return shares
 
     @cached_property

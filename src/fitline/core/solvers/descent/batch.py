@@ -70,17 +70,13 @@ def _conjugate_epochs(loss: Loss, penalty: Penalty, theta: Array, safe_step: flo
     while True:
         bend = direction @ (loss.curvature(direction) + penalty.l2 * direction)
         flat = bend * safe_step <= 1e-13 * (direction @ direction)  # a long step would be noise
-        theta = theta + (
-            safe_step * negative_gradient
-            if flat
-            else direction @ negative_gradient / bend * direction
-        )
+        if flat:
+            theta = theta + safe_step * negative_gradient
+        else:
+            theta = theta + direction @ negative_gradient / bend * direction
         value, gradient = loss.at(theta)
         yield theta, value, gradient
         earlier, negative_gradient = negative_gradient, -(gradient + penalty.l2 * theta)
-        momentum = (
-            0.0
-            if flat
-            else max(negative_gradient @ (negative_gradient - earlier) / (earlier @ earlier), 0.0)
-        )
+        change = negative_gradient - earlier
+        momentum = 0.0 if flat else max(negative_gradient @ change / (earlier @ earlier), 0.0)
         direction = negative_gradient + momentum * direction

@@ -36,9 +36,8 @@ class SummaryLoss:
     def __init__(self, loss: Quadratic, scaling: Scaling) -> None:
         self.scaling = scaling
         scale = np.append(0.0, scaling.inverse_scale)
-        means = np.append(
-            float(scaling.intercept), (loss.x_mean - scaling.centre) * scaling.inverse_scale
-        )
+        x_mean = (loss.x_mean - scaling.centre) * scaling.inverse_scale
+        means = np.append(float(scaling.intercept), x_mean)
         y_mean = loss.y_mean - scaling.y_centre
         self.hessian = np.pad(loss.gram, (1, 0)) * np.outer(scale, scale) + np.outer(means, means)
         self.moment = np.append(0.0, loss.moment) * scale + means * y_mean
@@ -75,17 +74,9 @@ class RowLoss:
         if isinstance(self.x, np.ndarray):
             from fitline.core.solvers.descent.kernels import dense_gradient
 
-            def on_span(s: slice) -> Array:
-                return dense_gradient(
-                    self.x[s],
-                    y[s],
-                    self.weights[s],
-                    scaling.centre,
-                    theta[0],
-                    coef,
-                    bend,
-                    residuals[s],
-                )
+            def on_span(span: slice) -> Array:
+                rows = self.x[span], y[span], self.weights[span]
+                return dense_gradient(*rows, scaling.centre, theta[0], coef, bend, residuals[span])
 
             sums = np.sum(map_spans(on_span, len(y), 400_000 // len(coef)), axis=0)
         else:
@@ -99,8 +90,6 @@ class RowLoss:
         return sums[0] / len(y), sums[1:] * scales / len(y)
 
     def robust_scale(self) -> float:
-        sizes = np.abs(self.residuals)
-        middle = np.quantile(
-            sizes, [0.5 - 1e-13, 0.5 + 1e-13], weights=self.weights, method="inverted_cdf"
-        )
+        sizes, halves = np.abs(self.residuals), [0.5 - 1e-13, 0.5 + 1e-13]
+        middle = np.quantile(sizes, halves, weights=self.weights, method="inverted_cdf")
         return float(middle.mean()) / NORMAL_MEDIAN

@@ -82,11 +82,8 @@ def row_loss(
 def resisting_outliers(moments: Moments, y: Array, intercept: bool) -> Moments:
     """With the target's centre and spread from medians, so that one wild value sets no scale."""
     centre = float(np.median(y)) if intercept else 0.0
-    return replace(
-        moments,
-        y_mean=centre,
-        y_variance=float(np.median(np.abs(y - centre))) ** 2 or moments.y_variance,
-    )
+    variance = float(np.median(np.abs(y - centre))) ** 2 or moments.y_variance
+    return replace(moments, y_mean=centre, y_variance=variance)
 
 
 def descend_rows(loss: RowLoss, moments: Moments, plan: Plan) -> Descent:
@@ -185,20 +182,17 @@ def _method(
     """The epochs that the plan asks for, and a way to find a safe learning rate."""
     rate = plan.learning_rate
     if plan.batch is None:
-        quadratic = plan.bend == np.inf
-        epochs = (
-            textbook_epochs(loss, penalty, theta, rate)
-            if rate
-            else accelerated_epochs(loss, penalty, theta, quadratic=quadratic)
-        )
+        if rate:
+            epochs = textbook_epochs(loss, penalty, theta, rate)
+        else:
+            epochs = accelerated_epochs(loss, penalty, theta, quadratic=plan.bend == np.inf)
         return epochs, lambda: 0.5 / steepest_curvature(loss, len(theta))
     from fitline.core.solvers.descent import stochastic  # loads Numba
 
     assert isinstance(loss, RowLoss)
     stepper = stochastic.Stepper(loss, penalty, plan.batch, plan.random)
-    epochs = (
-        stochastic.textbook_epochs(stepper, theta, rate)
-        if rate
-        else stochastic.variance_reduced_epochs(stepper, theta)
-    )
+    if rate:
+        epochs = stochastic.textbook_epochs(stepper, theta, rate)
+    else:
+        epochs = stochastic.variance_reduced_epochs(stepper, theta)
     return epochs, lambda: 0.1 / stepper.curvatures()[1]

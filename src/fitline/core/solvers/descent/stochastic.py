@@ -20,9 +20,8 @@ class Stepper:
         self.count, self.width = loss.x.shape
         self.batch, self.order = min(batch, self.count), np.arange(self.count)
         if not isinstance(loss.x, np.ndarray):
-            self.rarity = self.count / np.maximum(
-                np.bincount(loss.x.indices, minlength=self.width), 1
-            )
+            entries = np.bincount(loss.x.indices, minlength=self.width)
+            self.rarity = self.count / np.maximum(entries, 1)
 
     def curvatures(self) -> tuple[float, float]:
         """Of the whole loss, and of a typical batch, both judged from a sample of the rows."""
@@ -31,9 +30,8 @@ class Stepper:
         weights = loss.weights[index] + 1e-12
         whole = steepest_curvature(RowLoss(x, loss.y[index], weights, scaling), 1 + self.width)
         centred = x - scaling.centre if isinstance(x, np.ndarray) else x
-        row = float(
-            np.mean(weights * ((centred * centred) @ scaling.inverse_scale**2 + scaling.intercept))
-        )
+        squares = (centred * centred) @ scaling.inverse_scale**2 + scaling.intercept
+        row = float(np.mean(weights * squares))
         return whole, whole + row / self.batch
 
     def run(
@@ -44,18 +42,9 @@ class Stepper:
         if self.random is not None:
             shuffle(self.order, self.random)
         rows = loss.y, loss.weights, self.order, self.batch
-        steps = (
-            scaling.inverse_scale,
-            float(scaling.intercept),
-            theta,
-            rate,
-            loss.bend,
-            anchors,
-            drift,
-            self.penalty.l1,
-            self.penalty.l2,
-            guarded,
-        )
+        units = scaling.inverse_scale, float(scaling.intercept)
+        penalty = self.penalty.l1, self.penalty.l2
+        steps = *units, theta, rate, loss.bend, anchors, drift, *penalty, guarded
         if isinstance(loss.x, np.ndarray):
             return theta, dense_epoch(loss.x, *rows, scaling.centre, *steps)
         sparse_epoch(loss.x.indptr, loss.x.indices, loss.x.data, self.rarity, *rows, *steps)

@@ -64,23 +64,14 @@ def descend_gram(
     """Minimise in place."""
     sizes = np.sqrt(gram.diagonal() * square) + 1e-300
     negative_gradient, rounds = moment - gram @ coef, 0
+    terms = float(penalty.l1), float(penalty.l2), penalty.positive
     sweeps = 3 + len(coef) // 20  # about the cost of one solve
     while True:
         rounds += 1
         sweep = sweep_gram if JIT_BUDGET.covers(sweeps * len(coef) ** 2) else compiled(sweep_gram)
-        sweep(
-            gram,
-            negative_gradient,
-            coef,
-            float(penalty.l1),
-            float(penalty.l2),
-            penalty.positive,
-            sweeps,
-        )
-        if (
-            len(coef) < _CHEAP_SOLVE
-            or (penalty.violations(coef, negative_gradient) > tolerance * sizes).any()
-        ):
+        sweep(gram, negative_gradient, coef, *terms, sweeps)
+        cheap = len(coef) < _CHEAP_SOLVE
+        if cheap or (penalty.violations(coef, negative_gradient) > tolerance * sizes).any():
             _solve_on_support(gram, negative_gradient, coef, penalty)
         negative_gradient = moment - gram @ coef
         optimality = float((penalty.violations(coef, negative_gradient) / sizes).max(initial=0.0))

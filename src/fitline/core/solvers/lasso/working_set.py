@@ -33,11 +33,8 @@ def working_set_path(
     coef = np.zeros(len(sizes)) if start is None else start * (scale > 0)
     path = Path.blank(len(sizes), len(penalties))
     negative_gradient = data.transpose_times(target - data.times(coef))
-    lead = (
-        _leading_up_to(penalties[0], float(np.abs(negative_gradient).max()))
-        if start is None
-        else []
-    )
+    top = float(np.abs(negative_gradient).max())
+    lead = _leading_up_to(penalties[0], top) if start is None else []
     steps = [(0, penalty, max(tolerance, 0.02 * penalty.l1 * scale.max())) for penalty in lead]
     steps += [(place, penalty, tolerance) for place, penalty in enumerate(penalties)]
     for place, penalty, enough in steps:
@@ -51,9 +48,8 @@ def working_set_path(
             chosen, complete = _working_set(coef, nearness, violations > 0, scale > 0)
             # Until the set holds every violator, a rough solution is enough to choose the next.
             goal = 0.3 * (enough if complete else max(enough, worst / 3))
-            negative_gradient = data.transpose_times(
-                _solve_on(chosen, data, target, coef, penalty, goal)
-            )
+            residuals = _solve_on(chosen, data, target, coef, penalty, goal)
+            negative_gradient = data.transpose_times(residuals)
         path.coef[:, place] = coef
     return path
 
@@ -73,15 +69,14 @@ def _solve_on(
     part, columns, means = coef[chosen], data.matrix[:, chosen], data.implied_mean[chosen]
     square = float(target @ target)
     with single_threaded_blas():  # the matrices are too small to share out
-        solved = _suits_dual(data, chosen, penalty, goal) and descend_dual(
-            columns, target, part, penalty
-        )
+        dual = _suits_dual(data, chosen, penalty, goal)
+        solved = dual and descend_dual(columns, target, part, penalty)
         if not solved and _suits_gram(data, columns):
             gram = columns.T @ columns
-            gram = np.ascontiguousarray(
-                gram.toarray() - np.outer(means, means) if data.is_sparse else gram
-            )
-            descend_gram(gram, columns.T @ target, square, part, penalty, goal, 50)
+            if data.is_sparse:
+                gram = gram.toarray() - np.outer(means, means)
+            moment = columns.T @ target
+            descend_gram(np.ascontiguousarray(gram), moment, square, part, penalty, goal, 50)
         elif not solved:
             _descend_columns(data, chosen, columns, target, part, penalty, goal * square**0.5)
     coef[chosen] = part
@@ -96,9 +91,8 @@ def _suits_dual(data: CentredRows, chosen: Array, penalty: Penalty, goal: float)
 
 def _suits_gram(data: CentredRows, columns: Array) -> bool:
     width = columns.shape[1]
-    return width <= _GRAM_COLUMNS and (
-        not data.is_sparse or width <= 100 or 30 * columns.size >= width**2
-    )
+    well_filled = not data.is_sparse or width <= 100 or 30 * columns.size >= width**2
+    return width <= _GRAM_COLUMNS and well_filled
 
 
 def _working_set(
@@ -128,6 +122,8 @@ def _descend_columns(
     means = data.implied_mean[chosen]
     variances = data.variances[chosen]
     starts, rows = matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32)
+    layout = starts, rows, matrix.data, means, variances
+    terms = float(penalty.l1), float(penalty.l2), penalty.positive
     residual = target - matrix @ coef
     history = np.empty((_HISTORY, len(coef)))
 
@@ -136,18 +132,7 @@ def _descend_columns(
         return float(centred @ centred) / 2 + penalty.value(values)
 
     for sweep in range(_SWEEPS_PER_ROUND):
-        step = compiled(sweep_columns)(
-            starts,
-            rows,
-            matrix.data,
-            means,
-            variances,
-            residual,
-            coef,
-            float(penalty.l1),
-            float(penalty.l2),
-            penalty.positive,
-        )
+        step = compiled(sweep_columns)(*layout, residual, coef, *terms)
         if step <= goal:
             return
         history[sweep % _HISTORY] = coef

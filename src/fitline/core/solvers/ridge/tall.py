@@ -27,9 +27,8 @@ class TallPath:
         directions, values, _ = np.linalg.svd(root.T)
         self.basis = root @ directions
         self.shrinkage = 1 / (1 + np.outer(values**2, strengths - least))
-        self.effects = (
-            self.basis.T @ np.column_stack([loss.moment for loss in losses]) * first.weight
-        )
+        moments = np.column_stack([loss.moment for loss in losses])
+        self.effects = self.basis.T @ moments * first.weight
 
     def coefficients(self, target: int = 0) -> Array:
         """Columns x strengths."""
@@ -41,14 +40,12 @@ class TallPath:
         if lift is None and rows.sparse is None:
             coordinates = self.basis.T @ (rows.dense[0] - first.x_mean).T
         else:
-            coordinates = rows.times(
-                np.zeros(rows.width), np.vstack((-first.x_mean @ self.basis, basis))
-            ).T
+            with_constant = np.vstack((-first.x_mean @ self.basis, basis))
+            coordinates = rows.times(np.zeros(rows.width), with_constant).T
         residuals = np.empty((len(self.losses), len(self.strengths), len(rows)))
         for target, loss in enumerate(self.losses):
-            np.matmul(
-                self.shrinkage.T * -self.effects[:, target], coordinates, out=residuals[target]
-            )
+            shrunk = self.shrinkage.T * -self.effects[:, target]
+            np.matmul(shrunk, coordinates, out=residuals[target])
             residuals[target] += rows.targets[:, target] - loss.y_mean
         slack = -self.shrinkage.T @ np.square(coordinates, out=coordinates)
         if rows.weights is None:

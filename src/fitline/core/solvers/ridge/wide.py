@@ -61,10 +61,9 @@ class WidePath:
 
     def left_out_residuals(self) -> Array:
         scale = (self.vectors**2 @ self.inverses) * self.data.root[:, None]
+        targets = range(self.effects.shape[1])
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.array(
-                [(self._duals(target) / scale).T for target in range(self.effects.shape[1])]
-            )
+            return np.array([(self._duals(target) / scale).T for target in targets])
 
 
 def dual_solution(data: CentredRows, targets: Array, strength: float) -> Array | None:
@@ -92,9 +91,8 @@ def conjugate_gradients(
 ) -> tuple[Array, int]:
     """Ridge with no square matrix at all, and the number of steps that it took."""
     damping = strength / data.weight
-    scale = np.divide(
-        1.0, data.variances + damping, out=np.zeros(len(data.variances)), where=data.variances > 0
-    )
+    varies = data.variances > 0
+    scale = np.divide(1.0, data.variances + damping, out=np.zeros(len(varies)), where=varies)
     coef, negative_gradient = np.zeros(len(scale)), data.transpose_times(target)
     direction = scale * negative_gradient
     size = start = negative_gradient @ direction

@@ -33,11 +33,8 @@ def ratio(top: float, bottom: float) -> float:
 
 
 def information(loglik: Any, parameters: int, n: Any) -> dict[str, Any]:
-    return {
-        "loglik": loglik,
-        "aic": 2 * parameters - 2 * loglik,
-        "bic": np.log(n) * parameters - 2 * loglik,
-    }
+    aic, bic = 2 * parameters - 2 * loglik, np.log(n) * parameters - 2 * loglik
+    return {"loglik": loglik, "aic": aic, "bic": bic}
 
 
 def least_squares_columns(

@@ -13,14 +13,8 @@ def coefficient_columns(estimate: Array, se: Array, df: Array | float) -> dict[s
     distinct, which = np.unique(df, return_inverse=True)
     margin = np.array([t_critical(0.05, value) for value in distinct])[which] * se
     p = t_two_sided(t, df)  # type: ignore[arg-type]
-    return {
-        "estimate": estimate,
-        "se": se,
-        "t": t,
-        "p": p,
-        "ci_low": estimate - margin,
-        "ci_high": estimate + margin,
-    }
+    low, high = estimate - margin, estimate + margin
+    return {"estimate": estimate, "se": se, "t": t, "p": p, "ci_low": low, "ci_high": high}
 
 
 def wald(estimates: Array, cov_factor: Array, given: int = 0) -> float:
@@ -34,9 +28,8 @@ def wald(estimates: Array, cov_factor: Array, given: int = 0) -> float:
     triangle = triangle_of((cov_factor / lengths[:, None]).T)
     if np.abs(triangle.diagonal()).min() < 1e-14:
         return np.nan
-    independent = linalg.solve_triangular(
-        triangle, estimates / lengths, trans="T", check_finite=False
-    )
+    scaled = estimates / lengths
+    independent = linalg.solve_triangular(triangle, scaled, trans="T", check_finite=False)
     return float(independent[given:] @ independent[given:])
 
 

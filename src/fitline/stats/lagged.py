@@ -38,9 +38,8 @@ class Lagged:
         across = _sums(seam, kernels) - _sums(self.tail, kernels) - _sums(later.head, kernels)
         tail = np.concatenate((self.tail, later.tail))
         head = np.concatenate((self.head, later.head))[:lags]
-        return Lagged(
-            kernels, self.sums + later.sums + across, head, tail[max(len(tail) - lags, 0) :]
-        )
+        sums = self.sums + later.sums + across
+        return Lagged(kernels, sums, head, tail[max(len(tail) - lags, 0) :])
 
 
 def _sums(rows: Array, kernels: Array) -> Array:
@@ -73,9 +72,8 @@ class Pairs(Generic[Total]):
         measure: Callable[[Array, Array], Total],
         merge: Callable[[Total, Total], Total] = add,
     ) -> Pairs[Total]:
-        return Pairs(
-            measure(rows[:-1], rows[1:]), rows[:1].copy(), rows[-1:].copy(), measure, merge
-        )
+        total = measure(rows[:-1], rows[1:])
+        return Pairs(total, rows[:1].copy(), rows[-1:].copy(), measure, merge)
 
     def __add__(self, later: Pairs[Total]) -> Pairs[Total]:
         across = self.measure(self.last, later.first)

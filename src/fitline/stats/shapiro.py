@@ -19,18 +19,15 @@ _MANY = ((0.0038915, -0.083751, -0.31082, -1.5861), (0.0030302, -0.082676, -0.48
 def shapiro_wilk(values: Array) -> tuple[float, float]:
     """W and its p-value."""
     n = len(values)
-    w = min(
-        float(np.corrcoef(np.sort(values) / np.abs(values).max(), _weights(n))[0, 1] ** 2),
-        1 - 1e-16,
-    )
+    correlation = np.corrcoef(np.sort(values) / np.abs(values).max(), _weights(n))[0, 1]
+    w = min(float(correlation**2), 1 - 1e-16)
     if n == 3:
         return w, max(0.0, float(6 / np.pi * (np.arcsin(w**0.5) - np.pi / 3)))
     gap = np.log(1 - w)
     if n <= 11:
         gap = -np.log(max(0.459 * n - 2.273 - gap, 1e-300))
-    mean, log_sd = (
-        np.polyval(c, n if n <= 11 else np.log(n)) for c in (_FEW if n <= 11 else _MANY)
-    )
+    polynomials, size = (_FEW, n) if n <= 11 else (_MANY, np.log(n))
+    mean, log_sd = (np.polyval(c, size) for c in polynomials)
     return w, float(normal_lower((mean - gap) / np.exp(log_sd)))
 
 
@@ -39,9 +36,8 @@ def _weights(n: int) -> Array:
     if n == 3:
         return scores
     ends = 2 if n > 5 else 1
-    outer = scores[::-1][:ends] / np.linalg.norm(scores) + [
-        np.polyval(c, n**-0.5) for c in _OUTERMOST[:ends]
-    ]
+    corrections = [np.polyval(c, n**-0.5) for c in _OUTERMOST[:ends]]
+    outer = scores[::-1][:ends] / np.linalg.norm(scores) + corrections
     weights = scores * np.sqrt((1 - 2 * outer @ outer) / (scores[ends:-ends] ** 2).sum())
     weights[:ends], weights[-ends:] = -outer, outer[::-1]
     return weights

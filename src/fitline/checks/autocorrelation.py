@@ -60,7 +60,7 @@ def _statistics(regression: Regression) -> dict[str, float]:
         )
         along = lagged.sums[0][:-1, -1]
     else:
-        lagged = regression.lagged(lambda part: part.weighted_residuals[:, None], np.eye(2)[1:], 1)
+        lagged = _lagged_residuals(regression, 1)
         along = _lag_along_columns(regression)
     product, first, last = lagged.sums[0][-1, -1], lagged.head[0, -1], lagged.tail[-1, -1]
     durbin_watson = float((2 * rss - first**2 - last**2 - 2 * product) / rss)
@@ -94,12 +94,8 @@ def _moments(lagged: Lagged, n: int) -> tuple[float, float]:
     head, tail, rank = lagged.head[:, :-1], lagged.tail[:, :-1], len(one)
     ends = np.outer(head[0], head[0]) + np.outer(tail[-1], tail[-1])
     form = 2 * np.eye(rank) - ends - one - one.T
-    squared = (
-        6 * rank
-        - 4 * ends.trace()
-        - 8 * one.trace()
-        + 2 * (head[0] @ head[1] + tail[0] @ tail[1] + two.trace())
-    )
+    second_lag = head[0] @ head[1] + tail[0] @ tail[1] + two.trace()
+    squared = 6 * rank - 4 * ends.trace() - 8 * one.trace() + 2 * second_lag
     first = 2 * (n - 1) - form.trace()
     second = 2 * (3 * n - 4) - 2 * squared + (form * form).sum()
     mean = first / (n - rank)
@@ -127,15 +123,15 @@ def _moments_by_rows(regression: Regression) -> tuple[float, float]:
         return np.array([np.square(np.diff(run, axis=0)).sum(), np.square(run[1:]).sum()])
 
     changes, leverage = regression.reduce(differences)
-    mean = (
-        2 * (regression.count - 1) - regression.solution.rank * changes / leverage
-    ) / regression.df_resid
-    return mean, 4 / regression.df_resid
+    n, rank, df = regression.count, regression.solution.rank, regression.df_resid
+    return (2 * (n - 1) - rank * changes / leverage) / df, 4 / df
+
+
+def _lagged_residuals(regression: Regression, lags: int) -> Lagged:
+    each_lag = np.eye(lags + 1)[1:]
+    return regression.lagged(lambda part: part.weighted_residuals[:, None], each_lag, 1)
 
 
 def correlations(regression: Regression, lags: int) -> Array:
     """The autocorrelations of the residuals at lags 1 to `lags`."""
-    lagged = regression.lagged(
-        lambda part: part.weighted_residuals[:, None], np.eye(lags + 1)[1:], 1
-    )
-    return lagged.sums[:, 0, 0] / regression.rss
+    return _lagged_residuals(regression, lags).sums[:, 0, 0] / regression.rss

@@ -35,17 +35,13 @@ def box_cox(regression: Regression) -> BoxCox:
 
         def sums(part: ResidualBlock) -> tuple[Array, ...]:
             logs = np.log(part.rows.targets) - mean_log
-            values = np.where(
-                powers == 0,
-                logs,
-                np.expm1(np.minimum(logs * powers, 300)) / np.where(powers == 0, 1, powers),
-            )
+            powered = np.expm1(np.minimum(logs * powers, 300)) / np.where(powers == 0, 1, powers)
+            values = np.where(powers == 0, logs, powered)
             return part.weights @ values**2, part.project(values)
 
         squares, along = regression.sums(sums, width=len(powers))
-        return (
-            n / 2 * np.log(np.maximum(squares - (along**2).sum(axis=0), 1e-15 * squares + 1e-300))
-        )
+        rss = np.maximum(squares - (along**2).sum(axis=0), 1e-15 * squares + 1e-300)
+        return n / 2 * np.log(rss)
 
     power, step = minimise(deviance, -_WIDEST, _WIDEST, rounds=4), 0.05
     left, middle, right = deviance(power + step * np.arange(-1, 2))

@@ -23,11 +23,8 @@ def check(subject: Subject) -> Finding:
     if len(rows) < 2 and not len(aliased):
         raise CannotRun("It takes two terms to move together.")
     root, names = solution.inverse_cholesky.hi, list(map(term_text, terms))
-    shown = (
-        subject.change.exactly(solution.inverse_cholesky).hi
-        if subject.change.couples_terms()
-        else root
-    )
+    coupled = subject.change.couples_terms()
+    shown = subject.change.exactly(solution.inverse_cholesky).hi if coupled else root
     gvif = _gvif(shown, rows) if len(rows) > 1 else dict.fromkeys(rows, 1.0)
     statistics: dict[str, Any] = {
         "gvif": {names[t]: value for t, value in gvif.items()},
@@ -77,9 +74,8 @@ def _families(terms: list[Term], rows: Mapping[int, Array]) -> dict[int, Array]:
     for place in rows:
         if len(terms[place]) == 1:
             factor = terms[place][0]
-            families.setdefault(
-                factor.column if isinstance(factor, Category) else factor.argument_texts, []
-            ).append(place)
+            variable = factor.column if isinstance(factor, Category) else factor.argument_texts
+            families.setdefault(variable, []).append(place)
     groups = list(families.values()) or [[place] for place in rows]
     return {group[0]: np.concatenate([rows[place] for place in group]) for group in groups}
 

@@ -43,9 +43,8 @@ def check(subject: Subject) -> Finding:
             f"The scatter {how}: residuals are {ratio:.1f} times as large in the noisier rows as "
             f"in the rest ({evidence})."
         )
-        message += subject.handled.get(
-            "heteroscedasticity", " Standard errors and intervals cannot be trusted."
-        )
+        warning = " Standard errors and intervals cannot be trusted."
+        message += subject.handled.get("heteroscedasticity", warning)
     else:
         message = (
             f"No clear change in scatter: {ratio:.2f} times as large in the noisier rows as in "
@@ -57,12 +56,8 @@ def check(subject: Subject) -> Finding:
         "breusch_pagan_p": p,
         "spread_ratio": ratio,
     }
-    return Finding(
-        "heteroscedasticity",
-        verdict(present, "heteroscedasticity" in subject.handled),
-        message,
-        statistics,
-    )
+    status = verdict(present, "heteroscedasticity" in subject.handled)
+    return Finding("heteroscedasticity", status, message, statistics)
 
 
 def _variance_model(regression: Regression, unit: float) -> tuple[Solution, float]:
@@ -75,11 +70,8 @@ def _variance_model(regression: Regression, unit: float) -> tuple[Solution, floa
     weighted = regression.dataset.on_sample(lambda block: rows_of(block, False).weights is not None)
     if regression.design.spec.intercept and not weighted:  # the fit's own factorisation serves
         effects = regression.reduce(lambda part: part.project(excess(part)[:, None]))
-        coef = (
-            solution.inverse_cholesky @ effects
-            if solution.needs_extended_precision
-            else DoubleDouble.of(solution.inverse_cholesky.hi @ effects)
-        )
+        root, exact = solution.inverse_cholesky, solution.needs_extended_precision
+        coef = root @ effects if exact else DoubleDouble.of(root.hi @ effects)
         return replace(solution, coef=coef), float(np.square(effects[1:]).sum())
     summariser = regression.derived(lambda part: part.rows.with_targets(excess(part), None))
     goal = Goal(True, solution.columns, statistics=False, tolerance=1e-9)

@@ -56,13 +56,16 @@ def in_sample(rows: Array, count: int) -> Array:
     return scatter(rows) < 0.98 * MOST_VALUES / count
 
 
+def extremity(columns: Columns) -> list[Array]:
+    """Three measures of how far each row stands out. NaN counts as zero."""
+    return [np.fmax(np.abs(columns[name]), 0.0) for name in ("rstandard", "hat", "cooks_d")]
+
+
 def _extremes(columns: Columns) -> Columns:
     if len(columns["row"]) <= _EXTREMES:
         return columns
-    sizes = (np.fmax(np.abs(columns[name]), 0.0) for name in ("rstandard", "hat", "cooks_d"))
-    return taken(
-        columns, np.unique([np.argpartition(size, -_EXTREMES)[-_EXTREMES:] for size in sizes])
-    )
+    largest = [np.argpartition(size, -_EXTREMES)[-_EXTREMES:] for size in extremity(columns)]
+    return taken(columns, np.unique(largest))
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,6 @@ class Overview:
     @staticmethod
     def of(regression: Regression) -> Overview:
         rss, df_resid, count = regression.rss, regression.df_resid, regression.count
-
         scale = regression.scale
 
         def of_part(part: ResidualBlock) -> Overview:
@@ -90,18 +92,13 @@ class Overview:
             squares = scaled**2
             powers = np.array([scaled.sum(), squares.sum(), squares @ scaled, squares @ squares])
             sample = taken(columns, np.flatnonzero(in_sample(columns["row"], count)))
-            return Overview(
-                sample, _extremes(columns), powers, (part.fitted.min(), part.fitted.max())
-            )
+            fitted_range = part.fitted.min(), part.fitted.max()
+            return Overview(sample, _extremes(columns), powers, fitted_range)
 
         return regression.reduce(of_part)
 
     def __add__(self, other: Overview) -> Overview:
         ends = (*self.fitted_range, *other.fitted_range)
         extremes = _extremes(joined(self.extremes, other.extremes))
-        return Overview(
-            joined(self.sample, other.sample),
-            extremes,
-            self.powers + other.powers,
-            (min(ends), max(ends)),
-        )
+        sample = joined(self.sample, other.sample)
+        return Overview(sample, extremes, self.powers + other.powers, (min(ends), max(ends)))

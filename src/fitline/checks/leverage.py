@@ -31,7 +31,8 @@ def check(subject: Subject) -> Finding:
             f"decides {percent(hat[worst])} of its own fitted value, against {percent(average)} "
             "on average"
         )
-        evidence += f" (Cook's distance {cook[worst]:.2g})" * (not subject.perfect)
+        if not subject.perfect:
+            evidence += f" (Cook's distance {cook[worst]:.2g})"
     if rows:
         subject_of = "The first" if len(rows) > 1 else "It"
         message = (
@@ -39,10 +40,8 @@ def check(subject: Subject) -> Finding:
             f"{subject.places(rows)}. {subject_of} {evidence}."
         )
     else:
-        message = (
-            f"No row dominates. The most remote, {subject.places([extremes['row'][worst]])}, "
-            f"{evidence}."
-        )
+        place = subject.places([extremes["row"][worst]])
+        message = f"No row dominates. The most remote, {place}, {evidence}."
     statistics = {
         "max_hat": float(hat.max()),
         "mean_hat": average,

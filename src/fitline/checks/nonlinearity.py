@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.checks.finding import ALARM, CannotRun, Finding, percent, verdict
-from fitline.checks.replicates import pure_error
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.formula.bases.polynomial import polynomials_in
@@ -16,6 +15,7 @@ from fitline.formula.expressions import Expression
 from fitline.formula.specification import Specification
 from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.distributions import f_upper
+from fitline.tables.block import Block, row_hashes
 from fitline.tables.display import p_text
 
 _SHARE_THAT_MATTERS = 0.02  # of the residual variance
@@ -23,6 +23,9 @@ _CURVED = "The residuals curve with the fitted values: the curve"
 _LACK_OF_FIT = (
     "Rows with the same predictors agree better with each other than with the model: the gap"
 )
+_MOST_GROUPS = 20_000  # of replicates
+_Values = Callable[[ResidualBlock], Array]
+_Groups = tuple[Array, Array] | None  # keys, and for each the sums of w, w e and w e^2
 
 
 class Test(NamedTuple):
@@ -54,19 +57,13 @@ def check(subject: Subject) -> Finding:
     tests += [(test, 3) for test in (reset, lack) if test]
     if not tests:
         raise CannotRun("The model already gives every combination of the predictors its own mean.")
-    failed = [
-        test
-        for test, sharing in tests
-        if test.p * sharing < ALARM and test.share >= _SHARE_THAT_MATTERS
-    ]
-    bent = sorted(
-        (text for text, test in by_predictor.items() if test in failed),
-        key=lambda text: by_predictor[text].p,
-    )
+    significant = [test for test, sharing in tests if test.p * sharing < ALARM]
+    failed = [test for test in significant if test.share >= _SHARE_THAT_MATTERS]
+    curvature_p = {text: test.p for text, test in by_predictor.items()}
+    bent = [text for text, test in by_predictor.items() if test in failed]
+    bent.sort(key=lambda text: curvature_p[text])
 
-    statistics: dict[str, Any] = {
-        "curvature_p": {text: test.p for text, test in by_predictor.items()}
-    }
+    statistics: dict[str, Any] = {"curvature_p": curvature_p}
     for name, test in (("reset", reset), ("lack_of_fit", lack)):
         statistics |= {f"{name}_{key}": test and getattr(test, key) for key in ("f", "df", "p")}
     if bent:
@@ -95,7 +92,7 @@ def degrees_in_model(design: Design) -> dict[str, int]:
 class _Ladder(NamedTuple):
     """Values to be centred and scaled, and the power that the model already has."""
 
-    values: Callable[[ResidualBlock], Array]
+    values: _Values
     centre: float
     scale: float
     degree: int
@@ -109,20 +106,14 @@ def _ladders(subject: Subject, degrees: dict[str, int]) -> Iterator[_Ladder]:
     design = subject.regression.design
     spec = design.spec
 
-    def ladder(
-        values: Callable[[ResidualBlock], Array], ends: tuple[float, float], degree: int
-    ) -> _Ladder:
+    def ladder(values: _Values, ends: tuple[float, float], degree: int) -> _Ladder:
         centre = (ends[0] + ends[1]) / 2 * spec.intercept
         reach = max(abs(end - centre) for end in ends)
         return _Ladder(values, centre, 1 / reach if reach > 1e-14 * abs(centre) else 0.0, degree)
 
     yield ladder(lambda part: part.fitted, subject.overview.fitted_range, 1)
     for text, degree in degrees.items():
-        yield ladder(
-            partial(_values, spec, spec.arguments[text]),
-            design.ranges[text],
-            degree,
-        )
+        yield ladder(partial(_values, spec, spec.arguments[text]), design.ranges[text], degree)
 
 
 def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Test | None]:
@@ -150,12 +141,38 @@ def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Te
 
 
 def _lack_of_fit(regression: Regression) -> Test | None:
-    within, groups = pure_error(regression) or (0.0, 0)
-    df = groups - regression.solution.rank
-    if (
-        df < 1
-        or regression.count - groups < max(5, regression.count / 20)
-        or within <= 1e-12 * regression.rss
-    ):
+    within, groups = _pure_error(regression) or (0.0, 0)
+    df, replicates = groups - regression.solution.rank, regression.count - groups
+    if df < 1 or replicates < max(5, regression.count / 20) or within <= 1e-12 * regression.rss:
         return None
     return Test.of(regression.rss - within, df, regression)
+
+
+def _pure_error(regression: Regression) -> tuple[float, int] | None:
+    """The sum of squares within groups of replicates, and their number; None if too many."""
+    fields = regression.design.spec.predictor_fields
+
+    def keys(block: Block) -> Array:
+        return row_hashes([block[field] for field in fields], block.size)
+
+    def of_part(part: ResidualBlock) -> _Groups:
+        weighted = part.weights * part.residuals
+        sums = np.array([part.weights, weighted, weighted * part.residuals])
+        return _grouped(keys(part.block), sums)
+
+    def merge(a: _Groups, b: _Groups) -> _Groups:
+        return a and b and _grouped(np.concatenate((a[0], b[0])), np.hstack((a[1], b[1])))
+
+    repeats = regression.dataset.on_sample(lambda block: len(np.unique(keys(block))) < block.size)
+    groups = regression.reduce(of_part, merge) if repeats else None
+    if groups is None:
+        return None
+    weight, total, squares = groups[1]
+    return float((squares - total**2 / weight).sum()), len(weight)
+
+
+def _grouped(keys: Array, sums: Array) -> _Groups:
+    distinct, which = np.unique(keys, return_inverse=True)
+    if len(distinct) > _MOST_GROUPS:
+        return None
+    return distinct, np.array([np.bincount(which, row) for row in sums])

@@ -20,14 +20,14 @@ def check(subject: Subject) -> Finding:
     if variance < 1e-12 or np.ptp(sample) == 0:
         raise CannotRun("The residuals are all the same.")
     skew = float((third - 3 * mean * second + 2 * mean**3) / variance**1.5)
-    kurtosis = float(
-        (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2 - 3
-    )
+    central_fourth = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
+    kurtosis = float(central_fourth / variance**2 - 3)
     w, p = shapiro_wilk(sample)
     skewed = abs(skew) > _SKEW_THAT_MATTERS
     present = p < ALARM and (skewed or abs(kurtosis) > _KURTOSIS_THAT_MATTERS)
     evidence = f"skewness {skew:.2f}, excess kurtosis {kurtosis:.2f}; Shapiro-Wilk {p_text(p)}"
-    evidence += f" on {len(sample):,} of the rows" * (len(sample) < n)
+    if len(sample) < n:
+        evidence += f" on {len(sample):,} of the rows"
     if present:
         if skewed:
             shape = f"have a long {'upper' if skew > 0 else 'lower'} tail"
@@ -39,9 +39,6 @@ def check(subject: Subject) -> Finding:
         )
     else:
         message = f"The residuals are near enough to normal ({evidence})."
-    return Finding(
-        "normality",
-        verdict(present),
-        message,
-        {"shapiro_wilk": w, "shapiro_wilk_p": p, "skewness": skew, "excess_kurtosis": kurtosis},
-    )
+    statistics = {"shapiro_wilk": w, "shapiro_wilk_p": p}
+    statistics |= {"skewness": skew, "excess_kurtosis": kurtosis}
+    return Finding("normality", verdict(present), message, statistics)

@@ -30,18 +30,18 @@ def check(subject: Subject) -> Finding:
     share = float((extremes["scaled"][far] ** 2).sum() / n)
     rows = extremes["row"][far].tolist()
     worst = subject.places([extremes["row"][order[0]]])
-    distance = (
-        f"{largest:.1f} standard deviations"
-        if largest < 1e6
-        else "off a fit that is otherwise perfect"
-    )
+    distance = f"{largest:.1f} standard deviations"
+    if largest >= 1e6:
+        distance = "off a fit that is otherwise perfect"
     evidence = f"{distance}, Bonferroni {p_text(min(n * p, 1.0))}"
     present = share >= _SHARE_THAT_MATTERS
     if present:
-        many = "At least " * (len(rows) >= 200) + counted(len(rows), "row")
+        many = ("At least " if len(rows) >= 200 else "") + counted(len(rows), "row")
+        if len(rows) > 1:
+            evidence = f"the worst is {evidence}"
         message = (
             f"{many} far from the fit, with {percent(share)} of the residual sum of squares: "
-            f"{subject.places(rows)} ({'the worst is ' * (len(rows) > 1)}{evidence})."
+            f"{subject.places(rows)} ({evidence})."
         )
     elif rows:
         message = (
@@ -64,9 +64,8 @@ def _masked(subject: Subject, descending: Array) -> int:
     Several outliers inflate sigma and so hide each other. They cannot inflate the median.
     """
     n, df = subject.regression.count, subject.regression.df_resid - 1
-    scale = max(
-        float(np.nanmedian(np.abs(subject.overview.sample["rstandard"]))) / NORMAL_MEDIAN, 0.1
-    )
+    median = float(np.nanmedian(np.abs(subject.overview.sample["rstandard"])))
+    scale = max(median / NORMAL_MEDIAN, 0.1)
     beyond = descending[:-1] > scale * t_critical(ALARM / 2 / n, _MEDIAN_EFFICIENCY * df)
     if beyond[:199].all() and len(beyond) >= 199:
         return 200

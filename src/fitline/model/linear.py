@@ -23,7 +23,7 @@ from fitline.model.anova import anova_table
 from fitline.model.base import FittedModel
 from fitline.model.charts.effects import effect_charts
 from fitline.model.charts.residuals import residual_charts
-from fitline.model.charts.search import search_charts, solver_charts
+from fitline.model.charts.search import search_charts
 from fitline.model.diagnosis import Findings, influence_table, require_same_rows, subject_of
 from fitline.model.predict.inversion import invert
 from fitline.model.predict.linear import Predictor
@@ -151,9 +151,8 @@ class Model(FittedModel):
         """A new model of the same data, with another formula or other options of `fit`."""
         if options.get("by") is not None:
             raise OptionError("refit gives one model. For one to each group, use fit(..., by=...).")
-        return Model(
-            *refit(self._fit, self._training_frame("refit"), {"formula": formula, **options})
-        )
+        frame = self._training_frame("refit")
+        return Model(*refit(self._fit, frame, {"formula": formula, **options}))
 
     def update(
         self, data: Any, *, forgetting: float = 1.0, reading: Reading | None = None
@@ -219,7 +218,7 @@ class Model(FittedModel):
             raise DataError(str(reason)) from None
 
     def _charts(self) -> list[Chart]:
-        charts = [*search_charts(self._fit), *solver_charts(self._fit)]
+        charts = list(search_charts(self._fit))
         if self._frame is None and charts:
             return charts
         frame, subject = self._checked_frame("plot"), self._subject

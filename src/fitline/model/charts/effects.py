@@ -61,7 +61,8 @@ def _effect_chart(fit: Fit, block: Block, field: Field, residuals: Array, *, alo
         points = Points((codes + jitter)[codes >= 0], heights[codes >= 0])
         return chart([points, Bars(places, low, high, middle)], reading, x_ticks=levels)
     grid = np.linspace(*fit.design.range_of(field), 200)
-    bands = [curve(grid, kind) for kind in ("prediction", "confidence")[not alone :]]
+    intervals = ("prediction", "confidence") if alone else ("confidence",)
+    bands = [curve(grid, interval) for interval in intervals]
     shades = [Band(grid, band["low"], band["high"]) for band in bands if "low" in band]
     points, line = Points(block[field], heights), Line(grid, bands[-1]["fit"], accent=True)
     unit = {"days": 86_400.0, "seconds": 1.0}.get(field.kind)

@@ -1,11 +1,12 @@
 """The five diagnostic charts of the residuals."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fitline.checks.autocorrelation import correlations
-from fitline.checks.influence import Columns, joined, taken
+from fitline.checks.influence import Columns, extremity, joined, taken
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.passes.regression import Regression
@@ -15,7 +16,6 @@ from fitline.stats.distributions import normal_quantile
 
 def residual_charts(subject: Subject) -> list[Chart]:
     raw = subject if subject.unclipped is None else replace(subject, regression=subject.unclipped)
-
     both = joined(raw.overview.sample, notable_rows(raw))
     shown = taken(both, np.unique(both["row"], return_index=True)[1])
     note = sample_note(len(shown["row"]), raw.regression.count)
@@ -41,10 +41,8 @@ def _running_mean(x: Array, y: Array) -> Line:
 
 def _against_fitted(subject: Subject, shown: Columns, note: str) -> Chart:
     regression, sample = subject.regression, subject.overview.sample
-    scale, far = (
-        (regression.rss / regression.count) ** 0.5,
-        -normal_quantile(0.1 / regression.count),
-    )
+    scale = (regression.rss / regression.count) ** 0.5
+    far = -normal_quantile(0.1 / regression.count)
     fitted, residuals = shown["fitted"], shown["scaled"] * scale
     layers: list[Layer] = [
         Rule(0.0),
@@ -54,9 +52,8 @@ def _against_fitted(subject: Subject, shown: Columns, note: str) -> Chart:
     ]
     y_label = "weighted residual" if "weights" in regression.design.spec.roles else "residual"
     reading = "Healthy: a level band about zero. A curve calls for a polynomial or a transform."
-    return Chart(
-        "residuals", "Residuals against fitted", "fitted value", y_label, layers, reading + note
-    )
+    title = "Residuals against fitted"
+    return Chart("residuals", title, "fitted value", y_label, layers, reading + note)
 
 
 def _quantiles(subject: Subject) -> Chart:
@@ -72,10 +69,8 @@ def _quantiles(subject: Subject) -> Chart:
         shares = np.r_[below, shares[inner], 1 - above[::-1]]
         ordered = np.r_[low, ordered[inner], high]
     theory = normal_quantile(shares)
-    layers: list[Layer] = [
-        Line(theory[[0, -1]], theory[[0, -1]], accent=True),
-        Points(theory, ordered, solid=True),
-    ]
+    ends = theory[[0, -1]]
+    layers: list[Layer] = [Line(ends, ends, accent=True), Points(theory, ordered, solid=True)]
     reading = "Healthy: on the line. Ends that peel away are long tails or outliers."
     return Chart("qq", "Normal Q-Q", "normal quantile", "standardised residual", layers, reading)
 
@@ -107,9 +102,8 @@ def _leverage(subject: Subject, shown: Columns, note: str) -> Chart:
     reading = (
         "Healthy: no point far to the right. Beyond a dashed line, Cook's distance is above 1."
     )
-    return Chart(
-        "leverage", "Leverage", "hat value", "standardised residual", layers, reading + note
-    )
+    y_label = "standardised residual"
+    return Chart("leverage", "Leverage", "hat value", y_label, layers, reading + note)
 
 
 def _autocorrelation(series: Regression) -> Chart:
@@ -120,27 +114,17 @@ def _autocorrelation(series: Regression) -> Chart:
         Rule(0.0),
         Bars(np.arange(1, lags + 1), np.zeros(lags), correlations(series, lags)),
     ]
-    return Chart(
-        "autocorrelation",
-        "Autocorrelation of residuals",
-        f"lag, in order of {order}" if order else "lag, in file order",
-        "correlation",
-        layers,
-        "Healthy: nearly all bars inside the band, or too short to matter.",
-        whole_x=True,
-        y_reach=0.2,
-    )
+    x_label = f"lag, in order of {order}" if order else "lag, in file order"
+    chart = partial(Chart, "autocorrelation", "Autocorrelation of residuals")
+    reading = "Healthy: nearly all bars inside the band, or too short to matter."
+    return chart(x_label, "correlation", layers, reading, whole_x=True, y_reach=0.2)
 
 
 def sample_note(shown: int, count: int) -> str:
-    return (
-        f" Shown: {shown:,} of {count:,} rows, the most extreme among them."
-        if shown < count
-        else ""
-    )
+    note = f" Shown: {shown:,} of {count:,} rows, the most extreme among them."
+    return note if shown < count else ""
 
 
 def notable_rows(subject: Subject) -> Columns:
     extremes = subject.overview.extremes
-    sizes = (np.fmax(np.abs(extremes[name]), 0.0) for name in ("rstandard", "hat", "cooks_d"))
-    return taken(extremes, np.unique([np.argsort(size)[-10:] for size in sizes]))
+    return taken(extremes, np.unique([np.argsort(size)[-10:] for size in extremity(extremes)]))

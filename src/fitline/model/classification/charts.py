@@ -7,9 +7,10 @@ import numpy as np
 
 from fitline.core.arrays import Array, scatter, spread_sample
 from fitline.core.summary.rows import Rows
+from fitline.model.charts.search import epoch_chart, line_with_choice
 from fitline.model.classification.examples import Encoding
 from fitline.model.classification.learners import LinearRule, Rule
-from fitline.render.chart import Chart, Counts, Layer, Line, Points, Regions
+from fitline.render.chart import Chart, Counts, Layer, Points, Regions
 from fitline.tables.block import Block
 
 _GRID = 140
@@ -17,44 +18,17 @@ _GRID = 140
 
 def rule_charts(rule: Rule, confusion: Array, classes: Sequence[str]) -> Iterator[Chart]:
     if len(classes) <= 40:
-        yield Chart(
-            "confusion",
-            "Confusion, held out",
-            "predicted",
-            "true",
-            [Counts(confusion, classes)],
-            "Healthy: a dark diagonal.",
-            x_ticks=classes,
-        )
+        title, reading = "Confusion, held out", "Healthy: a dark diagonal."
+        layers: list[Layer] = [Counts(confusion, classes)]
+        yield Chart("confusion", title, "predicted", "true", layers, reading, x_ticks=classes)
     if isinstance(rule, LinearRule):
         if rule.mistakes is not None:
-            line = Line(
-                np.arange(1, len(rule.mistakes) + 1), rule.mistakes, marked=len(rule.mistakes) < 40
-            )
-            yield Chart(
-                "mistakes",
-                "Mistakes by epoch",
-                "epoch",
-                "mistakes",
-                [line],
-                "It reaches zero only if a line separates the classes.",
-                whole_x=True,
-            )
+            reading = "It reaches zero only if a line separates the classes."
+            yield epoch_chart("mistakes", rule.mistakes, reading)
     elif len(rule.scores):
-        ks, scores = rule.scores.T
-        layers: list[Layer] = [
-            Line(ks, scores, marked=True),
-            Points(ks[ks == rule.k], scores[ks == rule.k], accent=True),
-        ]
-        yield Chart(
-            "k",
-            "Accuracy by k",
-            "neighbours",
-            "leave-one-out accuracy",
-            layers,
-            "The marked k was chosen.",
-            whole_x=True,
-        )
+        layers = line_with_choice(rule.scores[:, 0], rule.scores[:, 1], rule.k)
+        y_label, reading = "leave-one-out accuracy", "The marked k was chosen."
+        yield Chart("k", "Accuracy by k", "neighbours", y_label, layers, reading, whole_x=True)
 
 
 def region_chart(rule: Rule, encoding: Encoding, block: Block) -> Chart:

@@ -8,9 +8,8 @@ from fitline.errors import OptionError
 from fitline.model.base import FittedModel
 from fitline.model.classification.charts import region_chart, rule_charts
 from fitline.model.classification.examples import sample_of
-from fitline.model.classification.labelling import Labeller
 from fitline.model.classification.learners import NeighbourRule
-from fitline.model.classification.trained import Trained
+from fitline.model.classification.trained import Labeller, Trained
 from fitline.model.classification.validation import accuracies, hit_rates, majority
 from fitline.model.describing import rows_line
 from fitline.model.saving import records
@@ -58,15 +57,9 @@ class Classifier(FittedModel):
     @property
     def per_class(self) -> Table:
         """class, rows, precision, recall."""
-        counts, classes = self._counts, list(self._trained.encoding.classes)
-        return Table(
-            {
-                "class": classes,
-                "rows": counts.sum(axis=1),
-                "precision": hit_rates(counts, 0),
-                "recall": hit_rates(counts, 1),
-            }
-        )
+        classes, rows = list(self._trained.encoding.classes), self._counts.sum(axis=1)
+        precision, recall = hit_rates(self._counts, 0), hit_rates(self._counts, 1)
+        return Table({"class": classes, "rows": rows, "precision": precision, "recall": recall})
 
     @property
     def notes(self) -> list[str]:
@@ -97,7 +90,9 @@ class Classifier(FittedModel):
         else:
             outcome = "did not separate" if rule.mistakes[-1] else "separated"
             line = f"Perceptron, which {outcome} the classes in {len(rule.mistakes):,} epochs"
-        return line + "; the most accurate of the three" * (len(self._trained.confusions) > 1)
+        if len(self._trained.confusions) > 1:
+            line += "; the most accurate of the three"
+        return line
 
     def _describe(self) -> Description:
         baseline = accuracies(majority(self._counts))[0]
@@ -108,13 +103,8 @@ class Classifier(FittedModel):
         tables = {"Methods": self.comparison, "Classes": self.per_class}
         if len(self.classes) <= 20:
             tables["Confusion (columns are predicted)"] = self.confusion
-        return Description(
-            self.formula,
-            self._method_line(),
-            lead=[lead],
-            tables=tables,
-            notes=[rows_line(self.rows), *self.notes],
-        )
+        method, notes = self._method_line(), [rows_line(self.rows), *self.notes]
+        return Description(self.formula, method, lead=[lead], tables=tables, notes=notes)
 
     def _charts(self) -> list[Chart]:
         trained = self._trained
@@ -126,23 +116,19 @@ class Classifier(FittedModel):
 
     def to_dict(self) -> dict[str, Any]:
         """The results as `--json` prints them."""
-        stats = {
-            "n": self.rows.used,
-            "accuracy": self.accuracy,
-            "balanced_accuracy": self.balanced_accuracy,
-        }
+        scores = {"accuracy": self.accuracy, "balanced_accuracy": self.balanced_accuracy}
         return self._plain(
             method=self.method,
             classes=self.classes,
-            stats=stats,
+            stats={"n": self.rows.used, **scores},
             comparison=self.comparison,
             per_class=self.per_class,
             confusion=self.confusion,
         )
 
     def _to_record(self) -> records.Record:
-        return self._trained.to_record()
+        return records.classifier_record(self._trained)
 
     @classmethod
     def _from_record(cls, record: records.Record) -> Classifier:
-        return cls(Trained.from_record(record))
+        return cls(records.classifier_from(record))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from fitline.core.arrays import Array
 from fitline.core.classify.neighbours.metrics import METRICS
 from fitline.errors import (
     DataError,
@@ -18,15 +19,10 @@ from fitline.errors import (
 from fitline.formula.bases.levels import sorted_levels
 from fitline.formula.matrix import rows_per_block
 from fitline.methods.fitting import learn_design
-from fitline.model.classification import learners
+from fitline.model.classification import learners, validation
 from fitline.model.classification.classifier import Classifier
 from fitline.model.classification.examples import FOLDS, SAMPLE_ROWS, Encoding, Examples, sample_of
 from fitline.model.classification.trained import Trained
-from fitline.model.classification.validation import (
-    accuracies,
-    cross_validated,
-    least_squares_streamed,
-)
 from fitline.passes.model_frame import ModelFrame
 from fitline.tables.reading import Reading
 
@@ -98,11 +94,12 @@ def _best_of(
     dataset = frame.dataset.in_pieces(piece_rows)
     examples = Examples(encoding, dataset)
     if list(choices) == ["least-squares"] and (tally.used > SAMPLE_ROWS or dataset.is_remote):
-        confusions = {"least-squares": least_squares_streamed(examples)}
+        confusions = {"least-squares": validation.streamed_least_squares(encoding, dataset)}
     else:
         sample = sample_of(dataset, encoding, tally.used)
         confusions = {
-            name: cross_validated(learn, encoding, sample) for name, learn in choices.items()
+            name: validation.cross_validated(learn, encoding, sample)
+            for name, learn in choices.items()
         }
         if sample.size == tally.used:
             examples = Examples(encoding, sample)
@@ -111,27 +108,23 @@ def _best_of(
                 f"The scores are from a sample of {sample.size:,} rows; the model learned from all."
             )
     # Of equals, the first, which is the simplest.
-    best = max(confusions, key=lambda name: accuracies(confusions[name])[0])
+    best = max(confusions, key=lambda name: validation.accuracies(confusions[name])[0])
     rule = choices[best](examples)
-    notes += _cautions(frame, encoding, rule if best == "least-squares" else None)
+    notes += _cautions(frame, encoding, best, rule.scores)
     places = dataset.locations(rule.rows) if isinstance(rule, learners.NeighbourRule) else {}
     lines = None if "file" in places else places.get("line")
     return Trained(encoding, best, rule, confusions, tally, notes, frame.read_settings, lines)
 
 
-def _cautions(
-    frame: ModelFrame, encoding: Encoding, regression: learners.Rule | None
-) -> Iterator[str]:
+def _cautions(frame: ModelFrame, encoding: Encoding, method: str, scores: Array) -> Iterator[str]:
     counts, design = frame.survey.levels[frame.spec.response_fields[0].name], encoding.design
     if rare := [name for name in encoding.classes if counts[name] < FOLDS]:
         yield (
             f"Fewer than {FOLDS} rows: {listed(rare)}. Scores for such a class are unreliable, "
             "and a single row is always missed."
         )
-    if regression is not None:
-        aliased = [
-            design.name(1 + j) for j in design.selected if not regression.scores[1 + j].any()
-        ]
+    if method == "least-squares":
+        aliased = [design.name(1 + j) for j in design.selected if not scores[1 + j].any()]
         if aliased:
             yield f"Aliased, so not used: {listed(aliased)}."
 
@@ -143,11 +136,10 @@ def _encoding(frame: ModelFrame) -> Encoding:
             "A classifier needs a predictor and the intercept, and each poly() needs its degree."
         )
     name = spec.response_fields[0].name
-    _require_classes(name, frame.survey.levels[name], spec.kinds[name] == "number")
+    counts = frame.survey.levels[name]
+    _require_classes(name, counts, spec.kinds[name] == "number")
     design = replace(learn_design(frame.sample()), centred=frozenset())
-    return Encoding(
-        design, sorted_levels(list(frame.survey.levels[name]), frame.declared_orders()[name])
-    )
+    return Encoding(design, sorted_levels(list(counts), frame.declared_orders()[name]))
 
 
 def _require_classes(column: str, counts: Mapping[str, int], numeric: bool) -> None:
@@ -159,11 +151,8 @@ def _require_classes(column: str, counts: Mapping[str, int], numeric: bool) -> N
     rows = sum(counts.values())
     fractional = numeric and any("." in level for level in counts)
     if len(counts) > min(max(rows / 3, 5), 10 if fractional else _MOST_CLASSES):
-        advice = (
-            "To predict a number, use fit."
-            if numeric
-            else f"The limit is {_MOST_CLASSES:,}, with three rows to a class on average."
-        )
+        limit = f"The limit is {_MOST_CLASSES:,}, with three rows to a class on average."
+        advice = "To predict a number, use fit." if numeric else limit
         raise DataError(
             f"{quoted(column)} has {len(counts):,} different values in {rows:,} rows, too "
             f"many to be classes. {advice}"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -65,14 +65,6 @@ def sample_of(dataset: Dataset, encoding: Encoding, count: int) -> Block:
     return encoding.shuffled(sample)
 
 
-def stratified_folds(codes: Array) -> Array:
-    """Deal the rows out class by class, taking the classes as they first appear."""
-    first = np.unique(codes, return_index=True, return_inverse=True)
-    folds = np.empty(len(codes), np.intp)
-    folds[np.argsort(first[1][first[2]], kind="stable")] = np.arange(len(codes)) % FOLDS
-    return folds
-
-
 @dataclass(frozen=True)
 class Examples:
     """Rows to learn from: one block in memory, or a whole dataset."""
@@ -92,7 +84,4 @@ class Examples:
         mixed = self.rows.sorted_by(
             lambda block: (encoding.keys(block) / 2**44 + scatter(block.row_numbers())) % 1
         )
-        return replace(self, rows=mixed)
-
-    def blocks(self) -> Iterator[Block]:
-        return self.dataset.blocks()
+        return Examples(encoding, mixed)

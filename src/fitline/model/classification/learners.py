@@ -1,9 +1,7 @@
 """The three classifiers on a table. Each does its own scaling, from the rows it is given."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
 
@@ -17,7 +15,7 @@ from fitline.core.classify.neighbours.votes import NeighbourVoter
 from fitline.core.solvers.least_squares import Goal
 from fitline.core.solvers.scaling import Moments, column_moments
 from fitline.core.summary.rows import Rows
-from fitline.model.classification.examples import Examples
+from fitline.model.classification.examples import Encoding, Examples
 from fitline.passes.progress import progress
 from fitline.passes.summaries import Summariser
 from fitline.tables.block import Block
@@ -71,18 +69,15 @@ Rule = LinearRule | NeighbourRule
 Learner = Callable[[Examples], Rule]
 
 
-def least_squares_goal(examples: Examples) -> Goal:
-    return Goal(True, examples.encoding.design.selected, statistics=False, tolerance=1e-8)
+def least_squares_goal(encoding: Encoding) -> Goal:
+    return Goal(True, encoding.design.selected, statistics=False, tolerance=1e-8)
 
 
 def least_squares(examples: Examples) -> LinearRule:
-    summariser = Summariser(
-        examples.dataset, examples.encoding.design, examples.encoding.labelled_rows
-    )
-    first = summariser.first_summary(
-        examples.dataset.reduce(lambda block: block.size), intercept=True
-    )
-    goal = least_squares_goal(examples)
+    encoding, dataset = examples.encoding, examples.dataset
+    summariser = Summariser(dataset, encoding.design, encoding.labelled_rows)
+    first = summariser.first_summary(dataset.reduce(lambda block: block.size), intercept=True)
+    goal = least_squares_goal(encoding)
     return LinearRule(class_scores(*summariser.refine(first, goal), goal, "discriminant"))
 
 
@@ -98,7 +93,7 @@ def perceptron(examples: Examples) -> LinearRule:
     held = [arrays(examples.rows)] if isinstance(examples.rows, Block) else None
 
     def blocks() -> Iterable[tuple[Array, Array]]:
-        return held or map(arrays, examples.blocks())
+        return held or map(arrays, examples.dataset.blocks())
 
     moments = reduce(
         add, (Moments(*column_moments(x, None, True), 0.0, 0.0, len(x)) for x, _ in blocks())
@@ -119,7 +114,7 @@ def perceptron(examples: Examples) -> LinearRule:
 
 def neighbours(examples: Examples, k: int | None, metric: str) -> NeighbourRule:
     """Numbers are standardised, or for Gower scaled to their range. Levels stay 0 or 1."""
-    encoding, block = examples.encoding, Block.joined(list(examples.blocks()))
+    encoding, block = examples.encoding, Block.joined(list(examples.dataset.blocks()))
     rows = encoding.rows(block)
     x, numeric = rows.matrix(), np.arange(rows.width) < rows.dense_width
     centre, variances = column_moments(x, None, True)
@@ -128,16 +123,9 @@ def neighbours(examples: Examples, k: int | None, metric: str) -> NeighbourRule:
     scale = np.divide(1.0, spreads, out=np.zeros(rows.width), where=spans > 0)
     is_level = ~numeric & (x == (x != 0)).all(axis=0)
     scale[is_level] = 0.5 if metric == "gower" else 1.0  # two columns differ at once
-    parts = (
-        centre,
-        scale,
-        (x - centre) * scale,
-        encoding.codes(block),
-        block.row_numbers(),
-        len(encoding.classes),
-        metric,
-    )
+    points, codes, numbers = (x - centre) * scale, encoding.codes(block), block.row_numbers()
+    rule = NeighbourRule(centre, scale, points, codes, numbers, len(encoding.classes), metric)
     if k is not None:
-        return NeighbourRule(*parts, min(k, len(x)))
-    chosen, scores = NeighbourRule(*parts).voter.choose_k()
-    return NeighbourRule(*parts, chosen, np.array(list(scores.items())).reshape(-1, 2))
+        return replace(rule, k=min(k, len(x)))
+    chosen, scores = rule.voter.choose_k()
+    return replace(rule, k=chosen, scores=np.array(list(scores.items())).reshape(-1, 2))

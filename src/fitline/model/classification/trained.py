@@ -1,6 +1,4 @@
-"""Everything that a fitted classifier knows, and how it is saved."""
-
-from __future__ import annotations
+"""Everything that a fitted classifier knows, and its predictions with their shares and notes."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,20 +7,15 @@ from typing import Any
 import numpy as np
 
 from fitline.core.arrays import Array
+from fitline.core.summary.limits import LARGEST_VALUE
+from fitline.core.summary.rows import Rows
 from fitline.formula.survey import Tally
 from fitline.model.classification.examples import Encoding
-from fitline.model.classification.learners import LinearRule, NeighbourRule, Rule
-from fitline.model.saving import records
+from fitline.model.classification.learners import NeighbourRule, Rule
+from fitline.model.predict.screening import screen, usable_rows
 from fitline.passes.read_settings import ReadSettings
-
-_LINEAR_RULE = records.Keys(LinearRule, "scores mistakes")
-_NEIGHBOUR_RULE = records.Keys(
-    NeighbourRule, "centre scale points codes rows classes metric k scores"
-)
-
-
-def _rule_keys(method: str) -> records.Keys[Any]:
-    return _NEIGHBOUR_RULE if method == "neighbors" else _LINEAR_RULE
+from fitline.tables.block import Block, Field
+from fitline.tables.source import Source
 
 
 @dataclass(frozen=True)
@@ -55,41 +48,43 @@ class Trained:
                 continue
         return list(classes)
 
-    def to_record(self) -> records.Record:
-        return {
-            "design": records.design_record(self.encoding.design),
-            "classes": self.encoding.classes,
-            "rule": _rule_keys(self.method).record(self.rule),
-            "tally": records.TALLY.record(self.tally),
-            "carried": records.read_settings_record(self.read_settings),
-            **records.Keys(Trained, "method confusions notes lines").record(self),
-        }
 
-    @staticmethod
-    def from_record(record: records.Record) -> Trained:
-        encoding = Encoding(records.design_from(record["design"]), record["classes"])
-        rule = _rule_keys(record["method"]).restore(record["rule"])
-        if not _suits(rule, len(encoding.design.columns), len(encoding.classes)):
-            raise ValueError("the rule does not fit the design")
-        return Trained(
-            encoding=encoding,
-            rule=rule,
-            tally=records.tally_from(record["tally"]),
-            read_settings=records.read_settings_from(
-                record["carried"], encoding.design.spec, encoding.design.levels
-            ),
-            **{key: record[key] for key in ("method", "confusions", "notes", "lines")},
-        )
+@dataclass(frozen=True)
+class Labeller:
+    trained: Trained
+    neighbors: bool
 
+    def fields(self, source: Source) -> list[Field]:
+        return self.trained.encoding.design.spec.predictor_fields
 
-def _suits(rule: Rule, width: int, classes: int) -> bool:
-    """The kernels check no bounds, so a rule from a file is checked here."""
-    if isinstance(rule, LinearRule):
-        return rule.scores.shape in ((1 + width, classes), (1 + width, 1))
-    return bool(
-        rule.points.shape == (len(rule.codes), width) == (len(rule.rows), len(rule.scale))
-        and len(rule.centre) == width
-        and np.isfinite(rule.points).all()
-        and 0 <= rule.codes.min() <= rule.codes.max() < rule.classes == classes
-        and 1 <= rule.k <= len(rule.codes)
-    )
+    def __call__(self, block: Block) -> dict[str, Array]:
+        encoding, rule = self.trained.encoding, self.trained.rule
+        notes, classes = screen(encoding.design, block), encoding.classes
+        codes = np.full(block.size, -1)
+        shares = np.full((block.size, len(classes)), np.nan)
+        nearby = np.full(block.size if self.neighbors else 0, "", dtype=object)
+        for usable, rows in usable_rows(encoding.design, block, notes, dense=True):
+            within = rows.within(LARGEST_VALUE)
+            notes.add(usable[~within], "a value is too large to square", fatal=True)
+            index, rows = usable[within], rows if within.all() else rows[within]
+            if not len(index):
+                continue
+            codes[index], shares[index] = rule.decide(rows)
+            if self.neighbors and isinstance(rule, NeighbourRule):
+                nearby[index] = self._neighbours_in_words(rule, rows)
+        columns = {"label": np.array([*self.trained.labels(), None], dtype=object)[codes]}
+        if self.trained.method != "perceptron":
+            columns |= {f"share_{name}": shares[:, code] for code, name in enumerate(classes)}
+        if self.neighbors:
+            columns["neighbors"] = nearby
+        return columns | {"note": notes.texts}
+
+    def _neighbours_in_words(self, rule: NeighbourRule, rows: Rows) -> list[str]:
+        lines, classes = self.trained.lines, self.trained.encoding.classes
+        unit, numbers = ("row", rule.rows) if lines is None else ("line", lines)
+
+        def in_words(distance: float, place: int) -> str:
+            return f"{unit} {numbers[place]} ({classes[rule.codes[place]]}, {distance:.3g})"
+
+        nearest = zip(*rule.voter.index.nearest(rule.scaled(rows), rule.k), strict=True)
+        return ["; ".join(map(in_words, distances, places)) for distances, places in nearest]

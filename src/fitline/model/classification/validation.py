@@ -7,8 +7,9 @@ from fitline.core.classify.discriminant import class_scores
 from fitline.core.solvers.least_squares import solve
 from fitline.core.summary.summary import complements
 from fitline.errors import DataError
-from fitline.model.classification.examples import FOLDS, Encoding, Examples, stratified_folds
+from fitline.model.classification.examples import FOLDS, Encoding, Examples
 from fitline.model.classification.learners import Learner, LinearRule, least_squares_goal
+from fitline.passes.dataset import Dataset
 from fitline.passes.folds import fold_summaries
 from fitline.passes.summaries import Summariser
 from fitline.tables.block import Block
@@ -18,20 +19,26 @@ def _confusion(truth: Array, predicted: Array, classes: int) -> Array:
     return np.bincount(truth * classes + predicted, minlength=classes**2).reshape(classes, classes)
 
 
+def _stratified_folds(codes: Array) -> Array:
+    """Deal the rows out class by class, taking the classes as they first appear."""
+    first = np.unique(codes, return_index=True, return_inverse=True)
+    folds = np.empty(len(codes), np.intp)
+    folds[np.argsort(first[1][first[2]], kind="stable")] = np.arange(len(codes)) % FOLDS
+    return folds
+
+
 def cross_validated(learner: Learner, encoding: Encoding, block: Block) -> Array:
     codes = encoding.codes(block)
-    folds, predicted = stratified_folds(codes), np.empty(len(codes), np.intp)
+    folds, predicted = _stratified_folds(codes), np.empty(len(codes), np.intp)
     for fold in np.unique(folds):
         held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-        predicted[held] = learner(Examples(encoding, block.take(rest))).decide(
-            encoding.rows(block.take(held))
-        )[0]
+        rule = learner(Examples(encoding, block.take(rest)))
+        predicted[held] = rule.decide(encoding.rows(block.take(held)))[0]
     return _confusion(codes, predicted, len(encoding.classes))
 
 
-def least_squares_streamed(examples: Examples) -> Array:
+def streamed_least_squares(encoding: Encoding, dataset: Dataset) -> Array:
     """The same for least squares on any number of rows: a summary of each fold, then one pass."""
-    encoding, dataset = examples.encoding, examples.dataset
     rows = Summariser(dataset, encoding.design, encoding.labelled_rows)
     # Where most rows have twins, their values cannot spread them over the folds.
     crowded = dataset.on_sample(lambda block: 2 * len(np.unique(encoding.keys(block))) < block.size)
@@ -41,10 +48,9 @@ def least_squares_streamed(examples: Examples) -> Array:
         return (encoding.keys(block) + numbers) % np.uint64(FOLDS)
 
     training = complements(fold_summaries(rows, rows.centring(False, True), False, folds_of, FOLDS))
-
     if not all(summary.count for summary in training):
         raise DataError("There are too few rows to cross-validate.")
-    goal = least_squares_goal(examples)
+    goal = least_squares_goal(encoding)
     rules = [
         LinearRule(class_scores(summary, solve(summary, goal), goal, "discriminant"))
         for summary in training

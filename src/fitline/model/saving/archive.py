@@ -29,13 +29,14 @@ def _encoded(value: Any) -> Any:
         packed = zlib.compress(np.ascontiguousarray(value, dtype).tobytes(), 1)
         return {"$array": [dtype, list(value.shape), base64.b64encode(packed).decode()]}
     if isinstance(value, Mapping):
-        return {"$" * key.startswith("$") + key: _encoded(item) for key, item in value.items()}
+        keys = (f"${key}" if key.startswith("$") else key for key in value)
+        return dict(zip(keys, map(_encoded, value.values()), strict=True))
     if isinstance(value, list | tuple):
         return [_encoded(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
-    return (
-        {"$float": repr(value)} if isinstance(value, float) and not math.isfinite(value) else value
-    )
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"$float": repr(value)}
+    return value
 
 
 def _decoded(value: Any) -> Any:
@@ -85,11 +86,8 @@ def read_archive(path: PathLike) -> dict[str, Any]:
             f"{name} was saved by a newer fitline, in format {version}; this one reads up to "
             f"format {VERSION}. Upgrade fitline."
         )
-    if (
-        type(version) is not int
-        or version < 1
-        or document.get("sha256") != _checksum(document.get("model"))
-    ):
+    known = type(version) is int and version >= 1
+    if not known or document.get("sha256") != _checksum(document.get("model")):
         raise damaged(path, "its contents do not match their checksum")
     return _decoded(document["model"])
 

@@ -55,31 +55,24 @@ def build_parser() -> argparse.ArgumentParser:
     rules = "".join(f"  {rule}\n" for rule in RULES)
     epilog = f"the model's options combine freely, except that:\n{rules}\n{_FORMULAS}"
     _fit_options(command("fit", "fit a regression and check it", epilog))
-    _classify_options(
-        command(
-            "classify",
-            "learn to predict a class",
-            'example:\n  fitline classify penguins.csv "species ~ ."',
-        )
-    )
+    example = 'example:\n  fitline classify penguins.csv "species ~ ."'
+    _classify_options(command("classify", "learn to predict a class", example))
     _predict_options(command("predict", "predict new rows with a saved model"))
     _update_options(command("update", "add rows to a saved regression"))
     for subparser in commands.choices.values():
-        subparser.add_argument(
-            "--json", action="store_true", help="print the results as one JSON object"
-        )
+        add = subparser.add_argument
+        add("--json", action="store_true", help="print the results as one JSON object")
         _reading_options(subparser)
     return parser
 
 
 def _model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
-    parser.add_argument("formula", metavar="FORMULA", help='such as "y ~ a + b", in quotes')
-    parser.add_argument("--save", metavar="MODEL", help="save the model to this file")
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="let this Dask cluster's workers read the files"
-    )
-    parser.add_argument("--report", metavar="PAGE", help="write an HTML report to this file")
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help=_FILES)
+    add("formula", metavar="FORMULA", help='such as "y ~ a + b", in quotes')
+    add("--save", metavar="MODEL", help="save the model to this file")
+    add("--scheduler", metavar="ADDRESS", help="let this Dask cluster's workers read the files")
+    add("--report", metavar="PAGE", help="write an HTML report to this file")
 
 
 def _fit_options(parser: argparse.ArgumentParser) -> None:
@@ -97,22 +90,13 @@ def _fit_options(parser: argparse.ArgumentParser) -> None:
 
 def _classify_options(parser: argparse.ArgumentParser) -> None:
     _model_options(parser)
-    parser.add_argument(
-        "--method",
-        choices=("auto", "least-squares", "perceptron", "neighbors"),
-        help="auto, the default, takes the most accurate on held-out rows",
-    )
-    parser.add_argument(
-        "--k",
-        type=int,
-        metavar="N",
-        help="the number of neighbours (default: chosen by leave-one-out)",
-    )
-    parser.add_argument(
-        "--metric",
-        metavar="NAME",
-        help="euclidean (default), manhattan, chebyshev, cosine, hamming, mahalanobis or gower",
-    )
+    add = parser.add_argument
+    method = "auto, the default, takes the most accurate on held-out rows"
+    add("--method", choices=("auto", "least-squares", "perceptron", "neighbors"), help=method)
+    k = "the number of neighbours (default: chosen by leave-one-out)"
+    add("--k", type=int, metavar="N", help=k)
+    metric = "euclidean (default), manhattan, chebyshev, cosine, hamming, mahalanobis or gower"
+    add("--metric", metavar="NAME", help=metric)
 
 
 def _saved_model_options(parser: argparse.ArgumentParser) -> None:
@@ -122,72 +106,38 @@ def _saved_model_options(parser: argparse.ArgumentParser) -> None:
 
 def _update_options(parser: argparse.ArgumentParser) -> None:
     _saved_model_options(parser)
-    parser.add_argument(
-        "--save", metavar="NEW", help="save the result here (default: replace MODEL)"
-    )
-    parser.add_argument(
-        "--forgetting",
-        type=float,
-        default=1.0,
-        metavar="FACTOR",
-        help="below 1, each new row fades those before it",
-    )
+    add = parser.add_argument
+    add("--save", metavar="NEW", help="save the result here (default: replace MODEL)")
+    forgetting = "below 1, each new row fades those before it"
+    add("--forgetting", type=float, default=1.0, metavar="FACTOR", help=forgetting)
 
 
 def _predict_options(parser: argparse.ArgumentParser) -> None:
     _saved_model_options(parser)
-    parser.add_argument(
-        "-o",
-        "--output",
-        metavar="OUT",
-        type=lambda path: None if path == "-" else path,
-        help="a .csv or .parquet file (default: CSV on standard output)",
-    )
-    parser.add_argument(
-        "--interval",
-        choices=("confidence", "prediction"),
-        help="add bounds for the mean, or for a new observation",
-    )
-    parser.add_argument(
-        "--neighbors",
-        action="store_const",
-        const=True,
-        help="show the training rows behind each answer",
-    )
-    parser.add_argument("--level", type=float, help="the interval's coverage (default: 0.95)")
+    add = parser.add_argument
+    output = "a .csv or .parquet file (default: CSV on standard output)"
+    add("-o", "--output", metavar="OUT", type=lambda out: None if out == "-" else out, help=output)
+    interval = "add bounds for the mean, or for a new observation"
+    add("--interval", choices=("confidence", "prediction"), help=interval)
+    neighbors = "show the training rows behind each answer"
+    add("--neighbors", action="store_const", const=True, help=neighbors)
+    add("--level", type=float, help="the interval's coverage (default: 0.95)")
 
 
 def _reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("files that are ambiguous").add_argument
-    add(
-        "--sheet",
-        metavar="NAME",
-        help="the sheet of a workbook (default: the first that is visible)",
-    )
+    sheet = "the sheet of a workbook (default: the first that is visible)"
+    add("--sheet", metavar="NAME", help=sheet)
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, '.' or ','")
     add("--date-order", choices=("dmy", "mdy", "ymd"), help="the order of day, month and year")
     add("--clock", choices=("h:m", "m:s"), help="whether 59:30 is in hours or in minutes")
-    add(
-        "--header",
-        action=argparse.BooleanOptionalAction,
-        help="whether a line names the columns; if none does, they are V1, V2, ...",
-    )
-    add(
-        "--missing",
-        action="append",
-        metavar="TEXT",
-        help="a cell that means missing, in place of the usual; may be repeated",
-    )
-    add(
-        "--skip-lines",
-        action="append",
-        metavar="LINES",
-        help="lines of units, totals or notes to leave out, such as 2,14-16,40- or a.csv:2",
-    )
+    header = "whether a line names the columns; if none does, they are V1, V2, ..."
+    add("--header", action=argparse.BooleanOptionalAction, help=header)
+    missing = "a cell that means missing, in place of the usual; may be repeated"
+    add("--missing", action="append", metavar="TEXT", help=missing)
+    skip_lines = "lines of units, totals or notes to leave out, such as 2,14-16,40- or a.csv:2"
+    add("--skip-lines", action="append", metavar="LINES", help=skip_lines)
     add("--keep-totals", action="store_true", help="take rows that look like totals as data")
-    add(
-        "--level-case",
-        choices=("keep", "merge"),
-        help="whether Male and male are two levels or one",
-    )
+    level_case = "whether Male and male are two levels or one"
+    add("--level-case", choices=("keep", "merge"), help=level_case)
     add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")

@@ -87,18 +87,16 @@ def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mappin
         f"./{path}" if path.startswith("-") and path != "-" else path for path in arguments.files
     ]
     words = ["fitline", "fit", *map(shell_word, (*files, formula))]
-    for name, value in (
-        changed | given(arguments, ["scheduler", *(field.name for field in fields(Reading))])
-    ).items():
+    reading = given(arguments, ["scheduler", *(field.name for field in fields(Reading))])
+    for name, value in (changed | reading).items():
         flag = "--" + name.replace("_", "-")
         if value is True:
             words.append(flag)
         elif value is False and name == "header":
             words.append("--no-header")
         elif value is not False and value != getattr(Options, name, None):
-            words += [
-                shell_option(flag, item) for item in (value if isinstance(value, list) else [value])
-            ]
+            items = value if isinstance(value, list) else [value]
+            words += [shell_option(flag, item) for item in items]
     return " ".join(words)
 
 

@@ -38,10 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("fitline: error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 1
     except MemoryError:
-        print(
-            "fitline: error: there is not enough memory for a model with this many columns.",
-            file=sys.stderr,
-        )
+        reason = "there is not enough memory for a model with this many columns"
+        print(f"fitline: error: {reason}.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("fitline: interrupted.", file=sys.stderr)

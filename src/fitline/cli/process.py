@@ -4,8 +4,6 @@ import os
 import signal
 import sys
 
-_STOPS = signal.SIGINT, signal.SIGTERM
-
 
 def stop_like_an_interrupt() -> None:
     """Let a request to terminate unwind the stack, so that drafts are removed."""
@@ -15,7 +13,7 @@ def stop_like_an_interrupt() -> None:
 def ignore_stops() -> None:
     """From here to its end, the process is not interrupted. A caller of `main` is left alone."""
     if signal.getsignal(signal.SIGTERM) is signal.default_int_handler:
-        for number in _STOPS:
+        for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)
 
 

@@ -1,7 +1,5 @@
 """What might mend each finding, the most fitting idea first. No idea drops rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -31,6 +29,10 @@ class Idea(NamedTuple):
     action: str
 
 
+def _rewrite(formula: str, action: str) -> Idea:
+    return Idea({"formula": formula}, action)
+
+
 def _with_logarithm(text: str, factor: Basis) -> str:
     return f"log({text})" if factor.text == text else factor.text
 
@@ -51,13 +53,11 @@ class Ideas:
             yield from sorted(ideas, key=self._bic) if len(ideas) > 1 else ideas
         if finding.terms:  # one curve for all the groups, where one for each is too many
             square = f"I({text_of(spec.arguments[finding.terms[0]], 5)}^2)"
-            yield Idea({"formula": f"{spec.rewritten()} + {square}"}, f"Add {square}")
+            yield _rewrite(f"{spec.rewritten()} + {square}", f"Add {square}")
         mains = [term_text(term) for term in spec.terms if len(term) == 1]
         present = {frozenset(f.text for f in term) for term in spec.terms}
         products = [
-            Idea(
-                {"formula": f"{spec.rewritten()} + {b}:{a}"}, f"Let the effect of {b} depend on {a}"
-            )
+            _rewrite(f"{spec.rewritten()} + {b}:{a}", f"Let the effect of {b} depend on {a}")
             for i, a in enumerate(mains)
             for b in mains[:i]
             if frozenset((a, b)) not in present
@@ -69,10 +69,8 @@ class Ideas:
     def _for_autocorrelation(self, finding: Finding) -> Iterator[Idea]:
         if not resets_for(self.fit.options, {"errors": "ar1"}) or self.fit.penalty:
             yield Idea({"errors": "ar1"}, "Model the errors as AR(1)")
-        yield Idea(
-            self._newey_west(finding.statistics["lag1_correlation"]),
-            "Use Newey-West standard errors",
-        )
+        correlation = finding.statistics["lag1_correlation"]
+        yield Idea(self._newey_west(correlation), "Use Newey-West standard errors")
 
     def _newey_west(self, correlation: float) -> dict[str, Any]:
         """The lag is Andrews's (1991) for this correlation; the usual rule is too short."""
@@ -81,17 +79,17 @@ class Ideas:
         return {"se": "newey-west", "lag": lag}
 
     def _for_heteroscedasticity(self, finding: Finding) -> Iterator[Idea]:
-        other = "".join(
-            f" (or {idea.action[0].lower()}{idea.action[1:]})" for idea in self._transforms[:1]
-        )
+        action = "Use standard errors that allow for it"
+        if self._transforms:
+            other = self._transforms[0].action
+            action += f" (or {other[0].lower()}{other[1:]})"
         if self.fit.has_errors:
-            yield Idea({"se": "HC3"}, f"Use standard errors that allow for it{other}")
+            yield Idea({"se": "HC3"}, action)
         yield from self._transforms
 
     def _for_outliers(self, finding: Finding) -> Iterator[Idea]:
-        yield Idea(
-            self._huber(), "Check those rows. If they are right, Huber regression limits their pull"
-        )
+        action = "Check those rows. If they are right, Huber regression limits their pull"
+        yield Idea(self._huber(), action)
 
     def _huber(self) -> dict[str, Any]:
         """It takes the place of AR(1) errors, so its own have to allow for the correlation."""
@@ -102,24 +100,18 @@ class Ideas:
     def _for_leverage(self, finding: Finding) -> Iterator[Idea]:
         ranges, spec = self.fit.design.ranges, self.fit.design.spec
         positive = [text for text in spec.arguments if ranges[text][0] > 0]
-        yield from self._logged(
-            sorted(positive, key=lambda text: ranges[text][0] / ranges[text][1])[:_MOST_TRIED]
-        )
+        positive.sort(key=lambda text: ranges[text][0] / ranges[text][1])
+        yield from self._logged(positive[:_MOST_TRIED])
 
     def _for_collinearity(self, finding: Finding) -> Iterator[Idea]:
         spec = self.fit.design.spec
         by_text = {term_text(term): set(term) for term in spec.terms}
 
         def without(dropped: list[str]) -> Idea:
-            kept = [
-                text
-                for text, term in by_text.items()
-                if not any(by_text[d] <= term for d in dropped)
-            ]
-            return Idea(
-                {"formula": spec.rewritten(terms=kept)},
-                f"Drop {', '.join(dropped)}, which the other terms stand in for",
-            )
+            gone = [by_text[text] for text in dropped]
+            kept = [text for text, term in by_text.items() if not any(g <= term for g in gone)]
+            action = f"Drop {', '.join(dropped)}, which the other terms stand in for"
+            return _rewrite(spec.rewritten(terms=kept), action)
 
         suspects, dropped = list(finding.terms[:8]), list[str]()
         while suspects and len(dropped) < 2 * _MOST_TRIED:
@@ -148,19 +140,16 @@ class Ideas:
             higher = f", degree = {degree + 2}, raw = TRUE" if degree + 2 <= MAX_DEGREE else ""
             return f"poly({', '.join(factor.argument_texts)}{higher})"
 
-        return Idea({"formula": self._replaced(replacement)}, f"Let {' and '.join(bent)} bend")
+        return _rewrite(self._replaced(replacement), f"Let {' and '.join(bent)} bend")
 
     def _logged(self, texts: Sequence[str]) -> Iterator[Idea]:
         design = self.fit.design
         for text in texts:
             plain = all(f.text == text for f in design.bases if text in f.argument_texts)
-            if (
-                plain
-                and isinstance(design.spec.arguments[text], Name)
-                and 0 < 2 * design.ranges[text][0] < design.ranges[text][1]
-            ):
+            low, high = design.ranges[text]
+            if plain and isinstance(design.spec.arguments[text], Name) and 0 < 2 * low < high:
                 formula = self._replaced(partial(_with_logarithm, text))
-                yield Idea({"formula": formula}, f"Use the logarithm of {text}")
+                yield _rewrite(formula, f"Use the logarithm of {text}")
 
     @cached_property
     def _transforms(self) -> list[Idea]:
@@ -169,13 +158,13 @@ class Ideas:
         if isinstance(response, Call) and response.function != "I":
             return []
         try:
-            plain = (
-                refit(self.fit, self.frame, PLAIN_METHODS)[0]
-                if self.fit.options.methods
-                else self.fit
-            )
+            plain = self.fit
+            if plain.options.methods:
+                plain, _ = refit(self.fit, self.frame, PLAIN_METHODS)
             found = box_cox(plain.regression(self.frame.dataset))
         except (CannotRun, FitlineError):
+            return []
+        if found.low <= 1 <= found.high:
             return []
         y = text_of(response, 5)
         forms = {
@@ -185,18 +174,10 @@ class Ideas:
             -0.5: f"I(1/sqrt({y}))",
             2.0: f"I({y}^2)",
         }
-        near = [
-            power
-            for power in forms
-            if abs(power - found.power) <= max(found.high - found.power, 0.25)
-        ]
-        return [
-            Idea(
-                {"formula": spec.rewritten(response=forms[power])},
-                f"Model {forms[power]}, as Box-Cox suggests (power {found.power:.2f})",
-            )
-            for power in ([] if found.low <= 1 <= found.high else near[:2])
-        ]
+        reach = max(found.high - found.power, 0.25)
+        near = [form for power, form in forms.items() if abs(power - found.power) <= reach][:2]
+        reason = f"as Box-Cox suggests (power {found.power:.2f})"
+        return [_rewrite(spec.rewritten(response=form), f"Model {form}, {reason}") for form in near]
 
     def _bic(self, idea: Idea) -> float:
         try:

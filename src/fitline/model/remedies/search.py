@@ -1,7 +1,5 @@
 """Try the ideas for a flagged finding, and offer the first that works."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -43,11 +41,8 @@ class RemedySearch:
             outcome = f"{idea.action}: {self._changes(trial)}."
             if not run_check(finding.name, subject_of(trial, frame)).flagged:
                 return Remedy(options, outcome)
-            if (
-                finding.name == "nonlinearity"
-                and self._same_response(trial)
-                and trial.stats.bic < best_bic
-            ):
+            better = self._same_response(trial) and trial.stats.bic < best_bic
+            if finding.name == "nonlinearity" and better:
                 best = Remedy(options, outcome + " Some of the problem remains.")
                 best_bic = trial.stats.bic
         return best
@@ -56,12 +51,10 @@ class RemedySearch:
         return trial.design.spec.response == self.fit.design.spec.response
 
     def _worthwhile(self, trial: Fit) -> bool:
-        comparable = (
-            self._same_response(trial) and trial.options.methods == self.fit.options.methods
-        )
-        return trial.tally.used == self.fit.tally.used and not (
-            comparable and trial.stats.bic > self.fit.stats.bic + 2
-        )
+        same_methods = trial.options.methods == self.fit.options.methods
+        if same_methods and self._same_response(trial) and trial.stats.bic > self.fit.stats.bic + 2:
+            return False
+        return trial.tally.used == self.fit.tally.used
 
     def _changes(self, trial: Fit) -> str:
         old, new = self.fit.stats, trial.stats
@@ -76,7 +69,6 @@ class RemedySearch:
             parts.append(f"sigma goes from {old.sigma:.4g} to {new.sigma:.4g}")
             if np.isfinite(old.bic + new.bic):
                 parts.append(f"BIC from {old.bic:,.1f} to {new.bic:,.1f}")
-
             return ", ".join(parts)
         if trial.penalty and not self.fit.penalty:
             name, before, after = (
@@ -86,32 +78,23 @@ class RemedySearch:
                 f"with alpha {trial.penalty.alpha:.3g} {name} goes from {before:.4g} to "
                 f"{after:.4g}, and there are no p-values"
             )
-
         return self._coefficient_change(trial)
 
     def _coefficient_change(self, trial: Fit) -> str:
         fit, slopes = self.fit, int(self.fit.design.spec.intercept and len(self.fit.estimates) > 1)
-        moved = trial.options.loss != fit.options.loss
-        before, after = (
-            (fit.estimates, trial.estimates)
-            if moved
-            else (fit.standard_errors, trial.standard_errors)
-        )
         with np.errstate(all="ignore"):
-            size = (
-                np.abs(after - before)
-                / (np.abs(before) if trial.penalty else trial.standard_errors)
-                if moved
-                else np.abs(np.log(after / before))
-            )
+            if trial.options.loss != fit.options.loss:
+                what, before, after = "estimate", fit.estimates, trial.estimates
+                unit = np.abs(before) if trial.penalty else trial.standard_errors
+                size = np.abs(after - before) / unit
+            else:
+                what, before, after = "standard error", fit.standard_errors, trial.standard_errors
+                size = np.abs(np.log(after / before))
         place = slopes + int(np.fmax(size[slopes:], 0.0).argmax())
         name = fit.design.name(fit.design.reported[place])
         if not np.isfinite(before[place]):
             return "the penalty goes, and the coefficients get standard errors"
-        return (
-            f"the {'estimate' if moved else 'standard error'} of {name} changes most, from "
-            f"{before[place]:.4g} to {after[place]:.4g}"
-        )
+        return f"the {what} of {name} changes most, from {before[place]:.4g} to {after[place]:.4g}"
 
 
 _ADVICE = {

@@ -81,10 +81,9 @@ class FittedModel(ABC):
         charts = self._charts()
         if not charts:
             raise OptionError("This model has nothing to plot.")
+        keys = dict.fromkeys(chart.key for chart in charts)
         for key in which:
-            require_choice(
-                "a plot of this model", key, dict.fromkeys(chart.key for chart in charts)
-            )
+            require_choice("a plot of this model", key, keys)
         figure = figure_of([chart for chart in charts if chart.key in which or not which])
         if path is not None:
             kind = Path(path).suffix[1:].lower()
@@ -134,9 +133,8 @@ class FittedModel(ABC):
 
     def _new_rows(self, data: Any, reading: Reading | None) -> Source:
         """Rows to predict, read as the model's own were."""
-        return open_source(
-            data, self._read_settings.plan(reading, every_row=True), list(self._spec.kinds)
-        )
+        plan = self._read_settings.plan(reading, every_row=True)
+        return open_source(data, plan, list(self._spec.kinds))
 
     def _more_rows(self, data: Any, reading: Reading | None) -> ModelFrame:
         plan = self._read_settings.plan(reading)
@@ -161,11 +159,7 @@ class FittedModel(ABC):
 
         def predict(partition: Any) -> Any:
             source = open_source(partition, read_settings.plan(reading), list(spec.kinds))
-            return (
-                answers_as_table(source, predictor)
-                .to_pandas()
-                .set_axis(partition.index)
-                .astype({"note": object})
-            )
+            answers = answers_as_table(source, predictor).to_pandas()
+            return answers.set_axis(partition.index).astype({"note": object})
 
         return frame.map_partitions(predict, meta=predict(frame._meta))

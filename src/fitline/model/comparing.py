@@ -42,14 +42,10 @@ def compare(a: Model, b: Model) -> Table:
         p = float(f_upper(f, extra, large.stats.df_resid))
         note = f"F test on {extra} and {large.stats.df_resid} df"
     names = "rank", "df_resid", "rss", "aic", "bic"
-    rows = [
-        (
-            model.formula,
-            *(getattr(model.stats, name) for name in names),
-            *((f, p, note) if model is large else (np.nan, np.nan, "")),
-        )
-        for model in (a, b)
-    ]
+    rows = []
+    for model in (a, b):
+        test = (f, p, note) if model is large else (np.nan, np.nan, "")
+        rows.append((model.formula, *(getattr(model.stats, name) for name in names), *test))
     return Table.of_rows(("formula", *names, "f", "p", "note"), rows)
 
 
@@ -67,17 +63,16 @@ def _require_comparable(a: Fit, b: Fit) -> None:
             f"The models use different rows ({a.stats.n:,} and {b.stats.n:,}), perhaps because of "
             "missing values. Fit both to the rows that are complete."
         )
-    (mean_a, squares_a), (mean_b, squares_b) = (
-        fit.summary.of_targets().moments(centred=True) for fit in (a, b)
-    )
-    marks = (
-        [a.summary.weight, mean_a[-1], squares_a[-1, -1]],
-        [b.summary.weight, mean_b[-1], squares_b[-1, -1]],
-    )
-    if not np.allclose(
-        *marks, rtol=1e-9, atol=1e-9 * (squares_a[-1, -1] / a.summary.weight) ** 0.5
-    ):
+    marks_a, marks_b = _response_marks(a), _response_marks(b)
+    weight, _, squares = marks_a
+    if not np.allclose(marks_a, marks_b, rtol=1e-9, atol=1e-9 * (squares / weight) ** 0.5):
         raise OptionError("The models were fitted to different rows, or with different weights.")
+
+
+def _response_marks(fit: Fit) -> tuple[float, float, float]:
+    """The total weight, and the mean and centred sum of squares of the response."""
+    means, squares = fit.summary.of_targets().moments(centred=True)
+    return fit.summary.weight, means[-1], squares[-1, -1]
 
 
 def _is_nested(small: Model, large: Model) -> bool:
@@ -90,27 +85,17 @@ def _is_nested(small: Model, large: Model) -> bool:
         return False
     if len(set(fields)) > len(outer.design.spec.fields):
         dataset = dataset_for(frame.source)
-        dataset.scan(
-            frame.source,
-            list(dict.fromkeys(fields)),
-            outer.design.spec.usable_rows,
-            lambda block: block.size,
-            max,
-        )
+        distinct, usable = list(dict.fromkeys(fields)), outer.design.spec.usable_rows
+        dataset.scan(frame.source, distinct, usable, lambda block: block.size, max)
     design, solution = inner.design, inner.solution
     if not dataset.reduce(lambda block: bool(screen(design, block).usable.all()), min):
         return False
-    mixture = inner.solution.inverse_cholesky @ np.random.default_rng(0).normal(
-        size=(inner.solution.rank, 1)
-    )
+    mixture = solution.inverse_cholesky @ np.random.default_rng(0).normal(size=(solution.rank, 1))
+    exact = solution.needs_extended_precision
 
     def sums(part: ResidualBlock) -> tuple[Array, ...]:
-        values = solution.apply(
-            design_rows(
-                design, part.block, exact=solution.needs_extended_precision, response=False
-            ),
-            mixture,
-        )
+        rows = design_rows(design, part.block, exact=exact, response=False)
+        values = solution.apply(rows, mixture)
         return part.weights @ values**2, part.project(values)
 
     squares, along = outer.regression(dataset).sums(sums)

@@ -37,9 +37,8 @@ def describe(fit: Fit, coefficients: Table) -> Description:
 def equation(fit: Fit, limit: float = _EQUATION_TERMS) -> str:
     design, present = fit.design, np.flatnonzero(~fit.aliased & (fit.estimates != 0))
     # Terms that cancel each other need more digits, or the printed equation would be another curve.
-    sizes = np.abs(fit.estimates[present]) * [
-        _largest_power(fit, row) for row in design.reported[present]
-    ]
+    largest = [_largest_power(fit, row) for row in design.reported[present]]
+    sizes = np.abs(fit.estimates[present]) * largest
     low, high = design.ranges[text_of(design.spec.response)]
     digits = int(np.clip(np.log10(sizes.max(initial=0.0) / (high - low or 1.0) + 1) + 5, 6, 17))
     text = ""
@@ -78,9 +77,8 @@ def _method(fit: Fit) -> str:
 def _degree_lines(fit: Fit) -> Iterator[str]:
     criterion = CRITERIA[fit.options.criterion]
     for text, search in fit.searches.items():
-        line = (
-            f"{text}: degree {search.chosen}, chosen by {criterion} from 1 to {search.degrees[-1]}"
-        )
+        highest = search.degrees[-1]
+        line = f"{text}: degree {search.chosen}, chosen by {criterion} from 1 to {highest}"
         if search.cut_short:
             line += "; the data do not pin down a higher degree across the whole range"
         elif search.chosen == fit.options.max_degree:

@@ -67,16 +67,10 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
     if isinstance(subject, CannotRun):
         raise DataError(str(subject))
     regression = subject.unclipped or subject.regression
-    rss, df, scale = (
-        np.nan if subject.perfect else regression.rss,
-        regression.df_resid,
-        regression.scale,
-    )
-    objective, solution, rows_of = (
-        fit.objective,
-        fit.solution,
-        fit.regression(frame.dataset).rows_of,
-    )
+    rss = np.nan if subject.perfect else regression.rss
+    df, scale = regression.df_resid, regression.scale
+    objective, solution = fit.objective, fit.solution
+    rows_of = fit.regression(frame.dataset).rows_of
     changed = bool(fit.penalty or fit.ar1)
 
     def of_part(part: ResidualBlock) -> Columns:
@@ -89,12 +83,9 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
         return columns
 
     columns = joined(*regression.collect(of_part))
-
     labels = frame.source.row_labels(frame.spec.fields)
-    table = Table(
-        columns | frame.dataset.locations(columns["row"]),
-        None if labels is None else labels[columns["row"]],
-    )
+    index = None if labels is None else labels[columns["row"]]
+    table = Table(columns | frame.dataset.locations(columns["row"]), index)
     return table.take(np.argsort(columns["row"])) if fit.options.order else table
 
 

@@ -44,11 +44,9 @@ def fit(
     """
     chosen = Options.of(options, "fit")
     frame = ModelFrame.of_formula(formula, data, chosen.roles, reading)
-    return (
-        Groups._of(frame, chosen)
-        if chosen.by is not None
-        else Model(fit_frame(frame, chosen), frame)
-    )
+    if chosen.by is not None:
+        return Groups._of(frame, chosen)
+    return Model(fit_frame(frame, chosen), frame)
 
 
 def _spell_out_options(function: Any) -> None:

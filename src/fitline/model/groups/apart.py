@@ -34,7 +34,6 @@ def group_frames(frame: ModelFrame, names: Sequence[str]) -> Iterator[tuple[str,
     """Each group's rows, or the reason that they are of no use."""
     by, spec = frame.spec.roles["by"], one_group_spec(frame.spec)
     counts, lost = frame.survey.levels[by], frame.survey.lost
-
     dropped = cache(partial(_dropped_rows, frame.dataset, Field(by, "category")))
 
     def dropped_from(name: str) -> Array:
@@ -47,7 +46,6 @@ def group_frames(frame: ModelFrame, names: Sequence[str]) -> Iterator[tuple[str,
         dataset.dropped_rows = partial(dropped_from, name)
         try:
             yield name, frame.resurveyed(spec, dataset, group_tally(frame, name))
-
         except FitlineError as error:
             yield name, str(error)
 

@@ -117,16 +117,10 @@ def fit_together(frame: ModelFrame, options: Options, names: Sequence[str]) -> B
     ranges = np.stack((low.T, -minus_high.T), axis=2)
     sure = np.flatnonzero(solved.sure & np.isfinite(ranges).all(axis=(1, 2)))
     own = slice(None) if len(sure) == groups else sure
+    alone, solved_names = replace(options, by=None), [names[place] for place in sure.tolist()]
+    solutions = GroupSolutions(*(values[own] for values in solved))
     return Batch(
-        frame,
-        replace(options, by=None),
-        design,
-        [names[place] for place in sure.tolist()],
-        sure,
-        shifts[own],
-        sums[own],
-        ranges[own],
-        GroupSolutions(*(values[own] for values in solved)),
+        frame, alone, design, solved_names, sure, shifts[own], sums[own], ranges[own], solutions
     )
 
 

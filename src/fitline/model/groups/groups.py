@@ -125,12 +125,8 @@ class Groups(FittedModel):
 
     def _by_group(self, parts: list[tuple[Array, Mapping[str, Any]]]) -> Table:
         places = np.concatenate([own for own, _ in parts])
-        table = Table.stacked(
-            [
-                Table({"group": np.array(self.names, object)[own], **columns})
-                for own, columns in parts
-            ]
-        )
+        names = np.array(self.names, object)
+        table = Table.stacked([Table({"group": names[own], **columns}) for own, columns in parts])
         return table.take(np.argsort(places, kind="stable"))
 
     @cached_property
@@ -144,11 +140,8 @@ class Groups(FittedModel):
         if self._batch is not None:
             design, places, solved = self._batch.design, self._batch.places, self._batch.solutions
             terms = [design.name(row) for row in design.reported]
-            columns = coefficient_columns(
-                solved.coef.ravel(),
-                solved.se.ravel(),
-                (solved.rows - len(terms)).repeat(len(terms)),
-            )
+            df = (solved.rows - len(terms)).repeat(len(terms))
+            columns = coefficient_columns(solved.coef.ravel(), solved.se.ravel(), df)
             names = np.tile(np.array(terms, object), len(places))
             parts.append((places.repeat(len(terms)), {"term": names, **columns}))
         return self._by_group(parts)
@@ -208,45 +201,29 @@ class Groups(FittedModel):
 
     def _describe(self) -> Description:
         stats = Table({name: self.stats[name] for name in ("group", "n", "r2", "sigma", "note")})
-        method = ", ".join(
-            (
-                f"One model for each of the {len(self):,} values of {self.options.by}",
-                *self.options.methods,
-            )
-        )
-        return Description(
-            self.formula,
-            method,
-            tables={"Coefficients": self.coefficients, "Fits": stats},
-            notes=[rows_line(self.rows), *self.notes],
-        )
+        each = f"One model for each of the {len(self):,} values of {self.options.by}"
+        method = ", ".join((each, *self.options.methods))
+        tables = {"Coefficients": self.coefficients, "Fits": stats}
+        notes = [rows_line(self.rows), *self.notes]
+        return Description(self.formula, method, tables=tables, notes=notes)
 
     def _charts(self) -> list[Chart]:
-        table, charts = self.coefficients, []
+        table, by, charts = self.coefficients, str(self.options.by), []
         for term in list(dict.fromkeys(table["term"]))[:_PLOTTED_TERMS]:
             rows = table.take(np.flatnonzero(table["term"] == term)[:_PLOTTED_GROUPS])
             bars = Bars(np.arange(len(rows)), rows["ci_low"], rows["ci_high"], rows["estimate"])
             reading = "Bars are 95% intervals."
             if len(self) > _PLOTTED_GROUPS:
                 reading += f" The first {len(rows)} groups are shown."
-            charts.append(
-                Chart(
-                    "coefficients",
-                    term,
-                    str(self.options.by),
-                    "estimate",
-                    [bars],
-                    reading,
-                    x_ticks=rows["group"].tolist(),
-                )
-            )
+            ticks = rows["group"].tolist()
+            chart = Chart("coefficients", term, by, "estimate", [bars], reading, x_ticks=ticks)
+            charts.append(chart)
         return charts
 
     def to_dict(self) -> dict[str, Any]:
         """The results as `--json` prints them."""
-        return self._plain(
-            coefficients=self.coefficients, stats={row.pop("group"): row for row in self.stats}
-        )
+        stats = {row.pop("group"): row for row in self.stats}
+        return self._plain(coefficients=self.coefficients, stats=stats)
 
     def _to_record(self) -> records.Record:
         fits = map(self._fit_of, self.names)
@@ -268,14 +245,9 @@ class Groups(FittedModel):
         for model in record["models"]:
             for name, own in ({} if isinstance(model, str) else model["design"]["levels"]).items():
                 levels.setdefault(name, []).extend(own)
-        groups = cls(
-            spec,
-            options,
-            records.tally_from(record["tally"]),
-            records.read_settings_from(record["carried"], spec, levels),
-            record["notes"],
-            record["names"],
-        )
+        settings = records.read_settings_from(record["carried"], spec, levels)
+        tally = records.tally_from(record["tally"])
+        groups = cls(spec, options, tally, settings, record["notes"], record["names"])
         for name, model in zip(record["names"], record["models"], strict=True):
             groups._fits[name] = model if isinstance(model, str) else records.fit_from(model)
         return groups

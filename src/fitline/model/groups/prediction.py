@@ -57,15 +57,11 @@ class Stack:
         design = next(iter(plain.values())).design
         alike = {name: fit for name, fit in plain.items() if fit.design.levels == design.levels}
         fields, solutions = design.spec.number_fields, [fit.solution for fit in alike.values()]
-        return Stack(
-            design,
-            places_of(alike),
-            np.array([solution.shift[design.selected] for solution in solutions]),
-            np.array(
-                [solution.coef.hi[np.append(0, 1 + design.selected), 0] for solution in solutions]
-            ),
-            np.array([list(map(fit.design.range_of, fields)) for fit in alike.values()]),
-        )
+        rows = np.append(0, 1 + design.selected)
+        shifts = np.array([solution.shift[design.selected] for solution in solutions])
+        coef = np.array([solution.coef.hi[rows, 0] for solution in solutions])
+        ranges = np.array([list(map(fit.design.range_of, fields)) for fit in alike.values()])
+        return Stack(design, places_of(alike), shifts, coef, ranges)
 
     def predict(self, block: Block, groups: Array) -> dict[str, Array]:
         notes, fit = unanswerable(self.design, block), np.full(block.size, np.nan)
@@ -116,10 +112,10 @@ class GroupPredictor:
             index = np.flatnonzero(stacked >= 0)
             yield index, self.stack.predict(block.take(index), stacked[index])
         rest = np.flatnonzero((stacked < 0) & (labels.codes >= 0))
+        if not len(rest):
+            return
         order = rest[np.argsort(labels.codes[rest], kind="stable")]
-        for index in (
-            np.split(order, np.flatnonzero(np.diff(labels.codes[order])) + 1) if len(rest) else ()
-        ):
+        for index in np.split(order, np.flatnonzero(np.diff(labels.codes[order])) + 1):
             name = labels.levels[labels.codes[index[0]]]
             if name in self.predictors:
                 yield index, self.predictors[name](block.take(index))

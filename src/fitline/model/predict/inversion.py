@@ -69,13 +69,11 @@ def _solutions(
     gaps = outside(curve)
     for x in roots:
         left, right = grid < x, grid > x
-        ends = (
-            edge(x, grid[left][::-1], gaps[left][::-1], -np.inf),
-            edge(x, grid[right], gaps[right], np.inf),
-        )
+        lower = edge(x, grid[left][::-1], gaps[left][::-1], -np.inf)
+        upper = edge(x, grid[right], gaps[right], np.inf)
         notes = {
             f"extrapolation: outside {low:.10g} to {high:.10g}": not inside,
             f"one of {len(roots)} solutions": len(roots) > 1,
-            "the data put no bound on x": not np.isfinite(ends).all(),
+            "the data put no bound on x": not np.isfinite([lower, upper]).all(),
         }
-        yield y, x, *ends, "; ".join(note for note, applies in notes.items() if applies)
+        yield y, x, lower, upper, "; ".join(note for note, applies in notes.items() if applies)

@@ -1,5 +1,6 @@
 """Predictions of a linear model, with their intervals and notes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,11 +60,8 @@ class Predictor:
     def __call__(self, block: Block) -> dict[str, Array]:
         design, solution = self.fit.design, self.fit.solution
         notes = screen(design, block)
-        fit, margin, noise = (
-            np.full(block.size, np.nan),
-            np.full(block.size, np.nan),
-            np.zeros(block.size),
-        )
+        fit, margin = np.full(block.size, np.nan), np.full(block.size, np.nan)
+        noise = np.zeros(block.size)
         decay, carried = self._forecast(block, notes)
         if self.interval == "prediction":
             noise = self._noise(block, notes) * (1 - decay**2)
@@ -72,16 +70,14 @@ class Predictor:
             exact = solution.needs_extended_precision
             for index, rows in usable_rows(design, block, notes, exact=exact):
                 fit[index] = solution.fitted(rows)[:, 0]
-
                 if self.interval:
                     variances = self._variances(rows, carried[index])
                     unseen = self._unseen_variances(rows, variances)
                     notes.add(index[np.isnan(unseen)], _NO_INTERVAL)
                     margin[index] = np.sqrt(variances + unseen + noise[index])
                 for name, broken in self._broken_aliases(rows):
-                    notes.add(
-                        index[broken], f"extrapolation: the effect of {name} was not estimable"
-                    )
+                    text = f"extrapolation: the effect of {name} was not estimable"
+                    notes.add(index[broken], text)
             if self.fit.ar1:
                 fit += carried * self.fit.ar1.last_residual
             inverse_link = self.fit.objective.inverse_link
@@ -146,17 +142,13 @@ class Predictor:
         spec, variance = self.fit.design.spec, self.fit.stats.sigma**2
         if self.weight is not None:
             return np.full(block.size, variance / self.weight)
-        weights = spec.weights(block)
+        weights, column = spec.weights(block), spec.roles.get("weights")
         if weights is None:
-            if "weights" in spec.roles:
-                notes.add(
-                    notes.usable, f"no {spec.roles['weights']} given: the interval is for weight 1"
-                )
+            if column is not None:
+                notes.add(notes.usable, f"no {column} given: the interval is for weight 1")
             return np.full(block.size, variance)
         valid = (weights > 0) & np.isfinite(weights)
-        notes.add(
-            notes.usable & ~valid, f"no interval: {spec.roles['weights']} is not a positive weight"
-        )
+        notes.add(notes.usable & ~valid, f"no interval: {column} is not a positive weight")
         return variance / np.where(valid, weights, np.nan)
 
     @cached_property
@@ -175,12 +167,9 @@ class Predictor:
         own = np.sqrt(summary.gram.hi.diagonal()[rows] / summary.weight)
         return rows, relations, 1e-6 * own + 1e-11 * (typical @ np.abs(relations.hi))
 
-    def _broken_aliases(self, rows: Rows) -> list[tuple[str, Array]]:
-        if not self.fit.aliased.any():
-            return []
-        aliased, relations, tolerance = self._aliases
-        broken = np.abs(self.fit.solution.apply(rows, relations)) > tolerance
-        return [
-            (self.fit.design.name(aliased[j]), broken[:, j])
-            for j in np.flatnonzero(broken.any(axis=0))
-        ]
+    def _broken_aliases(self, rows: Rows) -> Iterator[tuple[str, Array]]:
+        if self.fit.aliased.any():
+            aliased, relations, tolerance = self._aliases
+            broken = np.abs(self.fit.solution.apply(rows, relations)) > tolerance
+            for j in np.flatnonzero(broken.any(axis=0)):
+                yield self.fit.design.name(aliased[j]), broken[:, j]

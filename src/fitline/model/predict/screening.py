@@ -76,9 +76,6 @@ def unanswerable(design: Design, block: Block) -> Notes:
         texts = labels[unseen].renamed(partial(_unseen_note, name))
         notes.add(unseen, texts.texts(), fatal=True)
     for text, argument in spec.arguments.items():
-        notes.add(
-            complete & ~np.isfinite(spec.values(argument, block)),
-            f"{text} has no finite value",
-            fatal=True,
-        )
+        undefined = complete & ~np.isfinite(spec.values(argument, block))
+        notes.add(undefined, f"{text} has no finite value", fatal=True)
     return notes

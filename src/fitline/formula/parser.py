@@ -21,15 +21,7 @@ from fitline.formula.expressions import (
     names_in,
     text_of,
 )
-from fitline.formula.syntax import (
-    Combination,
-    Constant,
-    Crossing,
-    Dot,
-    Formula,
-    Node,
-    Variable,
-)
+from fitline.formula.terms import Combination, Constant, Crossing, Dot, Formula, Node, Variable
 from fitline.formula.tokens import Cursor, Token
 from fitline.tables.block import Field
 from fitline.tables.parse.numbers import number_label

@@ -15,8 +15,7 @@ from fitline.formula.bases.levels import Category
 from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.expressions import Expression, Name, as_power, evaluate, names_in, text_of
 from fitline.formula.parser import parse
-from fitline.formula.syntax import Factor, Formula
-from fitline.formula.terms import expand
+from fitline.formula.terms import Factor, Formula, expand
 from fitline.tables.block import NUMERIC_KINDS, Block, Field, Kind, Labels, is_missing
 from fitline.tables.source import Source
 

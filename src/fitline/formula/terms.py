@@ -1,15 +1,71 @@
-"""The algebra of terms: a * b is a + b + a:b, and so on, in R's order."""
+"""The pieces of a formula, and their algebra: a * b is a + b + a:b, and so on, in R's order."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from fitline.core.summary.limits import MAX_COLUMNS
 from fitline.errors import FormulaError
-from fitline.formula.expressions import Name
-from fitline.formula.syntax import Combination, Constant, Crossing, Dot, Factor, Node, Variable
+from fitline.formula.bases.basis import Basis
+from fitline.formula.expressions import Expression, Name, names_in
 
 # A term is the set of its factors' numbers. Dicts serve as sets that keep their order.
 _Terms = dict[frozenset[int], None]
 _MOST_WORK = 2_000_000
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column or an expression. The data decide whether a bare column is a category."""
+
+    expression: Expression
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(names_in(self.expression))
+
+
+Factor = Variable | Basis
+
+
+@dataclass(frozen=True)
+class Dot:
+    """Every column that is not otherwise spoken for."""
+
+
+@dataclass(frozen=True)
+class Constant:
+    """1 or 0: with or without an intercept."""
+
+    present: bool
+
+
+@dataclass(frozen=True)
+class Combination:
+    """Parts joined by operators of one rank: + and -, or *, or :."""
+
+    first: Node
+    steps: tuple[tuple[str, Node], ...]
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """(a + b)^2."""
+
+    inner: Node
+    order: int
+
+
+Node = Factor | Dot | Constant | Combination | Crossing
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    response: Expression
+    right: Node
+    names: tuple[str, ...]  # every column that it mentions
 
 
 def expand(right: Node, dot: Sequence[str]) -> tuple[list[tuple[Factor, ...]], bool]:

@@ -80,11 +80,10 @@ def text_of(node: Expression, least_binding: int = 0) -> str:
         case Power(base, exponent):
             text = f"{text_of(base, 5)}^{text_of(exponent, 3)}"
         case Chain(first, steps):
-            rest = (
-                f"{sign if sign == '/' else f' {sign} '}{text_of(n, binding + 1)}"
-                for sign, n in steps
-            )
-            text = text_of(first, binding + 1) + "".join(rest)
+            text = text_of(first, binding + 1)
+            for sign, operand in steps:
+                text += sign if sign == "/" else f" {sign} "
+                text += text_of(operand, binding + 1)
     return f"({text})" if binding < least_binding else text
 
 

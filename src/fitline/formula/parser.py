@@ -89,7 +89,7 @@ class _Parser(Cursor):
         return Formula(self.text, response, right, tuple(self.names))
 
     def require_column(self, expression: Expression, token: Token) -> Expression:
-        if not any(True for _ in names_in(expression)):
+        if not list(names_in(expression)):
             self.fail("This names no column.", token)
         return expression
 
@@ -114,9 +114,8 @@ class _Parser(Cursor):
             return node
         order = self.whole_number("A power here")
         if isinstance(node, Variable):
-            return (
-                node if order == 1 else Variable(Call("I", Power(node.expression, Number(order))))
-            )
+            power = Power(node.expression, Number(order))
+            return node if order == 1 else Variable(Call("I", power))
         if isinstance(node, Basis | Constant):
             self.fail("Only a number column or a sum of terms can be raised to a power.")
         return Crossing(node, order)
@@ -155,7 +154,7 @@ class _Parser(Cursor):
         return Variable(self.require_column(self.atom(), token))
 
     def keyword(self, *keywords: str) -> str:
-        if self.token.kind != "name" or self.following[:2] != ("sign", "="):
+        if not self.at_name_before("="):
             return ""
         if self.token.text not in keywords:
             self.fail(f"The options here are: {', '.join(keywords)}.")
@@ -174,9 +173,8 @@ class _Parser(Cursor):
             if self.token.kind not in ("string", "number", "name"):
                 self.unexpected("a level")
             level = self.take()
-            base = sign + (
-                number_label(self.number(level)) if level.kind == "number" else level.text
-            )
+            label = number_label(self.number(level)) if level.kind == "number" else level.text
+            base = sign + label
         self.expect(")")
         setting = "" if base is None else ', base = "' + base.replace('"', '""') + '"'
         text = f"{function}({text_of(column)}{setting})"
@@ -239,11 +237,10 @@ class _Parser(Cursor):
         token = self.token
         if token.kind == "number":
             return Number(self.number(self.take()))
-        called = self.calls(token.text)
+        called = self.at_name_before("(")
         if called and token.text != "I" and token.text not in FUNCTIONS:
-            hint = suggestion(
-                token.text.removeprefix("np."), [*FUNCTIONS, *TERM_FUNCTIONS, "factor"]
-            )
+            known = [*FUNCTIONS, *TERM_FUNCTIONS, "factor"]
+            hint = suggestion(token.text.removeprefix("np."), known)
             self.fail(
                 f"{quoted(token.text)} is not a function that can be used here.{hint} The "
                 f"functions are I, {', '.join(FUNCTIONS)}."

@@ -15,7 +15,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 
-
+_USUAL_HINT = "Put a name with spaces or signs in backticks: `unit price`."
 _HINTS = {
     "/": "To divide, write I(a / b).",
     "|": "For one model per group, use the option by.",
@@ -35,12 +35,16 @@ class Token(NamedTuple):
 def _tokens(text: str) -> Iterator[Token]:
     for match in _TOKEN.finditer(text):
         kind = str(match.lastgroup)
-        value = match[kind].replace("``", "`") if kind == "column" else match[kind]
-        value = value.replace('""', '"') if kind == "string" else value
-        value = "^" if (kind, value) == ("sign", "**") else value
-        yield Token(
-            "string" if kind == "single" else kind, value, match.end() - len(match[0].lstrip())
-        )
+        value = match[kind]
+        if kind == "column":
+            value = value.replace("``", "`")
+        elif kind == "string":
+            value = value.replace('""', '"')
+        elif kind == "single":
+            kind = "string"
+        elif value == "**":
+            value = "^"
+        yield Token(kind, value, match.end() - len(match[0].lstrip()))
 
 
 class Cursor:
@@ -72,20 +76,17 @@ class Cursor:
         raise FormulaError(f"{problem}\n  {before}{after}\n  {' ' * len(before)}^")
 
     def unexpected(self, wanted: str) -> NoReturn:
-        found = "the end of the formula" if self.token.kind == "end" else quoted(self.token.text)
-        hint = _HINTS.get(
-            self.token.text, "Put a name with spaces or signs in backticks: `unit price`."
-        )
-        problem = f"Expected {wanted}, but found {found}."
-        self.fail(problem if self.token.kind == "end" else f"{problem} {hint}")
+        if self.token.kind == "end":
+            self.fail(f"Expected {wanted}, but found the end of the formula.")
+        hint = _HINTS.get(self.token.text, _USUAL_HINT)
+        self.fail(f"Expected {wanted}, but found {quoted(self.token.text)}. {hint}")
 
     def expect(self, sign: str) -> None:
         if not self.accept(sign):
             self.unexpected(repr(sign))
 
     def calls(self, *functions: str) -> bool:
-        return (
-            self.token.kind == "name"
-            and self.token.text in functions
-            and self.following[:2] == ("sign", "(")
-        )
+        return self.at_name_before("(") and self.token.text in functions
+
+    def at_name_before(self, sign: str) -> bool:
+        return self.token.kind == "name" and self.following[:2] == ("sign", sign)

@@ -33,9 +33,7 @@ def _owner(factor: Basis) -> Basis | str:
 
 def _key(factors: Sequence[Basis], labels: Sequence[Label]) -> _Key:
     pairs = zip(factors, labels, strict=True)
-    return frozenset(
-        (_owner(f), label) for f, label in pairs if isinstance(label, str) or any(label)
-    )
+    return frozenset((_owner(f), own) for f, own in pairs if isinstance(own, str) or any(own))
 
 
 class _Columns:
@@ -72,13 +70,9 @@ class _Columns:
 
     def spill(self, term: int) -> tuple[Array, Array] | None:
         """The rows that a term's columns and those below them add up from, and how."""
-        factors = self.design.terms[term]
-        own = {
-            _key(factors, self.design.columns[row - 1].labels): row for row in self.of_term[term]
-        }
-        lowered = [
-            _with_lower(f, labels) for f, labels in zip(factors, self.labels(term), strict=True)
-        ]
+        factors, columns = self.design.terms[term], self.design.columns
+        own = {_key(factors, columns[row - 1].labels): row for row in self.of_term[term]}
+        lowered = list(map(_with_lower, factors, self.labels(term)))
         if prod(map(len, lowered)) > _WIDEST_CENTRED_TERM:
             return None
         keys = [_key(factors, labels[::-1]) for labels in product(*lowered[::-1])]
@@ -154,11 +148,12 @@ class BasisChange:
                     "float. Lower the degree, or subtract the offset, as in poly(x - 2000)."
                 )
             # Each row of the spill has few entries, so this sum keeps every digit of small ones.
-            matrix = DoubleDouble.zeros(len(spill[0]), expansion.shape[1])
-            for key, signs in enumerate(spill[1].T):
+            targets, sums = spill
+            matrix = DoubleDouble.zeros(len(targets), expansion.shape[1])
+            for key, signs in enumerate(sums.T):
                 rows = np.flatnonzero(signs)
-                matrix[rows] = matrix[rows] + expansion[None, key] * signs[rows, None]
-            yield _Piece(place, np.array(columns.of_term[place]), spill[0], matrix)
+                matrix[rows] += expansion[None, key] * signs[rows, None]
+            yield _Piece(place, np.array(columns.of_term[place]), targets, matrix)
 
     def _expansion(self, factor: Basis, labels: list[Label]) -> DoubleDouble:
         """Column j writes working label j in the user's labels and those below them."""
@@ -177,9 +172,7 @@ class BasisChange:
         for piece in self.pieces:
             result[piece.sources] = 0.0
         for piece in self.pieces:
-            result[piece.targets] = (
-                result[piece.targets] + piece.matrix @ coefficients[piece.sources]
-            )
+            result[piece.targets] += piece.matrix @ coefficients[piece.sources]
         return result
 
     def roughly(self, coefficients: Array) -> Array:
@@ -192,13 +185,12 @@ class BasisChange:
 
     def unsound_terms(self, kept: Array) -> frozenset[str]:
         """The terms that spill into an aliased column, which has no coefficient to take it."""
-        return frozenset(
-            term_text(self.design.terms[piece.term])
-            for piece in self.pieces
-            if piece.matrix.hi[
-                np.ix_(~np.isin(piece.targets, kept), np.isin(piece.sources, kept))
-            ].any()
-        )
+        unsound = set()
+        for piece in self.pieces:
+            aliased, present = ~np.isin(piece.targets, kept), np.isin(piece.sources, kept)
+            if piece.matrix.hi[np.ix_(aliased, present)].any():
+                unsound.add(term_text(self.design.terms[piece.term]))
+        return frozenset(unsound)
 
     def couples_terms(self) -> bool:
         """Whether any term spills into another, the intercept aside."""

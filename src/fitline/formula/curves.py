@@ -47,9 +47,8 @@ def curve_rows(design: Design, summary: Summary, factor: Polynomial) -> Rows:
             )
             for other in others:  # the first factor varies fastest
                 crossed = other[:, None] * first[None]
-                first = DoubleDouble(
-                    *(part.reshape(-1, count * size) for part in (crossed.hi, crossed.lo))
-                )
+                shape = -1, count * size
+                first = DoubleDouble(crossed.hi.reshape(shape), crossed.lo.reshape(shape))
             pieces.append(first.T)
     return Rows(pieces, np.empty((count * size, 0)))
 
@@ -58,7 +57,6 @@ def _columns(
     factor: Basis, values: Mapping[str, Array], centred: bool, exact: bool
 ) -> DoubleDouble:
     columns = factor.columns([values[text] for text in factor.argument_texts], centred, exact)
-
     if exact:
         return double_double.stacked([DoubleDouble.of(column) for column in columns])
     return DoubleDouble.of(np.array(columns))
@@ -74,11 +72,8 @@ def _shares(category: Category, cells: Mapping[Category, Array], size: int) -> D
 
 def _cells(design: Design, factor: Polynomial, most: int) -> dict[Category, Array]:
     """The level of each crossed category in each curve."""
-    crossed = [
-        category
-        for category in design.categories
-        if any(category in term and factor in term for term in design.terms)
-    ]
+    partners = {other for term in design.terms if factor in term for other in term}
+    crossed = [category for category in design.categories if category in partners]
     if not crossed:
         return {}
     shape = [category.width for category in crossed]

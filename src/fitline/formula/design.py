@@ -55,9 +55,8 @@ class Design:
     def extended(self, sample: Sample) -> Design:
         """With the levels, ranges and whatever else more rows add."""
         plain = {factor for term in self.terms if not self.is_centred(term) for factor in term}
-        ranges = {
-            text: spanned([own, sample.survey.ranges[text]]) for text, own in self.ranges.items()
-        }
+        added = sample.survey.ranges
+        ranges = {text: spanned([own, added[text]]) for text, own in self.ranges.items()}
         bases = [basis.extended(sample, basis not in plain) for basis in self.bases]
         design = replace(self, bases=bases, ranges=ranges)
         design.require_width()
@@ -92,16 +91,13 @@ class Design:
 
     def without_overflow(self) -> Self:
         """With limits at which the plain powers of a term that is not centred can be squared."""
-
-        def digits(factor: Polynomial) -> float:
-            return max(map(abs, self._exponents_of_ten(factor))) + 1e-9
-
         limits = {factor: factor.limit for factor in self.searched}
         for _, powers in self._plain_powers():
+            digits = {f: max(map(abs, self._exponents_of_ten(f))) + 1e-9 for f in powers}
             searched = [factor for factor in powers if factor.degree is None]
             for factor in searched:
-                room = _MOST_DIGITS - sum(f.degree * digits(f) for f in powers if f.degree)
-                highest = max(int(room / len(searched) / digits(factor)), 1)
+                room = _MOST_DIGITS - sum(f.degree * digits[f] for f in powers if f.degree)
+                highest = max(int(room / len(searched) / digits[factor]), 1)
                 limits[factor] = min(limits[factor], highest)
         return self._with([replace(factor, limit=limit) for factor, limit in limits.items()])
 
@@ -128,7 +124,8 @@ class Design:
         terms = zip(self.terms, self.contrasts, strict=True)
         require_width(sum(prod(f.width - (f in coded) for f in term) for term, coded in terms))
         working = sum(prod(factor.width for factor in term) for term in self.terms)
-        require_width(working if working > 15_000 else 0)
+        if working > 15_000:
+            require_width(working)
 
     @cached_property
     def contrasts(self) -> list[dict[Basis, str]]:
@@ -142,9 +139,8 @@ class Design:
             coded: dict[Basis, str] = {}
             for category in (f for f in term if isinstance(f, Category)):
                 rest = frozenset(term) - {category}
-                if any(
-                    rest <= t and all(isinstance(f, Category) for f in t - rest) for t in earlier
-                ):
+                beyond_rest = (other - rest for other in earlier if rest <= other)
+                if any(all(isinstance(f, Category) for f in extra) for extra in beyond_rest):
                     coded[category] = category.base()
             result.append(coded)
             earlier.append(frozenset(term))
@@ -153,10 +149,8 @@ class Design:
     @cached_property
     def working_order(self) -> list[int]:
         """The terms as their working columns are laid out: the dense ones, then the sparse."""
-        terms = self.spec.terms
-        return sorted(
-            range(len(terms)), key=lambda t: any(isinstance(f, Category) for f in terms[t])
-        )
+        is_sparse = [any(isinstance(f, Category) for f in term) for term in self.spec.terms]
+        return sorted(range(len(is_sparse)), key=is_sparse.__getitem__)
 
     @cached_property
     def columns(self) -> list[Column]:

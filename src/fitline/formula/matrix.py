@@ -22,7 +22,6 @@ _BLOCK_CELLS = 3_000_000
 def rows_per_block(design: Design) -> int:
     """How many rows can be evaluated at once in a modest amount of memory."""
     per_row = sum(prod(f.width for f in term if f.arguments) for term in design.terms)
-
     return max(256, int(_BLOCK_CELLS // max(per_row, 1)))
 
 
@@ -40,9 +39,8 @@ def design_rows(
             if places is None:
                 dense += [value[:, None] for value in values]
             else:
-                entries += [
-                    (len(computed) - len(dense) + p, v) for p, v in zip(places, values, strict=True)
-                ]
+                start = len(computed) - len(dense)
+                entries += [(start + p, v) for p, v in zip(places, values, strict=True)]
             computed += [_is_computed(design, term)] * width
     targets = spec.values(spec.response, block)[:, None] if response else np.empty((block.size, 0))
     thin, low = _sparse(entries, block.size, len(computed) - len(dense))
@@ -74,11 +72,9 @@ def _term_values(
         stride *= factor.width
     places, values = [], []
     for combination in product(*choices[::-1]):
-        value = None
-        for _, column in combination:
-            value = (
-                column if value is None else (DoubleDouble.of(value) if exact else value) * column
-            )
+        value: Any = combination[0][1] if combination else None
+        for _, column in combination[1:]:
+            value = (DoubleDouble.of(value) if exact else value) * column
         values.append(value)
         places.append(sum(place for place, _ in combination))
     return None if codes is None else [codes + place for place in places], values, stride

@@ -45,26 +45,19 @@ class Specification:
         dot: Sequence[str] | None = None,
     ) -> Specification:
         spelled = {source.resolve(name): name for name in (*roles.values(), *formula.names)}
-        spoken_for = {
-            *names_in(formula.response),
-            *(n for role, n in roles.items() if role != "order"),
-        }
+        in_response = set(names_in(formula.response))
+        spoken_for = in_response | {name for role, name in roles.items() if role != "order"}
         taken = {source.resolve(name) for name in spoken_for}
         if dot is None:
             dot = [spelled.get(name, name) for name in source.names if name and name not in taken]
-        dot = [name for name in dot if name not in set(names_in(formula.response))]
-        used = {*names_in(formula.response), *roles.values()}
+        dot = [name for name in dot if name not in in_response]
+        used = {*in_response, *roles.values()}
         for term in expand(formula.right, dot)[0]:
             used.update(name for factor in term for name in factor.column_names)
-        mentioned = set(formula.names)
         kinds = {name: source.kind(source.resolve(name)) for name in sorted(used)}
-        bound = Specification(
-            formula.text,
-            [name for name in dot if name in used or name in mentioned],
-            kinds,
-            roles,
-            labelled,
-        )
+        needed = used | set(formula.names)
+        dot = [name for name in dot if name in needed]
+        bound = Specification(formula.text, dot, kinds, roles, labelled)
         bound.validate()
         return bound
 
@@ -135,9 +128,7 @@ class Specification:
     @cached_property
     def response_fields(self) -> list[Field]:
         names = names_in(self.response)
-        return [
-            Field(name, "category") if self.labelled else self.number_field(name) for name in names
-        ]
+        return [Field(n, "category") if self.labelled else self.number_field(n) for n in names]
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -148,7 +139,8 @@ class Specification:
     def ranged(self) -> dict[str, Expression]:
         """The columns and expressions whose ranges a model keeps, by their text."""
         own: list[Expression] = [Name(f.name) for f in self.fields if f.kind != "category"]
-        own += [] if self.labelled else [self.response]
+        if not self.labelled:
+            own.append(self.response)
         return {text_of(expression): expression for expression in own} | self.arguments
 
     def validate(self) -> None:
@@ -160,12 +152,11 @@ class Specification:
             raise FormulaError(
                 "To classify, the left of the ~ must be the column of classes itself."
             )
-        for term in self.terms:
-            if term_text(term) == text_of(self.response):
-                raise FormulaError(
-                    f"{quoted(term_text(term))} is on both sides of the ~. Remove it from the "
-                    "right."
-                )
+        response = text_of(self.response)
+        if response in map(term_text, self.terms):
+            raise FormulaError(
+                f"{quoted(response)} is on both sides of the ~. Remove it from the right."
+            )
         for column in self.fields:
             if column.kind == "number" and self.kinds[column.name] == "category":
                 is_response = column in self.response_fields
@@ -191,7 +182,8 @@ class Specification:
                 keep = keep & ~is_missing(column)
         weights = self.weights(block)
         if weights is not None:
-            for row in np.flatnonzero(weights < 0)[:1]:
+            if (weights < 0).any():
+                row = int(np.argmax(weights < 0))
                 raise DataError(
                     f"Column {quoted(self.roles['weights'])}, {block.place(row)}: the weight "
                     f"{weights[row]:g} is negative. Weights must be zero or more."
@@ -204,7 +196,8 @@ class Specification:
         left = text_of(self.response) if response is None else response
         if terms is None:
             return f"{left} ~ {self.formula[self._tilde() + 1 :].strip()}"
-        return f"{left} ~ {' + '.join(['0'] * (not self.intercept) + list(terms)) or '1'}"
+        parts = terms if self.intercept else ["0", *terms]
+        return f"{left} ~ {' + '.join(parts) or '1'}"
 
     def _tilde(self) -> int:
         tildes = (place for place, sign in enumerate(self.formula) if sign == "~")

@@ -110,21 +110,20 @@ class Survey:
 
     @staticmethod
     def joined(spec: Specification, surveys: Sequence[Survey]) -> Survey:
-        return Survey(
-            reduce(add, (survey.tally for survey in surveys)),
-            _union([survey.levels for survey in surveys], _added),
-            _union([survey.ranges for survey in surveys], spanned),
-            _union(
-                [survey.outlines for survey in surveys], lambda own: sketch(np.concatenate(own))
-            ),
-            _added([survey.lost for survey in surveys]),
-        )._within_limits(spec)
+        tally = reduce(add, (survey.tally for survey in surveys))
+        levels = _union([survey.levels for survey in surveys], _added)
+        ranges = _union([survey.ranges for survey in surveys], spanned)
+        outlines = _union([s.outlines for s in surveys], lambda own: sketch(np.concatenate(own)))
+        lost = _added([survey.lost for survey in surveys])
+        return Survey(tally, levels, ranges, outlines, lost)._within_limits(spec)
 
     def level_count(self) -> int:
         return sum(map(len, self.levels.values())) + len(self.lost)
 
     def _within_limits(self, spec: Specification) -> Survey:
-        columns = [c.column for c in spec.categories] + spec.response_fields * spec.labelled
+        columns = [category.column for category in spec.categories]
+        if spec.labelled:
+            columns += spec.response_fields
         for name, _ in columns:
             if len(self.levels.get(name, ())) > MAX_COLUMNS:
                 raise DataError(

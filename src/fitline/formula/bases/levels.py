@@ -36,9 +36,9 @@ class Category(Basis):
 
     def extended(self, sample: Sample, centred: bool) -> Self:
         name, old = self.column.name, self.levels
-        declared = sample.declared_orders[name] or (
-            None if list(old) == sorted_levels(old) else old
-        )
+        declared = sample.declared_orders[name]
+        if not declared and list(old) != sorted_levels(old):
+            declared = old
         levels = sorted_levels(list({*old, *sample.survey.levels[name]}), declared)
         return replace(self, levels=levels)
 

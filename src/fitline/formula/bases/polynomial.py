@@ -104,11 +104,8 @@ class Polynomial(Basis):
         copies = sum(prod(width(other) for other in term if other != self) for term in terms)
         room = min(max(_SEARCH_COLUMNS // copies, 5), survey.tally.used - 2)
         distinct = sum(len(survey.outlines[text]) - 1 for text in self.argument_texts)
-        degree = 1
-        while (
-            degree < min(sample.max_degree, distinct)
-            and count_monomials(len(self.arguments), degree + 1) <= room
-        ):
+        degree, highest = 1, min(sample.max_degree, distinct)
+        while degree < highest and count_monomials(len(self.arguments), degree + 1) <= room:
             degree += 1
         return degree
 
@@ -165,12 +162,9 @@ class Polynomial(Basis):
             return self.text
         if self.orthonormal or (not as_powers and self.degree is not None and len(label) == 1):
             return f"{self.text}{label[0]}"
-        powers = zip(self.arguments, label, strict=True)
-        return ("*" if as_powers else ":").join(
-            text_of(x, 5) if power == 1 else f"{text_of(x, 5)}^{power}"
-            for x, power in powers
-            if power
-        )
+        powers = zip((text_of(x, 5) for x in self.arguments), label, strict=True)
+        parts = [x if power == 1 else f"{x}^{power}" for x, power in powers if power]
+        return ("*" if as_powers else ":").join(parts)
 
     def save(self, record: dict[str, Any]) -> None:
         # The powers of one argument share their first nodes, so the longest basis serves them all.

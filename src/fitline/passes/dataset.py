@@ -108,9 +108,8 @@ class Dataset(ABC):
         if len({places.origin for places in self.places}) > 1:
             columns["file"] = np.array([places.origin for places in self.places], object)[blocks]
         if self.places[0].unit == "line" or "file" in columns:
-            columns["line"] = np.concatenate(
-                [p.number(np.arange(len(p.numbers))) for p in self.places]
-            )[rows]
+            lines = [p.number(np.arange(len(p.numbers))) for p in self.places]
+            columns["line"] = np.concatenate(lines)[rows]
         if self.places[0].index is not None:
             columns["index"] = np.concatenate([np.asarray(p.index) for p in self.places])[rows]
         return columns

@@ -21,9 +21,8 @@ def fold_keys(design: Design, block: Block, fields: Iterable[Field]) -> Array:
             columns.append(block[field])
         else:
             low, high = design.range_of(field)
-            columns.append(
-                np.floor((block[field] - low) / (high - low or 1.0) * 1_000_003 + 0.3183)
-            )
+            position = (block[field] - low) / (high - low or 1.0)
+            columns.append(np.floor(position * 1_000_003 + 0.3183))
     return row_hashes(columns, block.size) >> np.uint64(20)
 
 

@@ -56,11 +56,10 @@ class LocalDataset(Dataset):
         return Store(np.inf if self._in_memory else MEMORY_BYTES)
 
     def blocks(self) -> Iterator[Block]:
-        return (
-            piece
-            for place in range(len(self._store))
-            for piece in self._store[place].pieces(self.piece_rows)
-        )
+        return (piece for block in self._store for piece in block.pieces(self.piece_rows))
+
+    def _append(self, block: Block) -> None:
+        self._store.append(replace(block, serial=(len(self._store), 0)))
 
     def scan(
         self,
@@ -80,18 +79,17 @@ class LocalDataset(Dataset):
             self.starts.append(raw.start)
             self.places.append(raw.places)
             if block.size:
-                self._store.append(replace(block, serial=(len(self._store), 0)))
+                self._append(block)
         return total
 
     def _reduce(self, work: Work[Result], merge: Merge[Result]) -> Result:
-        with progress("Computing", "blocks", len(self._store)) as advance:
+        store = self._store
+        with progress("Computing", "blocks", len(store)) as advance:
             results: Iterator[Result]
             if self.joining:  # one at a time: the work on such a block uses all the threads
                 results = map(work, self._joined_blocks())
             else:
-                results = ordered_map(
-                    lambda place: work(self._store[place]), range(len(self._store))
-                )
+                results = ordered_map(lambda place: work(store[place]), range(len(store)))
             total = next(results)
             for result in results:
                 total = merge(total, result)
@@ -118,7 +116,7 @@ class LocalDataset(Dataset):
         result._store, result.is_subset = self._new_store(), True
         for block in self.blocks():
             if len(index := np.flatnonzero(keep(block))):
-                result._store.append(replace(block.take(index), serial=(len(result._store), 0)))
+                result._append(block.take(index))
         return result
 
     def sorted_by(self, key: Work[Array]) -> Dataset:
@@ -129,7 +127,7 @@ class LocalDataset(Dataset):
         bounds = np.unique(marks[_SORTED_ROWS // 100 :: _SORTED_ROWS // 100])
         dealt = self._new_store()
         hands: list[list[int]] = [[] for _ in range(len(bounds) + 1)]
-        for block in map(self._store.__getitem__, range(len(self._store))):
+        for block in self._store:
             ranges = np.searchsorted(bounds, key(block))
             for hand in np.unique(ranges):
                 hands[hand].append(len(dealt))
@@ -138,6 +136,5 @@ class LocalDataset(Dataset):
         result._store = self._new_store()
         for hand_places in filter(None, hands):
             block = Block.joined([dealt[place] for place in hand_places])
-            block = block.take(np.argsort(key(block), kind="stable"))
-            result._store.append(replace(block, serial=(len(result._store), 0)))
+            result._append(block.take(np.argsort(key(block), kind="stable")))
         return result

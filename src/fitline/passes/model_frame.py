@@ -62,9 +62,8 @@ class ModelFrame:
         parsed = parse(formula)
         source = open_source(data, reading, [*parsed.names, *roles.values()])
         bind = partial(Specification.bind, parsed, source, roles, labelled=labelled)
-        return source.settling(
-            lambda: ModelFrame.of_spec(bind(), source, reading)
-        ).without_identifiers()
+        frame = source.settling(lambda: ModelFrame.of_spec(bind(), source, reading))
+        return frame.without_identifiers()
 
     def without_identifiers(self) -> ModelFrame:
         for name in {category.column.name for category in self.spec.categories}:
@@ -79,9 +78,9 @@ class ModelFrame:
         survey.tally.require_rows(source.title)
 
         frame = ModelFrame(source, reading or Reading(), spec, dataset, survey)
-        if source.is_text and frame.reading.level_case is None:
-            for name, twins in frame._case_twins():
-                raise case_error(name, twins, frame.first_place(name, twins[1]))
+        if source.is_text and (found := next(frame._case_twins(), None)):
+            name, twins = found
+            raise case_error(name, twins, frame.first_place(name, twins[1]))
         return frame
 
     def revised(self, formula: str, roles: Mapping[str, str]) -> ModelFrame:
@@ -94,14 +93,12 @@ class ModelFrame:
         parsed = parse(formula)
         same_dot = had_dot and set(names_in(parsed.response)) == set(names_in(old.response))
         spec = Specification.bind(parsed, self.source, roles, dot=old.dot if same_dot else None)
-        if self.dataset.is_subset and not set(spec.fields) <= set(self.spec.fields):
+        fields, old_fields = set(spec.fields), set(old.fields)
+        same_rows = fields == old_fields or (fields < old_fields and not self.survey.tally.dropped)
+        same_weights = roles.get("weights") == old.roles.get("weights")
+        if self.dataset.is_subset and not fields <= old_fields:
             raise OptionError("A group's model can be refitted only with the columns that it has.")
-        same_rows = set(spec.fields) == set(self.spec.fields) or (
-            set(spec.fields) <= set(self.spec.fields) and not self.survey.tally.dropped
-        )
-        if not self.dataset.is_subset and (
-            not same_rows or roles.get("weights") != self.spec.roles.get("weights")
-        ):
+        if not self.dataset.is_subset and not (same_rows and same_weights):
             return ModelFrame.of_spec(spec, self.source, self.reading).without_identifiers()
         return self.resurveyed(spec, self.dataset, self.survey.tally)
 
@@ -138,11 +135,12 @@ class ModelFrame:
         return Sample(self.spec, self.survey, orders, total, max_degree, penalised)
 
     def declared_orders(self) -> dict[str, Sequence[str] | None]:
-        return {
-            name: self.source.level_order(self.source.resolve(name)) for name in self.survey.levels
-        }
+        source = self.source
+        return {name: source.level_order(source.resolve(name)) for name in self.survey.levels}
 
     def _case_twins(self) -> Iterator[tuple[str, tuple[str, str]]]:
+        if self.reading.level_case is not None:
+            return
         for name, counts in self.survey.levels.items():
             codes = self.read_settings.meanings[name].codes
             if twins := case_twins(sorted(counts, key=counts.__getitem__, reverse=True), codes):
@@ -165,12 +163,11 @@ class ModelFrame:
                 )
             elif self.read_settings.meanings[name].unit == "%":
                 notes.append(f"{quoted(name)} is in percentage points: 12% is read as 12.")
-        if self.reading.level_case is None:
-            notes += [
-                f"{quoted(n)} has levels that differ only in case or form: "
-                f"{quoted(a)} and {quoted(b)}."
-                for n, (a, b) in self._case_twins()
-            ]
+        for name, (first, second) in self._case_twins():
+            notes.append(
+                f"{quoted(name)} has levels that differ only in case or form: "
+                f"{quoted(first)} and {quoted(second)}."
+            )
         if self.reading.missing is not None and self.source.is_text:
             for name, counts in self.survey.levels.items():
                 if usual := sorted(USUALLY_MISSING.intersection(counts)):

@@ -33,15 +33,13 @@ class ReadSettings:
             if meaning.unit == "%":
                 meanings[name] = replace(meaning, largest=source.largest(own))
         missing = None if reading.missing is None else list(map(str, reading.missing))
-        return ReadSettings(
-            missing, reading.level_case, meanings, ReadPlan.of(reading).as_in_format_1
-        )
+        as_in_format_1 = ReadPlan.of(reading).as_in_format_1
+        return ReadSettings(missing, reading.level_case, meanings, as_in_format_1)
 
     @staticmethod
     def of_format_1(
         record: Mapping[str, Any], spec: Specification, levels: Mapping[str, Sequence[str]]
     ) -> ReadSettings:
-
         # Format 1 kept only which columns were in percent.
         meanings = {
             name: Meaning(kind, "", clock="h:m", codes="by value")
@@ -59,9 +57,8 @@ class ReadSettings:
         meanings = {}
         for name, own in self.meanings.items():
             other = later.meanings[name]
-            meanings[name] = replace(
-                own.completed_by(other), unit=own.unit or other.unit or own.unit
-            )
+            unit = own.unit or other.unit or own.unit
+            meanings[name] = replace(own.completed_by(other), unit=unit)
         return replace(self, meanings=meanings)
 
     def plan(self, given: Reading | None, *, every_row: bool = False) -> ReadPlan:

@@ -31,11 +31,9 @@ class ResidualBlock:
         return ResidualBlock(self.block.take(span), self.rows[span], self.solution)
 
     def pieces(self, rows: int) -> Iterable[ResidualBlock]:
-        return (
-            [self]
-            if len(self.rows) <= rows
-            else map(self.__getitem__, slices(len(self.rows), rows))
-        )
+        if len(self.rows) <= rows:
+            return [self]
+        return (self[span] for span in slices(len(self.rows), rows))
 
     @cached_property
     def residuals(self) -> Array:
@@ -51,9 +49,9 @@ class ResidualBlock:
 
     @cached_property
     def weighted_residuals(self) -> Array:
-        return (
-            self.residuals if self.rows.weights is None else self.residuals * np.sqrt(self.weights)
-        )
+        if self.rows.weights is None:
+            return self.residuals
+        return self.residuals * np.sqrt(self.weights)
 
     @cached_property
     def hat(self) -> Array:
@@ -62,12 +60,10 @@ class ResidualBlock:
 
     def slack(self) -> Array:
         """1 - hat. Where the two nearly cancel, it is taken in double-double precision."""
-        slack = 1 - self.hat
+        slack, solution = 1 - self.hat, self.solution
         if len(close := np.flatnonzero((slack > 0) & (slack < 1e-3))):
-            basis = self.rows[close].times_exactly(
-                self.solution.shift, self.solution.inverse_cholesky
-            )
-            hat = (basis * basis) @ np.ones((self.solution.rank, 1))
+            basis = self.rows[close].times_exactly(solution.shift, solution.inverse_cholesky)
+            hat = (basis * basis) @ np.ones((solution.rank, 1))
             slack[close] = (1 - hat[:, 0] * self.weights[close]).hi
         return slack
 
@@ -134,10 +130,7 @@ class Regression:
         rows_of, solution = self.rows_of, self.solution
 
         def changed(block: Block, exact: bool) -> Rows:
-            return change(
-                ResidualBlock(
-                    block, rows_of(block, exact or solution.needs_extended_precision), solution
-                )
-            )
+            rows = rows_of(block, exact or solution.needs_extended_precision)
+            return change(ResidualBlock(block, rows, solution))
 
         return Summariser(self.dataset, self.design, changed, self.joinable)

@@ -4,6 +4,7 @@ import pickle
 import tempfile
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import IO, Any
 
 from fitline.tables.block import Block
@@ -23,6 +24,9 @@ class Store:
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    def __iter__(self) -> Iterator[Block]:
+        return map(self.__getitem__, range(len(self)))
 
     def __reduce__(self) -> Any:
         raise TypeError("Parsed blocks stay in the process that read them.")

@@ -60,25 +60,16 @@ class Summariser:
         )
 
     def summary(self, centring: Centring, exact: bool) -> Summary:
-        rows_of = self.rows_of
+        dataset, rows_of, width = self.dataset, self.rows_of, len(self.design.columns)
+        # A block's summary has columns^2 numbers, so with many columns blocks are joined.
+        if width > 300 and self.joinable:
+            dataset = dataset.in_larger_blocks(min(500 * width, 4 * rows_per_block(self.design)))
         try:
-            return self._dataset().reduce(
-                lambda block: summarise(rows_of(block, exact), centring, exact=exact)
-            )
+            return dataset.reduce(lambda b: summarise(rows_of(b, exact), centring, exact=exact))
         except OutOfRange as error:
-            inside = error.column < len(self.design.columns)
-            raise error.about(
-                quoted(self.design.name(1 + error.column)) if inside else "the response"
-            ) from None
-
-    def _dataset(self) -> Dataset:
-        """A block's summary has columns^2 numbers, so with many columns blocks are joined."""
-        width = len(self.design.columns)
-        return (
-            self.dataset.in_larger_blocks(min(500 * width, 4 * rows_per_block(self.design)))
-            if width > 300 and self.joinable
-            else self.dataset
-        )
+            if error.column >= width:
+                raise error.about("the response") from None
+            raise error.about(quoted(self.design.name(1 + error.column))) from None
 
     def first_summary(self, count: float, intercept: bool) -> Summary:
         exact = is_small(int(count) // 4, len(self.design.columns))  # a formula's overhead hides it

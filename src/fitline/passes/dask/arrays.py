@@ -25,11 +25,8 @@ def by_rows(array: Any) -> Any:
     """A Dask array of known shape, each chunk of which holds whole rows."""
     import dask.array
 
-    array = (
-        array.to_dask_array(lengths=True)
-        if hasattr(array, "to_dask_array")
-        else dask.array.asarray(array)
-    )
+    is_frame = hasattr(array, "to_dask_array")
+    array = array.to_dask_array(lengths=True) if is_frame else dask.array.asarray(array)
     array = array[...].compute_chunk_sizes() if np.isnan(array.shape).any() else array
     return array.rechunk({1: -1}) if array.ndim == 2 else array
 
@@ -56,9 +53,8 @@ class RemoteRows:
     def of(x: Any, targets: Any, weights: Any) -> RemoteRows:
         targets = by_rows(targets)
         targets = (targets[:, None] if targets.ndim == 1 else targets).rechunk((x.chunks[0], -1))
-        return RemoteRows(
-            x, targets, None if weights is None else by_rows(weights).rechunk((x.chunks[0],))
-        )
+        weights = None if weights is None else by_rows(weights).rechunk((x.chunks[0],))
+        return RemoteRows(x, targets, weights)
 
     def __len__(self) -> int:
         return self.x.shape[0]
@@ -68,21 +64,15 @@ class RemoteRows:
         return self.x.shape[1]
 
     def __getitem__(self, index: Any) -> RemoteRows:
-        return RemoteRows.of(
-            self.x[index],
-            self.targets[index],
-            None if self.weights is None else self.weights[index],
-        )
+        weights = None if self.weights is None else self.weights[index]
+        return RemoteRows.of(self.x[index], self.targets[index], weights)
 
     def _chunks(self) -> list[tuple[Any, ...]]:
         # Optimised one by one, each array would compute what they share for itself.
         given = (array for array in (self.x, self.targets, self.weights) if array is not None)
         arrays = (array.to_delayed(optimize_graph=False).ravel() for array in given)
-        return [
-            chunk
-            for chunk, size in zip(zip(*arrays, strict=True), self.x.chunks[0], strict=True)
-            if size
-        ]
+        chunks = zip(*arrays, strict=True)
+        return [chunk for chunk, size in zip(chunks, self.x.chunks[0], strict=True) if size]
 
     def on_some(self, work: Callable[[Rows], Result]) -> Result:
         return first_result(lambda *arrays: work(_local(*arrays)), self._chunks())

@@ -13,7 +13,6 @@ from fitline.tables.block import Block, Field, Places, row_hashes
 from fitline.tables.source import Source
 
 _SAMPLE_ROWS = 2048
-_Blocks = Callable[..., Iterator[Block]]
 
 
 class _Seen(NamedTuple):
@@ -65,14 +64,13 @@ class ClusterDataset(Dataset):
         read, shares = source.shares(fields)
 
         def first_pass(share: Any) -> tuple[Any, list[list[_Seen]]]:
-            total, sizes = None, []
+            total, blocks = None, []
             for raw in read(share):
                 block = prepare(raw)
                 total = merged(merge, (total, work(block)))
-                sizes.append(
-                    _Seen(replace(raw.places, index=None), raw.size, block.size, _checksum(raw))
-                )
-            return total, [sizes]
+                places = replace(raw.places, index=None)
+                blocks.append(_Seen(places, raw.size, block.size, _checksum(raw)))
+            return total, [blocks]
 
         def both(a: Any, b: Any) -> tuple[Any, list[list[_Seen]]]:
             return merged(merge, (a[0], b[0])), a[1] + b[1]
@@ -87,9 +85,8 @@ class ClusterDataset(Dataset):
                 self._parts.append(_Part(share, start, len(self.starts), checksums))
             for places, size, _, _ in blocks:
                 self.starts.append(start)
-                self.places.append(
-                    places if source.paths else Places("row", range(start, start + size))
-                )
+                rows = range(start, start + size)
+                self.places.append(places if source.paths else Places("row", rows))
                 start += size
         unchanged = _each_unchanged if source.paths else _all_unchanged
 
@@ -98,7 +95,7 @@ class ClusterDataset(Dataset):
                 yield prepare(replace(raw, start=start, serial=(place, 0)))
                 start += raw.size
 
-        self._blocks_of: _Blocks = blocks_of
+        self._blocks_of: Callable[..., Iterator[Block]] = blocks_of
         return total
 
     def _reduce(self, work: Work[Result], merge: Merge[Result]) -> Result:

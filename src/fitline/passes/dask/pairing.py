@@ -5,7 +5,6 @@ shuffle their rows would come in different orders. Here they are made parts of o
 """
 
 from collections.abc import Sequence
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -104,14 +103,11 @@ def _as_arrays(partitions: Sequence[Any], marks: Sequence[tuple[int, int]]) -> l
 
 
 def _array(item: Any, place: int, parts: Sequence[Any], marks: Sequence[Any]) -> Any:
-    import dask
     import dask.array
 
     like = np.asarray(item._meta)
-    chunks = [
-        dask.array.from_delayed(
-            dask.delayed(getitem)(part, place), (own[place][0], *like.shape[1:]), like.dtype
-        )
-        for part, own in zip(parts, marks, strict=True)
-    ]
+    chunks = []
+    for part, own in zip(parts, marks, strict=True):
+        shape = own[place][0], *like.shape[1:]
+        chunks.append(dask.array.from_delayed(part[place], shape, like.dtype))
     return dask.array.concatenate(chunks)

@@ -116,3 +116,11 @@ def test_a_file_that_changes_between_passes_is_refused(tmp_path):
     frame = dd.from_pandas(TABLE, 2).map_partitions(drifting, meta=TABLE[:0])
     with pytest.raises(DataError, match="have changed"):
         fitline.RidgeCV().fit(frame[COLUMNS], frame.y)
+
+
+def test_dask_tells_two_fits_of_one_estimator_apart():
+    x = TABLE[["x"]].to_numpy()
+    models = [fitline.Ridge().fit(x, sign * x[:, 0]) for sign in (1, -1)]
+    rows = dd.from_pandas(TABLE[["x"]], 2).to_dask_array(True)
+    up, down = dask.compute(*(rows.map_blocks(m.predict, drop_axis=1, dtype=float) for m in models))
+    close(up, -down)

@@ -15,9 +15,9 @@ _BLOCK_CELLS = 200_000
 
 @dataclass(frozen=True)
 class Solution:
-    """Fitted values are `[1, x - shift] @ coef`, and `root @ root.T` is (X'WX)^-1 in those terms.
+    """Fitted values are `[1, x - shift] @ coef`, and R R' is (X'WX)^-1 for R = `inverse_cholesky`.
 
-    Rows of `coef` and `root` are the constant and every column of the summary; they are zero for
+    Rows of `coef` and of R are the constant and every column of the summary; they are zero for
     a column that is aliased or was left out. `kept` lists the others, in the order of the fit.
     `needs_extended_precision` says that float64 would lose too much in evaluating the function.
     """
@@ -43,7 +43,7 @@ class Solution:
         return Centring(np.concatenate((self.shift, self.coef.hi[0])), self.coef.hi[1:])
 
     def unshifted(self, matrix: DoubleDouble) -> DoubleDouble:
-        """`coef` or `root`, for the columns [1, x]."""
+        """`coef` or `inverse_cholesky`, for the columns [1, x]."""
         origin = np.concatenate(([1.0], -self.shift))
         low = matrix.lo.copy() if matrix.lo.any() else np.zeros(matrix.shape)
         result = DoubleDouble(matrix.hi.copy(), low)
@@ -81,7 +81,7 @@ class Solution:
         return result
 
     def variances(self, rows: Rows, root: DoubleDouble) -> Array:
-        """The squared length of each row of `[1, x - shift] @ root`: leverage, for our own root."""
+        """The squared length of each row of `[1, x - shift] @ root`: leverage, for our own R."""
         many_sparse = rows.sparse is not None and rows.sparse.shape[1] > 64
         if many_sparse and not self.needs_extended_precision:
             return self._sparse_variances(rows, root.hi)

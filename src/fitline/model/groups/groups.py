@@ -169,7 +169,7 @@ class Groups(FittedModel):
 
     @property
     def notes(self) -> list[str]:
-        failed = [name for name, fit in self._fits.items() if isinstance(fit, str)]
+        failed = [name for _, name in self._not_batched() if isinstance(self._fits[name], str)]
         more = [f"No model for {listed(failed)}; the note column says why."] if failed else []
         return self._notes + more
 

@@ -14,15 +14,12 @@ from fitline.formula.design import Design
 from fitline.formula.survey import Tally
 from fitline.methods.ar1 import fit_ar1
 from fitline.methods.covariances import Covariance, Sandwich, covariance_for
-from fitline.methods.descent import fit_by_descent
 from fitline.methods.huber import Huber
-from fitline.methods.least_squares import LeastSquares, fit_least_squares, fit_of
+from fitline.methods.least_squares import LeastSquares, fit_least_squares, fit_of, is_wide
 from fitline.methods.method import Objective
 from fitline.methods.options import DEFAULTS, Options, with_changes
-from fitline.methods.penalised import fit_penalised
 from fitline.methods.reweighting import direct_step, reweighted
 from fitline.methods.sandwich import fit_sandwich
-from fitline.methods.standardised import is_wide
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.model_frame import ModelFrame
@@ -84,8 +81,12 @@ def minimised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> Fit:
     """From the first fit to the minimum. Least squares needs no dataset, if it is given `alpha`."""
     converged = True
     if fit.options.penalty:
+        from fitline.methods.penalised import fit_penalised  # a plain fit does not wait for it
+
         fit, converged = fit_penalised(fit, dataset, alpha)
     elif fit.options.solver == "gd":
+        from fitline.methods.descent import fit_by_descent
+
         fit = fit_by_descent(fit)
     elif dataset is not None and fit.objective.iterates:
         fit, converged = reweighted(fit, fit.regression(dataset), direct_step(fit))

@@ -128,3 +128,9 @@ def fit_of(
     return Fit(
         options, design, tally, summary, solution, stats, stats.df_resid, LeastSquares(), searches
     )
+
+
+def is_wide(design: Design, count: int, dataset: Dataset | None) -> bool:
+    """Whether a penalty is better solved from the rows than from their summary."""
+    at_hand = dataset is not None and not dataset.is_remote
+    return at_hand and len(design.selected) > max(count, 50) and not design.searched

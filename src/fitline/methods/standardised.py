@@ -31,6 +31,7 @@ from fitline.core.summary.summary import Summary, complements
 from fitline.errors import DataError
 from fitline.formula.basis_change import BasisChange
 from fitline.formula.design import Design
+from fitline.methods.least_squares import is_wide
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.folds import fold_keys, fold_summaries
@@ -40,12 +41,6 @@ from fitline.tables.block import Block
 
 _FOLDS = 10
 _TOLERANCE, _MOST_ROUNDS = 1e-11, 1000
-
-
-def is_wide(design: Design, count: int, dataset: Dataset | None) -> bool:
-    """Whether a penalty is better solved from the rows than from their summary."""
-    at_hand = dataset is not None and not dataset.is_remote
-    return at_hand and len(design.selected) > max(count, 50) and not design.searched
 
 
 class Summed:

@@ -16,7 +16,6 @@ from fitline.model.predict.answering import BlockPredictor, answers_as_table
 from fitline.model.saving.archive import write_archive
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.read_settings import ReadSettings
-from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.render.findings import Spelling, as_call
 from fitline.render.text import description_text
@@ -28,6 +27,8 @@ from fitline.tables.write.atomic import MODEL, PICTURE, REPORT, PathLike, atomic
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from fitline.render.chart import Chart
 
 
 class FittedModel(ABC):

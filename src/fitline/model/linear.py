@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,21 +21,20 @@ from fitline.methods.updating import require_updatable, updated
 from fitline.model import describing
 from fitline.model.anova import anova_table
 from fitline.model.base import FittedModel
-from fitline.model.charts.effects import effect_charts
-from fitline.model.charts.residuals import residual_charts
-from fitline.model.charts.search import search_charts
 from fitline.model.diagnosis import Findings, influence_table, require_same_rows, subject_of
 from fitline.model.predict.inversion import invert
 from fitline.model.predict.linear import Predictor
 from fitline.model.remedies.search import RemedySearch
 from fitline.model.saving import records
 from fitline.passes.model_frame import ModelFrame
-from fitline.render.chart import Chart
 from fitline.render.description import Description
 from fitline.stats.fit_stats import FitStats
 from fitline.stats.inference import coefficient_columns
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
+
+if TYPE_CHECKING:  # a fit that draws nothing does not wait for the charts
+    from fitline.render.chart import Chart
 
 _REMEDY_CELLS = 250_000  # rows x columns, above which remedies wait until they are asked for
 
@@ -218,6 +217,10 @@ class Model(FittedModel):
             raise DataError(str(reason)) from None
 
     def _charts(self) -> list[Chart]:
+        from fitline.model.charts.effects import effect_charts
+        from fitline.model.charts.residuals import residual_charts
+        from fitline.model.charts.search import search_charts
+
         charts = list(search_charts(self._fit))
         if self._frame is None and charts:
             return charts

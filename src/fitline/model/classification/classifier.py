@@ -13,6 +13,7 @@ from fitline.model.classification.trained import Labeller, Trained
 from fitline.model.classification.validation import accuracies, hit_rates, majority
 from fitline.model.describing import rows_line
 from fitline.model.saving import records
+from fitline.model.saving.classifier_records import classifier_from, classifier_record
 from fitline.passes.model_frame import ModelFrame
 from fitline.render.chart import Chart
 from fitline.render.description import Description
@@ -127,8 +128,8 @@ class Classifier(FittedModel):
         )
 
     def _to_record(self) -> records.Record:
-        return records.classifier_record(self._trained)
+        return classifier_record(self._trained)
 
     @classmethod
     def _from_record(cls, record: records.Record) -> Classifier:
-        return cls(records.classifier_from(record))
+        return cls(classifier_from(record))

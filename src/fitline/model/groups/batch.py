@@ -81,8 +81,8 @@ class Batch:
         spec, solved = self.design.spec, self.solutions
         own = [list(spec.ranged).index(text_of(Name(field.name))) for field in spec.number_fields]
         coef = np.column_stack((solved.at_shift, solved.coef[:, 1:]))
-        shifts = self.shifts[:, self.design.selected]
-        return Stack(self.design, self.rows, shifts, coef, self.ranges[:, own])
+        shifts = self.shifts.take(self.design.selected, axis=1)
+        return Stack(self.design, self.rows, shifts, coef, self.ranges.take(own, axis=1))
 
 
 def fit_together(frame: ModelFrame, options: Options, names: Sequence[str]) -> Batch | None:

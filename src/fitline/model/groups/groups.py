@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from fitline.model.predict.linear import Predictor, require_interval
 from fitline.model.saving import records
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.read_settings import ReadSettings
-from fitline.render.chart import Bars, Chart
 from fitline.render.description import Description
 from fitline.stats.fit_stats import FitStats, least_squares_columns
 from fitline.stats.inference import coefficient_columns
@@ -35,6 +34,9 @@ from fitline.tables.block import Field
 from fitline.tables.parse.numbers import label, level_label
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
+
+if TYPE_CHECKING:
+    from fitline.render.chart import Chart
 
 _STATS = [field.name for field in fields(FitStats)]
 _PLOTTED_GROUPS, _PLOTTED_TERMS = 30, 9
@@ -208,6 +210,8 @@ class Groups(FittedModel):
         return Description(self.formula, method, tables=tables, notes=notes)
 
     def _charts(self) -> list[Chart]:
+        from fitline.render.chart import Bars, Chart
+
         table, by, charts = self.coefficients, str(self.options.by), []
         for term in list(dict.fromkeys(table["term"]))[:_PLOTTED_TERMS]:
             rows = table.take(np.flatnonzero(table["term"] == term)[:_PLOTTED_GROUPS])

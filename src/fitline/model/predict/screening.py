@@ -41,7 +41,7 @@ def usable_rows(
     If they are to be made `dense`, they come in smaller parts.
     """
     usable, step = np.flatnonzero(notes.usable), rows_per_block(design)
-    step = min(step, 1_000_000 // (1 + len(design.columns))) if dense else step
+    step = min(step, 500_000 // (1 + len(design.columns))) if dense else step
     for span in slices(len(usable), step):
         index = usable[span]
         part = block if len(index) == block.size else block.take(index)

@@ -14,14 +14,9 @@ from fitline.formula.design import Design
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
 from fitline.methods.ar1 import Ar1
-from fitline.methods.descent import DescentLog
 from fitline.methods.fitting import methods_for
 from fitline.methods.options import Options
-from fitline.methods.penalised import PenaltyPath
 from fitline.methods.state import Fit
-from fitline.model.classification.examples import Encoding
-from fitline.model.classification.learners import LinearRule, NeighbourRule, Rule
-from fitline.model.classification.trained import Trained
 from fitline.passes.read_settings import ReadSettings
 from fitline.stats.fit_stats import FitStats
 from fitline.tables.parse.meaning import Meaning
@@ -65,12 +60,9 @@ _SOLUTION = Keys(
 _FIT = Keys(Fit, "df blind", own_spread="own_cov_factor")
 _MEANING = Keys(Meaning, "kind unit decimal date_order zone clock codes largest")
 _READ_SETTINGS = Keys(ReadSettings, "missing level_case as_in_format_1")
-_LINEAR_RULE = Keys(LinearRule, "scores mistakes")
-_NEIGHBOUR_RULE = Keys(NeighbourRule, "centre scale points codes rows classes metric k scores")
-_TRAINED = Keys(Trained, "method confusions notes lines")
 
 
-def _design_record(design: Design) -> Record:
+def design_record(design: Design) -> Record:
     learned: Record = {key: {} for key in ("levels", "bases", "limits", "moments", "degrees")}
     for basis in design.bases:
         basis.save(learned)
@@ -78,7 +70,7 @@ def _design_record(design: Design) -> Record:
     return {"specification": SPECIFICATION.record(design.spec), **own, **learned}
 
 
-def _design_from(record: Record) -> Design:
+def design_from(record: Record) -> Design:
     spec = SPECIFICATION.restore(record["specification"])
     ranges = {text: (low, high) for text, (low, high) in record["ranges"].items()}
     bases = [factor.restored(record) for factor in spec.factors]
@@ -107,7 +99,7 @@ def read_settings_from(
 
 def fit_record(fit: Fit) -> Record:
     return {
-        "design": _design_record(fit.design),
+        "design": design_record(fit.design),
         "options": OPTIONS.record(fit.options),
         "tally": TALLY.record(fit.tally),
         "stats": _STATS.record(fit.stats),
@@ -123,7 +115,10 @@ def fit_record(fit: Fit) -> Record:
 
 
 def fit_from(record: Record) -> Fit:
-    design, options = _design_from(record["design"]), OPTIONS.restore(record["options"])
+    from fitline.methods.descent import DescentLog  # a plain fit does not wait for their solvers
+    from fitline.methods.penalised import PenaltyPath
+
+    design, options = design_from(record["design"]), OPTIONS.restore(record["options"])
     (objective, covariance), details = methods_for(options), record["details"]
     stats, solution = _STATS.restore(record["stats"]), _SOLUTION.restore(record["solution"])
     if objective.robust_scale() is not None:  # up to 0.3.0, this held the clipped squares
@@ -159,42 +154,3 @@ def _notes_from(record: Record) -> Record:
         "reading_notes": tuple(note for note in notes if not note.startswith(passing)),
         "notes": tuple(note for note in notes if note.startswith(passing)),
     }
-
-
-def classifier_record(trained: Trained) -> Record:
-    return {
-        "design": _design_record(trained.encoding.design),
-        "classes": trained.encoding.classes,
-        "rule": _rule_keys(trained.method).record(trained.rule),
-        "tally": TALLY.record(trained.tally),
-        "carried": read_settings_record(trained.read_settings),
-        **_TRAINED.record(trained),
-    }
-
-
-def classifier_from(record: Record) -> Trained:
-    design = _design_from(record["design"])
-    rule = _rule_keys(record["method"]).restore(record["rule"])
-    if not _suits(rule, len(design.columns), len(record["classes"])):
-        raise ValueError("the rule does not fit the design")
-    encoding, tally = Encoding(design, record["classes"]), tally_from(record["tally"])
-    settings = read_settings_from(record["carried"], design.spec, design.levels)
-    own = {name: record[key] for key, name in _TRAINED.attributes.items()}
-    return Trained(encoding, rule=rule, tally=tally, read_settings=settings, **own)
-
-
-def _rule_keys(method: str) -> Keys[Any]:
-    return _NEIGHBOUR_RULE if method == "neighbors" else _LINEAR_RULE
-
-
-def _suits(rule: Rule, width: int, classes: int) -> bool:
-    """The kernels check no bounds, so a rule from a file is checked here."""
-    if isinstance(rule, LinearRule):
-        return rule.scores.shape in ((1 + width, classes), (1 + width, 1))
-    return bool(
-        rule.points.shape == (len(rule.codes), width) == (len(rule.rows), len(rule.scale))
-        and len(rule.centre) == width
-        and np.isfinite(rule.points).all()
-        and 0 <= rule.codes.min() <= rule.codes.max() < rule.classes == classes
-        and 1 <= rule.k <= len(rule.codes)
-    )

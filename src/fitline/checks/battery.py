@@ -1,5 +1,7 @@
 """Run the checks."""
 
+from importlib import import_module
+
 from fitline.checks import (
     autocorrelation,
     collinearity,
@@ -9,8 +11,9 @@ from fitline.checks import (
     normality,
     outliers,
 )
-from fitline.checks.finding import CannotRun, Finding
+from fitline.checks.finding import CannotRun, DoesNotApply, Finding
 from fitline.checks.subject import Subject
+from fitline.methods.state import Fit
 
 CHECKS = {
     "nonlinearity": nonlinearity.check,
@@ -21,6 +24,15 @@ CHECKS = {
     "collinearity": collinearity.check,
     "normality": normality.check,
 }
+# A family has these too. Its checks are loaded only for it.
+FAMILY_CHECKS = {
+    "separation": "separation",
+    "calibration": "calibration",
+    "overdispersion": "overdispersion",
+    "excess_zeros": "zeros",
+    "outliers": "outliers",
+}
+
 # The statistics that a finding always has. They are None where the check has no verdict.
 _ALWAYS = {
     "nonlinearity": ("reset_f", "reset_p"),
@@ -30,15 +42,41 @@ _ALWAYS = {
     "leverage": ("max_hat",),
     "collinearity": ("gvif",),
     "normality": ("shapiro_wilk", "shapiro_wilk_p"),
+    "separation": ("separated_rows",),
+    "calibration": ("hosmer_lemeshow", "hosmer_lemeshow_p"),
+    "overdispersion": ("dispersion", "dispersion_p"),
+    "excess_zeros": ("zeros", "expected_zeros", "zeros_p"),
 }
+
+
+def checks_for(fit: Fit) -> list[str]:
+    return list(CHECKS if fit.likelihood is None else FAMILY_CHECKS | CHECKS)
 
 
 def run_check(name: str, subject: Subject | CannotRun) -> Finding:
     try:
         if isinstance(subject, CannotRun):
             raise subject
-        finding = CHECKS[name](subject)
+        finding = _family_check(name, subject) if subject.likelihood else CHECKS[name](subject)
     except CannotRun as reason:
-        finding = Finding(name, "not run", str(reason))
+        applies = not isinstance(reason, DoesNotApply)
+        finding = Finding(name, "not run", str(reason), applies=applies)
     finding.statistics = dict.fromkeys(_ALWAYS[name]) | finding.statistics
     return finding
+
+
+def _family_check(name: str, subject: Subject) -> Finding:
+    assert subject.likelihood is not None
+    if name == "normality":
+        raise DoesNotApply("This family does not assume normal errors.")
+    if name == "heteroscedasticity" and subject.likelihood.family.discrete:
+        raise DoesNotApply("In this family the variance follows from the mean.")
+    if name == "autocorrelation" and "order" not in subject.regression.design.spec.roles:
+        raise DoesNotApply(
+            "Such tables are often sorted by their response. For a series, give order."
+        )
+    if name in FAMILY_CHECKS:
+        return import_module(f"fitline.checks.families.{FAMILY_CHECKS[name]}").check(subject)
+    if not subject.regression.solution.rank:
+        raise CannotRun("Every row is separated, so nothing is left to examine.")
+    return CHECKS[name](subject)

@@ -20,6 +20,8 @@ def check(subject: Subject) -> Finding:
     design, solution = regression.design, regression.solution
     terms, rows = design.spec.terms, design.term_rows(solution.kept)
     aliased = np.setdiff1d(design.reported, solution.kept)
+    if subject.fit is not None:  # a separated column is not kept either
+        aliased = design.reported[subject.fit.aliased]
     if len(rows) < 2 and not len(aliased):
         raise CannotRun("It takes two terms to move together.")
     root, names = solution.inverse_cholesky.hi, list(map(term_text, terms))
@@ -41,7 +43,9 @@ def check(subject: Subject) -> Finding:
         message = f"{exact} {message}" if inflated else exact
     present = bool(inflated or len(aliased))
     message += subject.handled.get("collinearity", "") if present else ""
-    blamed = [name for t, name in enumerate(names) if t not in rows and len(aliased)] + inflated
+    blamed = [
+        name for t, name in enumerate(names) if t not in rows and t in design.term_rows(aliased)
+    ] + inflated
     status = verdict(present, "collinearity" in subject.handled)
     return Finding("collinearity", status, message, statistics, terms=blamed)
 

@@ -16,6 +16,10 @@ class CannotRun(Exception):
     """The reason that a check has no verdict."""
 
 
+class DoesNotApply(CannotRun):
+    """The check has no meaning for this kind of model."""
+
+
 class Remedy(NamedTuple):
     """Options of `refit` that were tried, or None, and what came of them."""
 
@@ -28,7 +32,8 @@ class Finding:
     """The verdict of one check.
 
     `status` is "flagged", "ok", "handled" (present, but the model allows for it) or "not run".
-    `rows` are the data rows to blame, counted from 0, and `terms` the terms.
+    `rows` are the data rows to blame, counted from 0, and `terms` the terms. `applies` is false
+    for a check that was not run because the model's family makes no such assumption.
     """
 
     name: str
@@ -37,6 +42,7 @@ class Finding:
     statistics: dict[str, Any] = field(default_factory=dict)
     rows: Sequence[int] = ()
     terms: Sequence[str] = ()
+    applies: bool = True
     trial: Callable[[], Remedy] | None = field(default=None, repr=False)
     tried: Remedy | None = None
 

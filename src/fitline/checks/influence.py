@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,13 +83,16 @@ class Overview:
     fitted_range: tuple[float, float]
 
     @staticmethod
-    def of(regression: Regression) -> Overview:
+    def of(
+        regression: Regression, own: Callable[[ResidualBlock], Columns] | None = None
+    ) -> Overview:
         rss, df_resid, count = regression.rss, regression.df_resid, regression.count
         scale = regression.scale
 
         def of_part(part: ResidualBlock) -> Overview:
             scaled = part.weighted_residuals / ((rss / count) ** 0.5 or 1.0)
-            columns = influence_columns(part, rss, df_resid, scale) | {"scaled": scaled}
+            columns = own(part) if own else influence_columns(part, rss, df_resid, scale)
+            columns["scaled"] = scaled
             squares = scaled**2
             powers = np.array([scaled.sum(), squares.sum(), squares @ scaled, squares @ squares])
             sample = taken(columns, np.flatnonzero(in_sample(columns["row"], count)))

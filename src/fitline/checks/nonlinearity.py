@@ -14,7 +14,8 @@ from fitline.formula.design import Design
 from fitline.formula.expressions import Expression
 from fitline.formula.specification import Specification
 from fitline.passes.regression import Regression, ResidualBlock
-from fitline.stats.distributions import f_upper
+from fitline.stats.distributions import chi2_upper, f_upper
+from fitline.stats.fit_stats import FamilyStats
 from fitline.tables.block import Block, row_hashes
 from fitline.tables.display import p_text
 
@@ -35,6 +36,7 @@ class Test(NamedTuple):
     df: int
     p: float
     share: float
+    gain: float
 
     @staticmethod
     def of(gain: float, df: int, regression: Regression) -> "Test":
@@ -42,7 +44,18 @@ class Test(NamedTuple):
         df_left = regression.df_resid - df
         f = gain / df / (left / df_left)
         share = 1 - (left / df_left) / (regression.rss / regression.df_resid)
-        return Test(f, df, float(f_upper(f, df, df_left)), max(share, 0.0))
+        return Test(f, df, float(f_upper(f, df, df_left)), max(share, 0.0), gain)
+
+    def in_deviance(self, subject: Subject) -> "Test":
+        """The score test, with its share of the deviance that the model would then explain.
+
+        Most of the variance of a count or of a yes/no response is bound to stay.
+        """
+        assert subject.fit is not None and isinstance(subject.fit.stats, FamilyStats)
+        stats, dispersion = subject.fit.stats, subject.dispersion
+        f, explained = self.gain / self.df / dispersion, stats.null_deviance - stats.deviance
+        share = (self.gain - self.df * dispersion) / (max(explained, 0.0) + self.gain + 1e-300)
+        return self._replace(f=f, p=chi2_upper(f * self.df, self.df), share=max(share, 0.0))
 
 
 def check(subject: Subject) -> Finding:
@@ -50,8 +63,10 @@ def check(subject: Subject) -> Finding:
     regression = subject.regression
     degrees = degrees_in_model(regression.design)
     reset, *bends = _added_powers(regression, list(_ladders(subject, degrees)))
+    if subject.likelihood and subject.likelihood.family.discrete:
+        reset, *bends = (test and test.in_deviance(subject) for test in (reset, *bends))
     by_predictor = {text: test for text, test in zip(degrees, bends, strict=True) if test}
-    lack = None if subject.differenced else _lack_of_fit(regression)
+    lack = None if subject.differenced or subject.likelihood else _lack_of_fit(regression)
     # The chance of a false alarm is shared equally by the three kinds of test.
     tests = [(test, 3 * len(by_predictor)) for test in by_predictor.values()]
     tests += [(test, 3) for test in (reset, lack) if test]
@@ -74,7 +89,11 @@ def check(subject: Subject) -> Finding:
         message = _LACK_OF_FIT if worst is lack else _CURVED
     else:
         worst, message = reset or tests[0][0], "No clear bend: a curve"
-    message += f" accounts for {percent(worst.share)} of the residual variance ({p_text(worst.p)})."
+    whole = "residual variance"
+    if subject.likelihood:
+        whole = "explained deviance" if subject.likelihood.family.discrete else whole
+        whole += f", on the {subject.likelihood.family.link} scale"
+    message += f" accounts for {percent(worst.share)} of the {whole} ({p_text(worst.p)})."
     if len(bent) > 1:
         message += f" Also bent: {', '.join(bent[1:5])}."
     return Finding("nonlinearity", verdict(bool(failed)), message, statistics, terms=bent)

@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from fitline.checks.finding import CannotRun
 from fitline.checks.influence import Overview
 from fitline.formula.basis_change import BasisChange
+from fitline.methods.state import Fit
 from fitline.passes.regression import Regression
+
+if TYPE_CHECKING:
+    from fitline.methods.families.likelihood import Likelihood
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,7 @@ class Subject:
     `ordered` is None where times repeat, so that no row has one before it.
     `differenced` rows, those of AR(1) errors, no longer line up with the data's predictors.
     `unclipped` has the residuals as they are, where those of `regression` are clipped.
+    `fit` is given for a family, whose checks need more than its working rows.
     """
 
     regression: Regression
@@ -26,10 +32,26 @@ class Subject:
     differenced: bool
     handled: dict[str, str]
     unclipped: Regression | None = None
+    fit: Fit | None = None
+
+    @property
+    def likelihood(self) -> "Likelihood | None":
+        return None if self.fit is None else self.fit.likelihood
+
+    @cached_property
+    def dispersion(self) -> float:
+        assert self.fit is not None and self.likelihood is not None
+        return self.likelihood.scatter(self.fit)
 
     @cached_property
     def overview(self) -> Overview:
-        return Overview.of(self.regression)
+        if self.likelihood is None:
+            return Overview.of(self.regression)
+        from fitline.checks.families.influence import overview_columns
+
+        return Overview.of(
+            self.regression, partial(overview_columns, self.likelihood, self.dispersion)
+        )
 
     def require_residuals(self, degrees_of_freedom: int) -> None:
         spare = self.regression.df_resid

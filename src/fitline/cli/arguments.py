@@ -121,6 +121,7 @@ def _predict_options(parser: argparse.ArgumentParser) -> None:
     add("--interval", choices=("confidence", "prediction"), help=interval)
     neighbors = "show the training rows behind each answer"
     add("--neighbors", action="store_const", const=True, help=neighbors)
+    add("--scale", choices=("response", "link"), help="link gives a family's linear predictor")
     add("--level", type=float, help="the interval's coverage (default: 0.95)")
 
 

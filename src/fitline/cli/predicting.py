@@ -58,7 +58,7 @@ def predict(arguments: Namespace) -> None:
     ending = os.path.splitext(output or "")[1].lower()
     if output and (arguments.json or ending not in ("", ".csv", ".parquet")):
         raise OptionError("-o takes a .csv or .parquet file, and does not go with --json.")
-    options = given(arguments, ("interval", "level", "neighbors"))
+    options = given(arguments, ("interval", "level", "scale", "neighbors"))
     if unknown := options.keys() - inspect.signature(model._predictor).parameters.keys():
         raise OptionError(f"--{min(unknown)} does not apply to this kind of model.")
     predictor, source = model._predictor(**options), model._new_rows(arguments.files, reading)

@@ -19,7 +19,7 @@ from fitline.formula.bases.basis import Sample, Term
 from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.expressions import Name
 from fitline.formula.matrix import design_rows
-from fitline.formula.specification import Specification
+from fitline.formula.specification import Parts, Specification
 from fitline.methods.fitting import learn_design
 from fitline.methods.least_squares import fit_least_squares
 from fitline.methods.options import Options
@@ -108,7 +108,7 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
         term: Term = (Polynomial.of_call(tuple(map(Name, names)), settings),)
         kinds: dict[str, Kind] = dict.fromkeys((*names, "y", "w"), "number")
         roles, intercept = {"weights": "w"} if weighted else {}, bool(self.fit_intercept)
-        return Specification("", (), kinds, roles, built=(Name("y"), [term], intercept))
+        return Specification("", (), kinds, roles, built=Parts(Name("y"), [term], intercept))
 
     def _report(self, intercept: bool) -> None:
         fit, design = self._fit, self._fit.design

@@ -42,7 +42,9 @@ def design_rows(
                 start = len(computed) - len(dense)
                 entries += [(start + p, v) for p, v in zip(places, values, strict=True)]
             computed += [_is_computed(design, term)] * width
-    targets = spec.values(spec.response, block)[:, None] if response else np.empty((block.size, 0))
+    targets = spec.response_values(block)[:, None] if response else np.empty((block.size, 0))
+    if response and spec.offsets:
+        targets = targets - spec.offset(block)[:, None]
     thin, low = _sparse(entries, block.size, len(computed) - len(dense))
     return Rows(dense, targets, spec.weights(block), thin, np.array(computed, dtype=bool), low)
 

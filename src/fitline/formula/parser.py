@@ -21,7 +21,16 @@ from fitline.formula.expressions import (
     names_in,
     text_of,
 )
-from fitline.formula.terms import Combination, Constant, Crossing, Dot, Formula, Node, Variable
+from fitline.formula.terms import (
+    Combination,
+    Constant,
+    Crossing,
+    Dot,
+    Formula,
+    Node,
+    Offset,
+    Variable,
+)
 from fitline.formula.tokens import Cursor, Token
 from fitline.tables.block import Field
 from fitline.tables.parse.numbers import number_label
@@ -58,7 +67,7 @@ def _parsed(text: str) -> Formula:
 class _Parser(Cursor):
     def __init__(self, text: str) -> None:
         super().__init__(text)
-        self.names, self.depth = dict[str, None](), 0
+        self.names, self.offsets, self.depth = dict[str, None](), list[Expression](), 0
 
     @contextmanager
     def nested(self) -> Iterator[None]:
@@ -86,7 +95,7 @@ class _Parser(Cursor):
         right = self.terms()
         if self.token.kind != "end":
             self.unexpected("an operator such as +")
-        return Formula(self.text, response, right, tuple(self.names))
+        return Formula(self.text, response, right, tuple(self.names), tuple(self.offsets))
 
     def require_column(self, expression: Expression, token: Token) -> Expression:
         if not list(names_in(expression)):
@@ -116,7 +125,7 @@ class _Parser(Cursor):
         if isinstance(node, Variable):
             power = Power(node.expression, Number(order))
             return node if order == 1 else Variable(Call("I", power))
-        if isinstance(node, Basis | Constant):
+        if isinstance(node, Basis | Constant | Offset):
             self.fail("Only a number column or a sum of terms can be raised to a power.")
         return Crossing(node, order)
 
@@ -149,6 +158,10 @@ class _Parser(Cursor):
             return Constant(token.text == "1")
         if self.calls("C", "factor"):
             return self.category()
+        if self.calls("offset"):
+            self.take()
+            self.offsets.append(self.require_column(self.atom(), token))
+            return Offset(self.offsets[-1])
         if self.calls(*TERM_FUNCTIONS):
             return self.term_call()
         return Variable(self.require_column(self.atom(), token))
@@ -239,7 +252,7 @@ class _Parser(Cursor):
             return Number(self.number(self.take()))
         called = self.at_name_before("(")
         if called and token.text != "I" and token.text not in FUNCTIONS:
-            known = [*FUNCTIONS, *TERM_FUNCTIONS, "factor"]
+            known = [*FUNCTIONS, *TERM_FUNCTIONS, "factor", "offset"]
             hint = suggestion(token.text.removeprefix("np."), known)
             self.fail(
                 f"{quoted(token.text)} is not a function that can be used here.{hint} The "

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitline.core.arrays import Array
 from fitline.errors import DataError, FormulaError, quoted
 from fitline.formula.bases.basis import Basis, Term, term_text
 from fitline.formula.bases.levels import Category
@@ -19,13 +20,22 @@ from fitline.formula.terms import Factor, Formula, expand
 from fitline.tables.block import NUMERIC_KINDS, Block, Field, Kind, Labels, is_missing
 from fitline.tables.source import Source
 
+_FOR_CATEGORIES = " To predict a category, use classify; or for two levels, family='binomial'."
+
+
+class Parts(NamedTuple):
+    response: Expression
+    terms: list[Term]
+    intercept: bool
+    offsets: Sequence[Expression] = ()
+
 
 @dataclass(frozen=True)
 class Specification:
     """`dot` is what "." stands for. `roles` names the columns of weights, cluster, order and by.
 
-    With `labelled`, the response is a class and not a number. A model that is `built` from its
-    response, terms and intercept needs no formula.
+    With `labelled`, the response is a class and not a number. If it has two `outcomes`, the second
+    counts as 1 and the first as 0. A model that is `built` from its parts needs no formula.
     """
 
     formula: str
@@ -33,7 +43,8 @@ class Specification:
     kinds: Mapping[str, Kind]
     roles: Mapping[str, str] = field(default_factory=dict)
     labelled: bool = False
-    built: tuple[Expression, list[Term], bool] | None = None
+    outcomes: Sequence[str] = ()
+    built: Parts | None = None
 
     @staticmethod
     def bind(
@@ -41,9 +52,10 @@ class Specification:
         source: Source,
         roles: Mapping[str, str],
         *,
-        labelled: bool = False,
+        labelled: bool | None = False,
         dot: Sequence[str] | None = None,
     ) -> Specification:
+        """`labelled` is None to go by what the response's column holds."""
         spelled = {source.resolve(name): name for name in (*roles.values(), *formula.names)}
         in_response = set(names_in(formula.response))
         spoken_for = in_response | {name for role, name in roles.items() if role != "order"}
@@ -51,35 +63,46 @@ class Specification:
         if dot is None:
             dot = [spelled.get(name, name) for name in source.names if name and name not in taken]
         dot = [name for name in dot if name not in in_response]
-        used = {*in_response, *roles.values()}
+        used = {*in_response, *roles.values(), *(n for o in formula.offsets for n in names_in(o))}
         for term in expand(formula.right, dot)[0]:
             used.update(name for factor in term for name in factor.column_names)
         kinds = {name: source.kind(source.resolve(name)) for name in sorted(used)}
         needed = used | set(formula.names)
         dot = [name for name in dot if name in needed]
+        if labelled is None:
+            response = formula.response
+            labelled = isinstance(response, Name) and kinds[response.name] in (
+                "category",
+                "labelled",
+            )
         bound = Specification(formula.text, dot, kinds, roles, labelled)
         bound.validate()
         return bound
 
     @cached_property
-    def _parsed(self) -> tuple[Expression, list[Term], bool]:
+    def parts(self) -> Parts:
         if self.built is not None:
             return self.built
         formula = parse(self.formula)
         terms, intercept = expand(formula.right, self.dot)
-        return formula.response, [tuple(map(self._bound, term)) for term in terms], intercept
+        bound = [tuple(map(self._bound, term)) for term in terms]
+        return Parts(formula.response, bound, intercept, formula.offsets)
 
     @property
     def response(self) -> Expression:
-        return self._parsed[0]
+        return self.parts.response
 
     @property
     def terms(self) -> list[Term]:
-        return self._parsed[1]
+        return self.parts.terms
 
     @property
     def intercept(self) -> bool:
-        return self._parsed[2]
+        return self.parts.intercept
+
+    @cached_property
+    def offsets(self) -> dict[str, Expression]:
+        return {text_of(offset): offset for offset in self.parts.offsets}
 
     def _bound(self, factor: Factor) -> Basis:
         if isinstance(factor, Basis):
@@ -118,12 +141,16 @@ class Specification:
 
     @cached_property
     def predictor_fields(self) -> list[Field]:
-        numbers = (self.number_field(n) for a in self.arguments.values() for n in names_in(a))
-        return list(dict.fromkeys((*numbers, *(category.column for category in self.categories))))
+        """The columns that a prediction needs."""
+        exposures = (self.number_field(n) for o in self.offsets.values() for n in names_in(o))
+        categories = (category.column for category in self.categories)
+        return list(dict.fromkeys((*self.number_fields, *categories, *exposures)))
 
     @cached_property
     def number_fields(self) -> list[Field]:
-        return [field for field in self.predictor_fields if field.kind != "category"]
+        """Those whose effects are estimated, and so are known only within their range."""
+        names = (name for argument in self.arguments.values() for name in names_in(argument))
+        return list(dict.fromkeys(map(self.number_field, names)))
 
     @cached_property
     def response_fields(self) -> list[Field]:
@@ -141,7 +168,9 @@ class Specification:
         own: list[Expression] = [Name(f.name) for f in self.fields if f.kind != "category"]
         if not self.labelled:
             own.append(self.response)
-        return {text_of(expression): expression for expression in own} | self.arguments
+        return (
+            {text_of(expression): expression for expression in own} | self.arguments | self.offsets
+        )
 
     def validate(self) -> None:
         if not self.terms and not self.intercept:
@@ -160,7 +189,7 @@ class Specification:
         for column in self.fields:
             if column.kind == "number" and self.kinds[column.name] == "category":
                 is_response = column in self.response_fields
-                advice = " To predict a category, use classify." if is_response else ""
+                advice = _FOR_CATEGORIES if is_response else ""
                 raise DataError(
                     f"Column {quoted(column.name)} holds text, but is used as a number.{advice}"
                 )
@@ -168,6 +197,14 @@ class Specification:
     def values(self, expression: Expression, block: Block, exact: bool = False) -> Any:
         with np.errstate(all="ignore"):  # whoever asks reports the rows that are undefined
             return evaluate(expression, lambda name: block[self.number_field(name)], exact)
+
+    def response_values(self, block: Block) -> Array:
+        if self.outcomes:
+            return 1.0 + block[self.response_fields[0]].codes_in(self.outcomes[1:])
+        return self.values(self.response, block)
+
+    def offset(self, block: Block) -> Any:
+        return sum((self.values(offset, block) for offset in self.offsets.values()), 0.0)
 
     def weights(self, block: Block) -> Any:
         column = self.role_field("weights")
@@ -196,7 +233,8 @@ class Specification:
         left = text_of(self.response) if response is None else response
         if terms is None:
             return f"{left} ~ {self.formula[self._tilde() + 1 :].strip()}"
-        parts = terms if self.intercept else ["0", *terms]
+        parts = [*terms, *(f"offset({text})" for text in self.offsets)]
+        parts = parts if self.intercept else ["0", *parts]
         return f"{left} ~ {' + '.join(parts) or '1'}"
 
     def _tilde(self) -> int:

@@ -57,7 +57,14 @@ class Crossing:
     order: int
 
 
-Node = Factor | Dot | Constant | Combination | Crossing
+@dataclass(frozen=True)
+class Offset:
+    """offset(x): a term whose coefficient is 1."""
+
+    expression: Expression
+
+
+Node = Factor | Offset | Dot | Constant | Combination | Crossing
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,7 @@ class Formula:
     response: Expression
     right: Node
     names: tuple[str, ...]  # every column that it mentions
+    offsets: tuple[Expression, ...]
 
 
 def expand(right: Node, dot: Sequence[str]) -> tuple[list[tuple[Factor, ...]], bool]:
@@ -93,7 +101,9 @@ class _Expansion:
 
     def interactions(self, left: _Terms, right: _Terms) -> _Terms:
         if not left or not right:
-            raise FormulaError("Each side of : and * needs a column; 0 and 1 cannot be crossed.")
+            raise FormulaError(
+                "Each side of : and * needs a column; 0, 1 and offsets cannot be crossed."
+            )
         self.charge(len(left) * sum(map(len, right)) + len(right) * sum(map(len, left)), left)
         return {a | b: None for a in left for b in right}
 
@@ -101,6 +111,10 @@ class _Expansion:
         match node:
             case Constant(present):
                 self.intercept = present == adding
+                return {}
+            case Offset():
+                if not adding:
+                    raise FormulaError("An offset cannot be taken away. Write + offset(-x).")
                 return {}
             case Dot():
                 self.charge(10 * len(self.dot), {})

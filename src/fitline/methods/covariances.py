@@ -59,13 +59,13 @@ class Sandwich(Covariance):
         return f"{self.kind} standard errors"
 
     def handled(self) -> dict[str, str]:
-        return {"heteroscedasticity": self._allowing_for("this")}
+        return dict.fromkeys(("heteroscedasticity", "overdispersion"), self._allowing_for("this"))
 
     def _allowing_for(self, what: str) -> str:
         return f" The {self.kind} standard errors allow for {what}; prediction intervals do not."
 
-    def df(self, regression: Regression) -> int:
-        return regression.df_resid
+    def df(self, classic: float) -> float:
+        return classic
 
     def most_rank(self) -> float:
         return np.inf
@@ -234,7 +234,7 @@ class Clustered(Sandwich):
     def restored(self, record: Mapping[str, Any]) -> Self:
         return replace(self, clusters=record["clusters"])
 
-    def df(self, regression: Regression) -> int:
+    def df(self, classic: float) -> float:
         return self.clusters - 1
 
     def most_rank(self) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fitline.core.arrays import spread_sample
 from fitline.core.solvers.least_squares import Goal, solve
 from fitline.errors import DataError, OptionError, counted
 from fitline.formula.bases.basis import Sample
@@ -15,22 +16,33 @@ from fitline.formula.survey import Tally
 from fitline.methods.ar1 import fit_ar1
 from fitline.methods.covariances import Covariance, Sandwich, covariance_for
 from fitline.methods.huber import Huber
-from fitline.methods.least_squares import LeastSquares, fit_least_squares, fit_of, is_wide
+from fitline.methods.least_squares import (
+    LEAST_SQUARES,
+    fit_least_squares,
+    fit_of,
+    is_wide,
+)
 from fitline.methods.method import Objective
 from fitline.methods.options import DEFAULTS, Options, with_changes
-from fitline.methods.reweighting import direct_step, reweighted
+from fitline.methods.reweighting import DirectStep, reweighted
 from fitline.methods.sandwich import fit_sandwich
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
+from fitline.passes.local import LocalDataset
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.summaries import Summariser
+from fitline.tables.block import Block
 
-OBJECTIVES: dict[str, Objective] = {"squared": LeastSquares(), "huber": Huber()}
+OBJECTIVES: dict[str, Objective] = {"squared": LEAST_SQUARES, "huber": Huber()}
 _DEGREE_OPTIONS = ("criterion", "max_degree")
 
 
 def methods_for(options: Options) -> tuple[Objective, Covariance]:
     objective = OBJECTIVES[options.loss]
+    if options.family != "gaussian":
+        from fitline.methods.families.likelihood import Likelihood
+
+        objective = Likelihood.of(options)
     return objective, covariance_for(options, not objective.iterates)
 
 
@@ -39,16 +51,11 @@ def fit_frame(frame: ModelFrame, options: Options) -> Fit:
         getattr(options, name) != DEFAULTS[name] for name in _DEGREE_OPTIONS
     ):
         raise OptionError("criterion and max_degree need a poly(x) with no degree in the formula.")
-    design = learn_design(frame.sample(options.max_degree, bool(options.penalty)))
     objective, covariance = methods_for(options)
-
-    fit = replace(
-        _first_fit(frame.dataset, design, options, frame.survey.tally),
-        objective=objective,
-        read_settings=frame.read_settings,
-        reading_notes=tuple(frame.notes()),
-    )
-    fit = minimised(fit, frame.dataset, options.alpha)
+    objective = objective.prepared(frame)
+    design = learn_design(frame.sample(options.max_degree, options.shrinks))
+    fit = fit_design(frame.dataset, design, options, frame.survey.tally, objective)
+    fit = replace(fit, read_settings=frame.read_settings, reading_notes=tuple(frame.notes()))
 
     series = frame.series("errors='ar1'") if options.errors else None
     if series is not None:
@@ -62,25 +69,62 @@ def fit_frame(frame: ModelFrame, options: Options) -> Fit:
     return fit
 
 
-def _first_fit(dataset: Dataset, design: Design, options: Options, tally: Tally) -> Fit:
-    """Least squares settles the degrees, the aliased columns and the precision that is needed."""
+def fit_design(
+    dataset: Dataset, design: Design, options: Options, tally: Tally, objective: Objective
+) -> Fit:
+    """The minimum of the objective, with its classic errors."""
+    fit = replace(_first_fit(dataset, design, options, tally, objective), objective=objective)
+    if fit.likelihood is None or not fit.searches:
+        return minimised(fit, dataset, options.alpha)
+
+    from fitline.methods.families.degrees import best_degrees
+
+    plain = (
+        replace(options, penalty=None, alpha=None, l1_ratio=None) if options.shrinks else options
+    )
+    best = best_degrees(fit, dataset, lambda own: fit_design(dataset, own, plain, tally, objective))
+    if options.shrinks:
+        return replace(
+            fit_design(dataset, best.design, options, tally, objective), searches=best.searches
+        )
+    return best
+
+
+def _first_fit(
+    dataset: Dataset, design: Design, options: Options, tally: Tally, objective: Objective
+) -> Fit:
+    """Least squares settles the aliased columns, the precision that is needed, and a start."""
     _require_enough_rows(design, options, tally)
-    if options.penalty and options.solver != "gd" and is_wide(design, tally.used, dataset):
+    if options.shrinks and options.solver != "gd" and is_wide(design, tally.used, dataset):
         design, intercept = replace(design, centred=frozenset()), design.spec.intercept
-        rows = Summariser.of(dataset, design)
+        rows = objective.first_rows(Summariser.of(dataset, design))
         summary = rows.summary(rows.centring(True, intercept), False)  # for `update`
         only_the_mean = solve(summary, Goal(intercept, np.empty(0, np.intp)))
         return fit_of(only_the_mean, summary, design, options, tally, {})
-    fit = fit_least_squares(dataset, design, options, tally)
+    fit = fit_least_squares(dataset, design, options, tally, objective)
     if not fit.solution.rank:
         raise DataError("Every column of the model is zero, so there is nothing to fit.")
     return fit
 
 
+def _warmed(fit: Fit, dataset: Dataset) -> Fit:
+    """Newton's first steps are rough anyway, so on a large table they are taken on a sample."""
+    share = max(20_000, 1000 * fit.solution.rank) / fit.tally.used
+    if share > 0.2 or dataset.is_remote or fit.likelihood is None or fit.likelihood.firth:
+        return fit
+    pieces = dataset.collect(lambda b: b.take(spread_sample(b.size, int(share * b.size) + 1)))
+    sample, step = LocalDataset.of_block(Block.joined(pieces)), DirectStep(fit)
+    step.typical_weight = 0.0  # what a sample separates, the table may not
+    warm, converged = reweighted(fit, fit.regression(sample), step, slack=1e8, most=12)
+    return (
+        replace(warm, solution=replace(fit.solution, coef=warm.solution.coef)) if converged else fit
+    )
+
+
 def minimised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> Fit:
     """From the first fit to the minimum. Least squares needs no dataset, if it is given `alpha`."""
     converged = True
-    if fit.options.penalty:
+    if fit.options.shrinks:
         from fitline.methods.penalised import fit_penalised  # a plain fit does not wait for it
 
         fit, converged = fit_penalised(fit, dataset, alpha)
@@ -89,7 +133,7 @@ def minimised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> Fit:
 
         fit = fit_by_descent(fit)
     elif dataset is not None and fit.objective.iterates:
-        fit, converged = reweighted(fit, fit.regression(dataset), direct_step(fit))
+        fit, converged = reweighted(_warmed(fit, dataset), fit.regression(dataset), DirectStep(fit))
     if dataset is None or not fit.objective.iterates:
         return fit
     return fit.objective.concluded(fit, fit.regression(dataset), converged)
@@ -100,9 +144,12 @@ def refit(fit: Fit, frame: ModelFrame, changes: Mapping[str, Any]) -> tuple[Fit,
     changes = dict(changes)
     formula = changes.pop("formula", None)
     options = Options.of(with_changes(vars(fit.options), changes), "refit")
-    if formula is not None or options.roles != fit.options.roles:
+    if formula is not None or (options.roles, options.labelled) != (
+        fit.options.roles,
+        fit.options.labelled,
+    ):
         formula = fit.design.spec.formula if formula is None else formula
-        frame = frame.revised(formula, options.roles)
+        frame = frame.revised(formula, options.roles, options.labelled)
     if not frame.spec.chooses_degrees:
         unasked = {name: DEFAULTS[name] for name in _DEGREE_OPTIONS if name not in changes}
         options = replace(options, **unasked)
@@ -117,9 +164,9 @@ def learn_design(sample: Sample) -> Design:
 
 def _require_enough_rows(design: Design, options: Options, tally: Tally) -> None:
     needed = len(design.with_degrees([1] * len(design.searched)).reported)
-    if tally.used < (2 if options.penalty else needed):
+    if tally.used < (2 if options.shrinks else needed):
         dropped = f" (dropped: {tally.reasons() or tally.dropped})" if tally.dropped else ""
-        advice = "Add rows." if options.penalty else "Add rows, remove terms, or use a penalty."
+        advice = "Add rows." if options.shrinks else "Add rows, remove terms, or use a penalty."
         raise DataError(
             f"Too few rows: the model has {counted(needed, 'coefficient')} and the data have "
             f"{counted(tally.used, 'usable row')}{dropped}. {advice}"

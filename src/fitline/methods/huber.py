@@ -14,6 +14,7 @@ from fitline.core.solvers.degree import rounding_rss
 from fitline.core.solvers.descent.losses import HUBER_BEND, NORMAL_MEDIAN
 from fitline.core.summary.rows import Rows
 from fitline.errors import DataError, counted
+from fitline.formula.specification import Specification
 from fitline.methods.covariances import weighted_gram
 from fitline.methods.method import Objective
 from fitline.methods.reweighting import MOST_ITERATIONS
@@ -137,7 +138,7 @@ class Huber(Objective):
     def details(self) -> dict[str, Any]:
         return {"scale": self.scale, "downweighted": self.downweighted}
 
-    def restored(self, record: Mapping[str, Any]) -> Self:
+    def restored(self, record: Mapping[str, Any], spec: Specification) -> Self:
         return replace(self, scale=record["scale"], downweighted=round(record["downweighted"]))
 
 

@@ -21,7 +21,6 @@ from fitline.formula.basis_change import BasisChange
 from fitline.formula.curves import curve_rows
 from fitline.formula.design import Design
 from fitline.formula.expressions import text_of
-from fitline.formula.matrix import design_rows
 from fitline.formula.survey import Tally
 from fitline.methods.method import Objective
 from fitline.methods.options import Options
@@ -38,19 +37,29 @@ class LeastSquares(Objective):
         return "" if fit.ar1 or fit.penalty else "least squares"
 
 
-def fit_least_squares(dataset: Dataset, design: Design, options: Options, tally: Tally) -> Fit:
-    summariser = Summariser.of(dataset, design)
+LEAST_SQUARES = LeastSquares()
+
+
+def fit_least_squares(
+    dataset: Dataset,
+    design: Design,
+    options: Options,
+    tally: Tally,
+    objective: Objective = LEAST_SQUARES,
+) -> Fit:
+    """Of the objective's first rows."""
+    summariser = objective.first_rows(Summariser.of(dataset, design))
     summary, searches = summariser.first_summary(tally.used, design.spec.intercept), {}
-    if design.searched:
+    if any(factor.chosen is None for factor in design.searched):
         summary = _for_search(summariser, summary)
         searches = search_degrees(design, summary, options.criterion, _press_pass(summariser))
 
-    chosen = with_degrees(design, searches)
+    chosen = with_degrees(design, searches) if searches else design
     change = BasisChange(chosen)
     summary, attempt = summariser.refine(summary, goal_for(change))
     if unsound := change.unsound_terms(attempt.solution.kept):
         plainer = replace(design, centred=design.centred - unsound).without_overflow()
-        return fit_least_squares(dataset, plainer, options, tally)
+        return fit_least_squares(dataset, plainer, options, tally, objective)
     return fit_of(attempt, summary, chosen, options, tally, searches)
 
 
@@ -80,7 +89,7 @@ def search_degrees(
     design: Design, summary: Summary, criterion: str, press_pass: PressPass | None
 ) -> dict[str, DegreeSearch]:
     factors = design.searched
-    ends = design.ranges[text_of(design.spec.response)]
+    ends = design.ranges.get(text_of(design.spec.response), (0.0, 1.0))
     candidates = [
         Candidate(design.column_degrees(factor), curve_rows(design, summary, factor), ends)
         for factor in factors
@@ -92,16 +101,10 @@ def search_degrees(
 
 
 def _press_pass(summariser: Summariser) -> PressPass:
-    design = summariser.design
-
     def total(solution: Solution, effects: Array, ranks: Array) -> Array:
+        rows_of, exact = summariser.rows_of, solution.needs_extended_precision
         return summariser.dataset.reduce(
-            lambda block: press(
-                design_rows(design, block, exact=solution.needs_extended_precision),
-                solution,
-                effects,
-                ranks,
-            )
+            lambda b: press(rows_of(b, exact), solution, effects, ranks)
         )
 
     return total
@@ -126,7 +129,7 @@ def fit_of(
         )
     )
     return Fit(
-        options, design, tally, summary, solution, stats, stats.df_resid, LeastSquares(), searches
+        options, design, tally, summary, solution, stats, stats.df_resid, LEAST_SQUARES, searches
     )
 
 

@@ -7,8 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from fitline.core.arrays import Array
+from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
+from fitline.formula.specification import Specification
+from fitline.passes.model_frame import ModelFrame
 from fitline.passes.regression import Regression, ResidualBlock
+from fitline.passes.summaries import Summariser
 
 if TYPE_CHECKING:
     from fitline.methods.state import Fit
@@ -47,8 +51,18 @@ class Objective(Method):
     iterates: ClassVar[bool] = False
     loss_name: ClassVar[str] = "squared error"  # of what `losses` adds up
 
-    def restored(self, record: Mapping[str, Any]) -> Self:
+    reweights_information: ClassVar[bool] = False  # so that each round has a new inverse_cholesky
+
+    def prepared(self, frame: ModelFrame) -> Self:
+        """With what it has to know of the response."""
         return self
+
+    def restored(self, record: Mapping[str, Any], spec: Specification) -> Self:
+        return self
+
+    def first_rows(self, rows: Summariser) -> Summariser:
+        """Rows whose least-squares fit is the place to start."""
+        return rows
 
     def at(self, fit: Fit, regression: Regression) -> Self:
         """With what it estimates besides the coefficients, given the regression's."""
@@ -66,12 +80,32 @@ class Objective(Method):
         """How far the rows are, in all, from each column of linear predictors."""
         return part.weights @ (part.rows.targets - fitted) ** 2
 
+    def safe_movement(self, fit: Fit) -> float:
+        """A step that moves the weighted fitted values by more than this may overshoot."""
+        return float("inf")
+
+    def typical_weight(self) -> float:
+        """Of a working row whose own weight is 1."""
+        return 1.0
+
+    def without_runaways(self, fit: Fit, regression: Regression, step: DoubleDouble) -> Fit | None:
+        """If the loss falls for ever along the step: the fit with that direction set aside."""
+        return None
+
+    def misfit(self, regression: Regression) -> float:
+        """What `stats.deviance` should be for these rows."""
+        return regression.squared_residuals()
+
     def concluded(self, fit: Fit, regression: Regression, converged: bool) -> Fit:
         """The fit, which is at its minimum, with its statistics and its classic errors."""
         return fit
 
     def inverse_link(self, linear: Array) -> Array:
         return linear
+
+    def lead(self) -> list[str]:
+        """Lines that the printout gives before the coefficients."""
+        return []
 
     def scores(self, regression: Regression) -> Regression:
         """The least-squares problem that has the fit as its answer, and the same scores.

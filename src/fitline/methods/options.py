@@ -13,7 +13,9 @@ from fitline.core import MAX_DEGREE
 from fitline.errors import OptionError, quoted, require_choice, require_number, suggestion
 
 PENALTIES = ("ridge", "lasso", "elasticnet")
-METHODS = ("se", "errors", "loss", "penalty")  # each departs from plain least squares
+FAMILIES = ("binomial", "poisson", "negative-binomial", "gamma")
+_BINOMIAL_LINKS = ("logit", "probit", "cloglog")
+METHODS = ("family", "se", "errors", "loss", "penalty")  # each departs from plain least squares
 
 
 def _column(meaning: str) -> Any:
@@ -29,7 +31,7 @@ def _number(meaning: str, default: int | None = None, **bounds: Any) -> Any:
 
 
 class Rule(NamedTuple):
-    """If `option` is set, `other` must be one of `allowed`.
+    """If `option` is set, or is one of the values `when`, `other` must be one of `allowed`.
 
     An option that is a `setting` of the other is dropped when a refit changes that.
     """
@@ -39,10 +41,17 @@ class Rule(NamedTuple):
     allowed: tuple[str | None, ...]
     reason: str
     setting: bool = False
+    when: tuple[str, ...] = ()
+
+    def is_broken_by(self, options: Mapping[str, Any]) -> bool:
+        value = options[self.option]
+        applies = value in self.when if self.when else value != DEFAULTS[self.option]
+        return applies and options[self.other] not in self.allowed
 
     def __str__(self) -> str:
-        values = " or ".join(map(repr, self.allowed))
-        return f"{self.option} goes with {self.other}={values}: {self.reason}"
+        own, others = (" or ".join(map(repr, values)) for values in (self.when, self.allowed))
+        option = f"{self.option}={own}" if own else self.option
+        return f"{option} goes with {self.other}={others}: {self.reason}"
 
 
 RULES = (
@@ -50,11 +59,26 @@ RULES = (
     Rule("lag", "se", ("newey-west",), "it is the longest lag of those errors", setting=True),
     Rule("alpha", "penalty", PENALTIES, "it is the penalty's strength", setting=True),
     Rule("l1_ratio", "penalty", ("elasticnet",), "it is the share of lasso", setting=True),
-    Rule("se", "penalty", (None,), "a penalised fit has no standard errors"),
+    Rule("link", "family", ("binomial",), "it gives a chance", setting=True, when=_BINOMIAL_LINKS),
+    Rule("link", "family", FAMILIES[1:], "it gives a positive mean", when=("log",)),
+    Rule("link", "family", ("gamma",), "it suits no other", when=("inverse",)),
+    Rule(
+        "link",
+        "family",
+        ("gaussian", "gamma"),
+        "a count or chance could go below 0",
+        when=("identity",),
+    ),
+    Rule("penalty", "family", FAMILIES[:2], "it mends their separation", when=("firth",)),
+    Rule("penalty", "link", (None, "logit", "log"), "it is for the default link", when=("firth",)),
+    Rule("se", "penalty", (None, "firth"), "a shrunken fit has no standard errors"),
     Rule("errors", "penalty", (None,), "AR(1) errors are fitted by plain maximum likelihood"),
     Rule("errors", "loss", ("squared",), "with Huber's loss, use se='newey-west'"),
+    Rule("errors", "family", ("gaussian",), "with another family, use se='newey-west'"),
+    Rule("loss", "family", ("gaussian",), "another family's loss is its likelihood"),
     Rule("solver", "errors", (None,), "AR(1) errors have a solver of their own"),
     Rule("solver", "loss", ("squared",), "Huber's loss has a solver of its own"),
+    Rule("solver", "family", ("gaussian",), "the others are solved by Newton's method"),
 )
 
 
@@ -62,7 +86,18 @@ RULES = (
 class Options:
     """The options of a fit, as `fitline.fit` describes them."""
 
-    weights: str | None = _column("precision weights: a row's error has variance sigma^2 / weight")
+    family: str = _choice("the distribution of the response", "gaussian", *FAMILIES)
+    link: str | None = _choice(
+        "the scale on which the model is linear (without it, logit or log)",
+        None,
+        *_BINOMIAL_LINKS,
+        "log",
+        "inverse",
+        "identity",
+    )
+    weights: str | None = _column(
+        "precision weights, 1 / each row's variance; for a share, the trials"
+    )
     se: str = _choice(
         "the standard errors", "classic", "HC0", "HC1", "HC2", "HC3", "newey-west", "cluster"
     )
@@ -71,7 +106,7 @@ class Options:
     order: str | None = _column("the order of the rows in time; without it, the table's order")
     errors: str | None = _choice("let each error lean on the one before it", None, "ar1")
     loss: str = _choice("Huber's loss limits the pull of outliers", "squared", "huber")
-    penalty: str | None = _choice("shrink the standardised coefficients", None, *PENALTIES)
+    penalty: str | None = _choice("shrink the coefficients", None, *PENALTIES, "firth")
     alpha: float | None = _number("the penalty's strength; without it, cross-validated", low=0)
     l1_ratio: float | None = _number(
         "the elastic net's share of lasso; without it, 0.5", low=0, high=1, strict=True
@@ -115,6 +150,16 @@ class Options:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     @property
+    def shrinks(self) -> bool:
+        """Whether there is a penalty with a strength. Firth's is part of the likelihood."""
+        return self.penalty in PENALTIES
+
+    @property
+    def labelled(self) -> bool | None:
+        """Whether the response is read as levels; None if that depends on its column."""
+        return None if self.family == "binomial" else False
+
+    @property
     def methods(self) -> list[str]:
         """The options that depart from plain least squares, as the user would write them."""
         values = {name: getattr(self, name) for name in METHODS}
@@ -142,11 +187,7 @@ def _require_value(name: str, value: Any, kind: Mapping[str, Any]) -> None:
 
 
 def broken_rules(options: Mapping[str, Any]) -> list[Rule]:
-    return [
-        rule
-        for rule in RULES
-        if options[rule.option] != DEFAULTS[rule.option] and options[rule.other] not in rule.allowed
-    ]
+    return [rule for rule in RULES if rule.is_broken_by(options)]
 
 
 def with_changes(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

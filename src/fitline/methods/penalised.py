@@ -18,7 +18,7 @@ from fitline.core.summary.double_double import DoubleDouble
 from fitline.errors import DataError
 from fitline.methods.descent import descended
 from fitline.methods.method import Method
-from fitline.methods.reweighting import reweighted
+from fitline.methods.reweighting import Step, reweighted
 from fitline.methods.standardised import Standardised, folds_in, total_squares
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
@@ -47,7 +47,8 @@ class PenaltyPath(Method):
         return f"{fit.options.penalty} on standardised columns, alpha {self.alpha:.4g}{chosen}"
 
     def handled(self) -> dict[str, str]:
-        return {"collinearity": " The penalty steadies the estimates."}
+        steadied, finite = " The penalty steadies the estimates.", " The penalty keeps them finite."
+        return {"collinearity": steadied, "separation": finite}
 
     def details(self) -> dict[str, Any]:
         held_out = {} if self.cv_errors is None else {"cv_errors": self.cv_errors}
@@ -65,8 +66,8 @@ class PenaltyPath(Method):
         return PenaltyPath(alpha, alphas, path, columns, zeroed, record.get("cv_errors"))
 
 
-class _PenalisedStep:
-    """A `reweighting.Step` that remembers its last problem and the answer to it."""
+class _PenalisedStep(Step):
+    """It remembers its last problem and the answer to it."""
 
     def __init__(self, columns: Standardised) -> None:
         self.columns, self.squares, self.alpha = columns, columns.plain, np.inf
@@ -83,6 +84,15 @@ class _PenalisedStep:
         solution = self.solve()
         solution.coef[0] = solution.coef[0] + self.constant
         return solution
+
+    def cost(self, coef: Array) -> Array | float:
+        if self.alpha == np.inf:
+            return 0.0
+        penalty, standardised = (
+            self.columns.penalty(self.squares, self.alpha),
+            self.columns.lowered(coef),
+        )
+        return 2 * self.squares.problem.weight * np.array(list(map(penalty.value, standardised.T)))
 
     def held_out_loss(self, fit: Fit, regression: Regression) -> float:
         """Each fold is left out of one step from the fit, which all but refits it."""
@@ -104,7 +114,8 @@ class _PenalisedStep:
             own = by_fold[np.arange(len(by_fold)), folds_in(design, count, part.block)]
             return objective.losses(part, own[:, None])
 
-        return float(regression.reduce(losses, width=count)[0]) / fit.summary.weight
+        total = regression.reduce(losses, width=count)[0]
+        return float(np.nan_to_num(total, nan=np.inf, posinf=np.inf)) / fit.summary.weight
 
 
 def fit_penalised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> tuple[Fit, bool]:
@@ -160,7 +171,9 @@ def _down_the_path(
             path.append(step.coef)
             errors.append(step.held_out_loss(fit, regression))
             best = fit if errors[-1] == min(errors) else best
-            if min(errors[-_PATIENCE:]) > (1 - 1e-6) * min(errors[:-_PATIENCE], default=np.inf):
+            if min(errors[-_PATIENCE:]) > min(errors[:-_PATIENCE], default=np.inf) - 1e-6 * abs(
+                errors[-1]
+            ):
                 break
             advance(1)
     return best, alphas[: len(path)], np.column_stack(path), np.array(errors[1:])

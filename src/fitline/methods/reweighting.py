@@ -1,56 +1,120 @@
 """Iteratively reweighted least squares: the one loop for every objective and penalty."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
 
-from fitline.core.solvers.least_squares import Goal, solve
+from fitline.core.arrays import Array
+from fitline.core.solvers.least_squares import Goal, try_solve
 from fitline.core.solvers.solution import Solution
+from fitline.core.summary.double_double import DoubleDouble
+from fitline.core.summary.summary import Summary
 from fitline.methods.state import Fit
-from fitline.passes.regression import Regression
+from fitline.passes.regression import Regression, ResidualBlock
 from fitline.passes.summaries import Summariser
 
 MOST_ITERATIONS = 300
+_FLAT = 1e-4  # along a step of less `flatness`, the minimum may be at infinity
 
-Step = Callable[[Summariser, Solution], Solution]  # from a solution's working rows to the next
+
+class Step(ABC):
+    """Solves the least-squares problem of some working rows."""
+
+    flatness = 1.0  # the mean working weight along the last step, as a share of the typical one
+
+    @abstractmethod
+    def __call__(self, working: Summariser, current: Solution) -> Solution: ...
+
+    def cost(self, coef: Array) -> Array | float:
+        """What it adds to the objective's `losses`, for each column of coefficients."""
+        return 0.0
 
 
 def reweighted(
-    fit: Fit, regression: Regression, step: Step, slack: float = 1.0
+    fit: Fit, regression: Regression, step: Step, slack: float = 1.0, most: int = MOST_ITERATIONS
 ) -> tuple[Fit, bool]:
     """The fit at the minimum, and whether it got there. `slack` multiplies the tolerance."""
-    for _ in range(MOST_ITERATIONS):
+    last = np.inf
+    for _ in range(most):
         regression = replace(regression, solution=fit.solution)
-        objective = fit.objective.at(fit, regression)
+        fit = replace(fit, objective=fit.objective.at(fit, regression))
+        objective = fit.objective
         solution = step(regression.derived(objective.working_rows), fit.solution)
-        movement = _movement(fit, solution)
-        fit = replace(fit, objective=objective, solution=solution)
-        if movement <= slack * objective.tolerance(fit):
-            return fit, True
+        move = solution.coef - fit.solution.coef
+        movement = (_squares(fit.summary, move, solution) / fit.tally.used) ** 0.5
+
+        tolerance = slack * objective.tolerance(fit)
+        if movement <= tolerance or last <= movement <= 1000 * tolerance:  # rounding has the rest
+            return replace(fit, solution=solution), True
+        last = movement
+        if movement > objective.safe_movement(fit):
+            if step.flatness < _FLAT and (
+                rest := objective.without_runaways(fit, regression, move)
+            ):
+                if not rest.solution.rank:
+                    return rest, True
+                fit, last = rest, np.inf
+                continue
+            solution = replace(
+                solution, coef=fit.solution.coef + move * _length(fit, regression, move, step)
+            )
+        fit = replace(fit, solution=solution)
     return fit, False
 
 
-def _movement(fit: Fit, to: Solution) -> float:
-    """The root mean square change of the fitted values, under the user's weights."""
-    move = to.coef - fit.solution.coef
-    gram = fit.summary.gram[: len(move), : len(move)]
-    if to.needs_extended_precision:
-        squares = (move.T @ (gram @ move)).hi
-    else:
-        squares = move.hi.T @ gram.hi @ move.hi
-    return float(np.sqrt(abs(squares.item()) / fit.tally.used))
+def _squares(summary: Summary, move: DoubleDouble, solution: Solution) -> float:
+    """The weighted sum of the squared changes of the fitted values."""
+    gram = summary.gram[: len(move), : len(move)]
+    if solution.needs_extended_precision:
+        return abs((move.T @ (gram @ move)).hi.item())
+    return abs((move.hi.T @ gram.hi @ move.hi).item())
 
 
-def direct_step(fit: Fit) -> Step:
+def _length(fit: Fit, regression: Regression, move: DoubleDouble, step: Step) -> float:
+    """The share of a step to take: all of it if that lowers the loss, and else the best half."""
+    objective, ends = fit.objective, DoubleDouble.zeros(len(move), 2)
+    ends[:, :1], ends[:, 1:] = fit.solution.coef, move
+    lengths = np.ones(1)
+    while lengths[0] > 1e-30:
+        mixtures = np.array([np.ones(1 + len(lengths)), [0.0, *lengths]])
+
+        def losses(part: ResidualBlock, mixtures: Array = mixtures) -> Array:
+            return objective.losses(part, part.solution.apply(part.rows, ends) @ mixtures)
+
+        totals = regression.reduce(losses) + step.cost(ends.hi @ mixtures)
+        now, later = totals[0], np.nan_to_num(totals[1:], nan=np.inf, posinf=np.inf)
+        if later.min() <= now + 1e-12 * abs(now):
+            return float(lengths[later.argmin()])
+        lengths = lengths[-1] * 0.5 ** np.arange(1, 11)
+    return 0.0
+
+
+class DirectStep(Step):
     """The targets are residuals, so each step also corrects the rounding of the one before."""
-    start = fit.solution
-    goal = Goal(fit.design.spec.intercept, start.columns)
-    ill_conditioned = start.needs_extended_precision or bool(start.inverse_cholesky.lo.any())
-    exact = fit.summary.exact and ill_conditioned
 
-    def step(working: Summariser, current: Solution) -> Solution:
-        move = solve(working.gram(current.shift, exact), goal).solution.coef
-        return replace(current, coef=current.coef + move)
+    def __init__(self, fit: Fit) -> None:
+        start, self.plain = fit.solution, fit.summary
+        ill_conditioned = start.needs_extended_precision or bool(start.inverse_cholesky.lo.any())
+        self.exact = fit.summary.exact and ill_conditioned
+        self.typical_weight = fit.objective.typical_weight()
+        self.intercept, self.new_factor = (
+            fit.design.spec.intercept,
+            fit.objective.reweights_information,
+        )
 
-    return step
+    def __call__(self, working: Summariser, current: Solution) -> Solution:
+        goal = Goal(self.intercept, current.columns, tolerance=1e-8)
+        summary = working.gram(current.shift, self.exact)
+        attempt = try_solve(summary, goal)
+        if attempt is None or attempt.root_error > 1e-9:  # the weights have made it ill-conditioned
+            summary = summary if self.exact else working.gram(current.shift, True)
+            self.exact, (summary, attempt) = True, working.refine(summary, goal)
+
+        solved = attempt.solution
+        plain = _squares(self.plain, solved.coef, solved) * self.typical_weight
+        self.flatness = _squares(summary, solved.coef, solved) / plain if plain else 1.0
+        moved = replace(current, coef=current.coef + solved.coef)
+        if self.new_factor and solved.rank == current.rank:
+            return replace(moved, inverse_cholesky=solved.inverse_cholesky)
+        return moved

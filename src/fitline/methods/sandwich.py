@@ -29,11 +29,10 @@ def fit_sandwich(fit: Fit, plain: Regression, meat: Sandwich) -> Fit:
     """`plain` has rows whose errors would be independent and even, were the model right."""
     if plain.df_resid < 1:
         raise DataError(f"se={meat.kind!r} needs more rows than coefficients.")
-    fit = replace(fit, df=meat.df(plain), covariance=meat.finished())
-    if np.isnan(fit.stats.sigma):  # there is no scatter to measure
-        return fit
-
+    fit = replace(fit, df=meat.df(fit.df), covariance=meat.finished())
     scores = fit.objective.scores(plain)
+    if np.isnan(fit.stats.sigma) or not scores.solution.rank or scores.df_resid < 1:
+        return with_cov_factor(fit, fit.solution.inverse_cholesky * np.nan)  # there is no scatter
     root, matrix = scores.solution.inverse_cholesky, meat.quickly(scores, fit.summary.exact)
     factor = symmetric_root(matrix)
     if not fit.is_perfect:
@@ -63,7 +62,7 @@ def _through_hessian(fit: Fit, hessian: Array, factor: Array) -> tuple[Fit, Arra
 def with_cov_factor(fit: Fit, cov_factor: DoubleDouble) -> Fit:
     """The fit with another covariance, and the F test of all its slopes that goes with that."""
     fit, slopes, f = replace(fit, own_cov_factor=cov_factor), 1 + fit.solution.columns, np.nan
-    if len(slopes) and fit.can_test(slopes):
+    if len(slopes) and not fit.unbounded.any() and fit.can_test(slopes):
         f = wald(fit.solution.coef.hi[slopes, 0], cov_factor.hi[slopes]) / len(slopes)
     stats = replace(fit.stats, f=f, f_p=float(f_upper(f, len(slopes), fit.df)))
     return replace(fit, stats=stats)

@@ -134,7 +134,7 @@ class Standardised:
     """The `columns` that vary. `lift` maps their standardised coefficients to working ones."""
 
     def __init__(self, fit: Fit, dataset: Dataset | None) -> None:
-        design, width, penalised = fit.design, fit.summary.width, bool(fit.options.penalty)
+        design, width, penalised = fit.design, fit.summary.width, fit.options.shrinks
         self.fit, self.rows = fit, None if dataset is None else Summariser.of(dataset, design)
         self.wide = fit.options.solver != "gd" and is_wide(design, fit.tally.used, dataset)
         columns = design.selected if penalised else fit.solution.columns
@@ -175,6 +175,12 @@ class Standardised:
         working = DoubleDouble.of(np.append(0.0, slopes)[:, None])
         working[0] = squares.height(solution.shift, slopes)
         return replace(solution, coef=working)
+
+    def lowered(self, coef: Array) -> Array:
+        """The standardised coefficients behind some columns of a solution's."""
+        if self.fit.design.centred:
+            return np.linalg.lstsq(self.lift, coef[1:])[0]
+        return coef[1 + self.columns] / self.lift.sum(axis=0)[:, None]
 
     def penalty(self, squares: Squares, alpha: float) -> Penalty:
         """The loss is a mean under the user's weights, whatever the working ones add up to."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from fitline.stats.fit_stats import FitStats
 if TYPE_CHECKING:
     from fitline.methods.ar1 import Ar1
     from fitline.methods.descent import DescentLog
+    from fitline.methods.families.likelihood import Likelihood
     from fitline.methods.penalised import PenaltyPath
 
 _BLIND = 1e-3  # of a standard error: above this share, what a sandwich cannot see matters
@@ -73,6 +74,11 @@ class Fit:
         parts = self.objective, self.ar1, self.penalty, self.covariance, self.descent
         return [part for part in parts if part is not None]
 
+    @property
+    def likelihood(self) -> Likelihood | None:
+        """The objective, if it is that of a family other than the Gaussian."""
+        return None if self.options.family == "gaussian" else cast("Likelihood", self.objective)
+
     def regression(self, dataset: Dataset) -> Regression:
         rows = Summariser.of(dataset, self.design)
         return Regression(rows.dataset, self.design, rows.rows_of, self.solution, self.tally.used)
@@ -108,21 +114,27 @@ class Fit:
 
     @cached_property
     def aliased(self) -> Array:
-        """For each row of the coefficient table, whether it has no estimate."""
-        return ~np.isin(self.design.reported, self.solution.kept)
+        """For each row of the coefficient table, whether the other columns make its own."""
+        return ~np.isin(self.design.reported, self.solution.kept) & ~self.unbounded
+
+    @cached_property
+    def unbounded(self) -> Array:
+        """Which have no finite estimate, because of separation."""
+        rows = () if self.likelihood is None else self.likelihood.separation.unbounded
+        return np.isin(self.design.reported, rows)
 
     @cached_property
     def estimates(self) -> Array:
         estimates = self.shown(self.solution.coef)[:, 0]
         if self.penalty is not None:
             estimates[self.penalty.zeroed] = 0.0  # a change of basis blurs them
-        return np.where(self.aliased, np.nan, estimates[self.design.reported])
+        return np.where(self.aliased | self.unbounded, np.nan, estimates[self.design.reported])
 
     @cached_property
     def standard_errors(self) -> Array:
         if not self.has_errors:
             return np.full(len(self.aliased), np.nan)
-        unknown = self.aliased | self.flat_coefficients
+        unknown = self.aliased | self.unbounded | self.flat_coefficients
         if self.covariance.divides_by_leverage:
             unknown |= self.blind_coefficients
         return np.where(unknown, np.nan, self._raw_errors)
@@ -150,11 +162,11 @@ class Fit:
         if self.own_cov_factor is None or self.is_perfect:
             return np.zeros(len(self.aliased), bool)
         flat = self.is_flat(self._raw_errors, self._lengths(self.solution.inverse_cholesky))
-        return flat & ~self.aliased
+        return flat & ~self.aliased & ~self.unbounded
 
     def is_flat(self, errors: Array, unit_errors: Array) -> Array:
         """`unit_errors` are the classic standard errors for a sigma of 1."""
-        return errors <= _FLAT * unit_errors * (self.stats.rss / self.summary.count) ** 0.5
+        return errors <= _FLAT * unit_errors * (self.solution.rss[0] / self.summary.count) ** 0.5
 
     def can_test(self, rows: Array, *, shown: bool = False) -> bool:
         """Whether the errors allow a joint test of these working, or `shown`, coefficients."""

@@ -31,8 +31,8 @@ from fitline.tables.block import Block
 def require_updatable(fit: Fit) -> None:
     if any(method.needs_all_rows for method in fit.methods):
         raise OptionError(
-            f"A model with {fit.options.methods[0]} cannot be updated, because it needs the "
-            "residual of every old row. Fit all the rows anew; fit takes a list of files."
+            f"A model with {fit.options.methods[0]} cannot be updated: it has to meet every old "
+            "row again. Fit all the rows anew; fit takes a list of files."
         )
 
 

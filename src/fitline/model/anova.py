@@ -1,27 +1,45 @@
 """Type II tests: each term after all the others, except those that contain it."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
 import numpy as np
 
 from fitline.errors import OptionError
 from fitline.formula.bases.basis import Term, term_text
 from fitline.formula.bases.polynomial import Polynomial
+from fitline.formula.basis_change import with_centring
+from fitline.formula.design import Design
+from fitline.methods.fitting import fit_design
 from fitline.methods.state import Fit
+from fitline.passes.dataset import Dataset
+from fitline.passes.model_frame import ModelFrame
 from fitline.stats.distributions import f_upper
+from fitline.stats.fit_stats import FamilyStats, ratio
 from fitline.stats.inference import wald
 from fitline.tables.result import Table
 
+_FAMILY_COLUMNS = ("term", "chi2", "df", "p")
 
-def anova_table(fit: Fit) -> Table:
+
+def anova_table(fit: Fit, frame: Callable[[], ModelFrame]) -> Table:
+    """Only likelihood-ratio tests ask for the `frame`."""
     if not fit.has_errors:
         raise OptionError("A penalised fit has no tests, and so no ANOVA. Refit with penalty=None.")
+    if fit.likelihood and not fit.likelihood.firth and fit.own_cov_factor is None:
+        return _likelihood_ratios(fit, frame().dataset)
+
     terms, rows = fit.design.spec.terms, fit.design.term_rows(fit.solution.kept)
-    classic = fit.own_cov_factor is None
+    classic = fit.own_cov_factor is None and fit.likelihood is None
     cov_factor = fit.solution.inverse_cholesky if classic else fit.cov_factor
     working = fit.solution.coef.hi[:, 0], cov_factor.hi
     coupled = fit.change.couples_terms()
     shown = (fit.shown(fit.solution.coef)[:, 0], fit.shown(cov_factor)) if coupled else working
 
-    table = []
+    table: list[tuple[Any, ...]] = []
+    open_ended = fit.design.term_rows(fit.design.reported[fit.unbounded])
     for place, own in rows.items():
         above = [other for other in rows if set(terms[place]) < set(terms[other])]
         # A polynomial is tested in its stable basis, which spans the same hypothesis.
@@ -29,13 +47,53 @@ def anova_table(fit: Fit) -> Table:
         estimates, root = shown if as_shown else working
         index = np.concatenate([*(rows[other] for other in above), own])
         statistic = np.nan
-        if fit.can_test(index, shown=as_shown):
+        if not open_ended.keys() & {place, *above} and fit.can_test(index, shown=as_shown):
             statistic = wald(estimates[index], root[index], len(index) - len(own))
         with np.errstate(divide="ignore", invalid="ignore"):
             f = np.float64(statistic) / len(own) / (fit.stats.sigma**2 if classic else 1.0)
         p = f_upper(f, len(own), fit.df)
-        table.append((term_text(terms[place]), statistic if classic else np.nan, len(own), f, p))
-    return Table.of_rows(("term", "sum_sq", "df", "f", "p"), table)
+        if fit.likelihood:
+            table.append((term_text(terms[place]), statistic, len(own), p))
+        else:
+            table.append(
+                (term_text(terms[place]), statistic if classic else np.nan, len(own), f, p)
+            )
+    if fit.likelihood:
+        table += [
+            (term_text(terms[t]), np.nan, len(own), np.nan)
+            for t, own in open_ended.items()
+            if t not in rows
+        ]
+    return Table.of_rows(
+        _FAMILY_COLUMNS if fit.likelihood else ("term", "sum_sq", "df", "f", "p"), table
+    )
+
+
+def _likelihood_ratios(fit: Fit, dataset: Dataset) -> Table:
+    """Each term's fall in deviance, over the dispersion. Theta and the degrees stay as they are."""
+    design, likelihood = fit.design, fit.likelihood
+    assert likelihood is not None and isinstance(fit.stats, FamilyStats)
+    held, terms, null = likelihood.for_submodels(), design.spec.terms, fit.stats.null_deviance
+
+    @cache
+    def without(dropped: frozenset[Term]) -> tuple[float, int]:
+        kept = [term for term in terms if term not in dropped]
+        if not dropped or not kept:
+            return (fit.stats.deviance, fit.stats.rank) if kept else (null, design.spec.intercept)
+        spec = replace(design.spec, built=design.spec.parts._replace(terms=kept))
+        bases = [basis for basis in design.bases if basis in spec.factors]
+        smaller = with_centring(Design(spec, bases, design.ranges))
+        stats = fit_design(dataset, smaller, fit.options, fit.tally, held).stats
+        return stats.deviance, stats.rank
+
+    table = []
+    for term in terms:
+        above = frozenset(other for other in terms if set(term) < set(other))
+        (deviance, rank), (lower, higher_rank) = without(above | {term}), without(above)
+        if df := higher_rank - rank:
+            chi2 = ratio(max(deviance - lower, 0.0), likelihood.dispersion)
+            table.append((term_text(term), chi2, df, float(f_upper(chi2 / df, df, fit.df))))
+    return Table.of_rows(_FAMILY_COLUMNS, table)
 
 
 def _has_poly(term: Term) -> bool:

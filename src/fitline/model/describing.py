@@ -1,6 +1,7 @@
 """Put a fit into words and tables, for `render` to lay out."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,35 +12,51 @@ from fitline.formula.expressions import text_of
 from fitline.formula.survey import Tally
 from fitline.methods.state import Fit
 from fitline.render.description import Description
+from fitline.stats.fit_stats import FamilyStats
 from fitline.tables.display import number_text, p_text
 from fitline.tables.result import Table
+
+if TYPE_CHECKING:
+    from fitline.methods.families.likelihood import Likelihood
 
 _EQUATION_TERMS = 12
 
 
-def describe(fit: Fit, coefficients: Table) -> Description:
+def printed_columns(fit: Fit, coefficients: Table) -> Table:
+    """Those that say something. A ratio's interval takes the place of its estimate's."""
+    columns = coefficients.to_dict()
+    left_out = {"ci_low", "ci_high"} if "ratio_low" in columns else set()
     if not fit.has_errors:
-        coefficients = Table({name: coefficients[name] for name in ("term", "estimate")})
-    elif fit.blind_coefficients.any():
+        left_out = {"se", "t", "p", "ci_low", "ci_high", "ratio_low", "ratio_high"}
+    renamed = {"t": "z"} if fit.df == np.inf else {}
+    return Table(
+        {renamed.get(name, name): own for name, own in columns.items() if name not in left_out}
+    )
+
+
+def describe(fit: Fit, coefficients: Table) -> Description:
+    if fit.has_errors and fit.blind_coefficients.any():
         errors = np.where(fit.blind_coefficients, np.nan, fit.standard_errors)
         coefficients = Table(coefficients.to_dict() | {"se": errors})
+
     return Description(
         title=fit.design.spec.formula,
         method=_method(fit),
         equation=equation(fit),
-        lead=list(_degree_lines(fit)),
-        tables={"Coefficients": coefficients},
-        facts=_facts(fit),
+        lead=[*fit.objective.lead(), *_degree_lines(fit)],
+        tables={"Coefficients": printed_columns(fit, coefficients)},
+        facts=_facts(fit) if fit.likelihood is None else _family_facts(fit, fit.likelihood),
         notes=[rows_line(fit.tally), *notes_of(fit)],
     )
 
 
 def equation(fit: Fit, limit: float = _EQUATION_TERMS) -> str:
-    design, present = fit.design, np.flatnonzero(~fit.aliased & (fit.estimates != 0))
+    design, present = fit.design, np.flatnonzero(np.nan_to_num(fit.estimates))
     # Terms that cancel each other need more digits, or the printed equation would be another curve.
     largest = [_largest_power(fit, row) for row in design.reported[present]]
     sizes = np.abs(fit.estimates[present]) * largest
-    low, high = design.ranges[text_of(design.spec.response)]
+    left, likelihood = text_of(design.spec.response), fit.likelihood
+    low, high = (0.0, likelihood.link_unit) if likelihood else design.ranges[left]
     digits = int(np.clip(np.log10(sizes.max(initial=0.0) / (high - low or 1.0) + 1) + 5, 6, 17))
     text = ""
     for place in present[: int(min(limit, len(present)))]:
@@ -48,7 +65,12 @@ def equation(fit: Fit, limit: float = _EQUATION_TERMS) -> str:
         text += f"*{design.name(row, as_powers=True)}" if row else ""
     text = "-" + text[3:] if text.startswith(" - ") else text.removeprefix(" + ") or "0"
     more = f" + ({len(present) - limit:,.0f} more)" if len(present) > limit else ""
-    return f"{text_of(design.spec.response)} = {text}{more}"
+    more += "".join(f" + {offset}" for offset in design.spec.offsets)
+    if fit.unbounded.any():
+        more += " + (terms with no finite estimate)"
+    if likelihood:
+        left = f"{likelihood.family.link}({likelihood.mean_name})"
+    return f"{left} = {text}{more}"
 
 
 def _largest_power(fit: Fit, row: int) -> float:
@@ -102,6 +124,24 @@ def _facts(fit: Fit) -> dict[str, str]:
     return shown
 
 
+def _family_facts(fit: Fit, likelihood: "Likelihood") -> dict[str, str]:
+    stats, details = fit.stats, likelihood.details()
+    assert isinstance(stats, FamilyStats)
+    shown = {
+        "deviance": f"{number_text(stats.deviance)} on {round(stats.df_resid):,} df",
+        "null deviance": number_text(stats.null_deviance),
+    }
+    facts = {"theta": details.get("theta", np.nan), "AIC": stats.aic, "BIC": stats.bic}
+    if not likelihood.family.discrete:
+        facts = {"dispersion": likelihood.dispersion} | facts
+    shown |= {name: number_text(value) for name, value in facts.items() if np.isfinite(value)}
+    if np.isfinite(stats.f):
+        test = "likelihood ratio" if fit.own_cov_factor is None else "Wald"
+        slopes = stats.rank - fit.design.spec.intercept
+        shown[test] = f"{stats.f * slopes:.5g} on {slopes:,} df, {p_text(stats.f_p)}"
+    return shown
+
+
 def rows_line(tally: Tally) -> str:
     if not tally.dropped:
         return f"Used all {counted(tally.total, 'row')}."
@@ -134,7 +174,7 @@ def notes_of(fit: Fit) -> list[str]:
                 f"{quoted(name)} has one level, {quoted(levels[0])}, so there is nothing to "
                 "compare it with."
             )
-    if fit.stats.df_resid <= 0 and fit.has_errors:
+    if fit.stats.df_resid <= 0 and fit.has_errors and not fit.df > 0:
         notes.append(
             "There are as many coefficients as rows, so the fit is exact and has no standard "
             "errors."

@@ -1,6 +1,7 @@
 """Set a fit and its rows before the checks."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,12 @@ def require_same_rows(fit: Fit, frame: ModelFrame) -> None:
     )
     if same:
         with np.errstate(all="ignore"):
-            rss = fit.regression(frame.dataset).squared_residuals()
+            misfit = fit.objective.misfit(fit.regression(frame.dataset))
 
         # Penalties and descent work in float64, so their RSS is known only to 1e-13 of the total.
         slack = 1e13 if fit.penalty or fit.descent else 1e4
-        same = abs(rss - fit.stats.rss) <= 1e-7 * fit.stats.rss + slack * rounding_rss(fit.summary)
+        rounding = 1e-9 * fit.tally.used if fit.likelihood else slack * rounding_rss(fit.summary)
+        same = abs(misfit - fit.stats.deviance) <= 1e-7 * fit.stats.deviance + rounding
     if not same:
         raise DataError(
             "These are not the rows that the model was fitted to, or they have changed "
@@ -54,12 +56,23 @@ def subject_of(fit: Fit, frame: ModelFrame) -> Subject | CannotRun:
     if scale is not None and np.isnan(fit.stats.sigma):
         return CannotRun("Most rows lie exactly on the fit, so there is no scatter to examine.")
     regression, ordered = map(fit.objective.scores, (own, fit.regression(frame.ordered)))
-    perfect = regression.rss <= rounding_rss(fit.summary)
+    perfect = regression.rss <= (
+        1e-16 * regression.count if fit.likelihood else rounding_rss(fit.summary)
+    )
     if fit.ar1:
         regression = ordered = fit.ar1.innovations(ordered)
     series = None if frame.repeats_times else ordered
     unclipped = None if scale is None else replace(own, scale=scale)
-    return Subject(regression, series, fit.change, perfect, bool(fit.ar1), handled, unclipped)
+    return Subject(
+        regression,
+        series,
+        fit.change,
+        perfect,
+        bool(fit.ar1),
+        handled,
+        unclipped,
+        fit if fit.likelihood else None,
+    )
 
 
 def influence_table(fit: Fit, frame: ModelFrame) -> Table:
@@ -71,13 +84,24 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
     df, scale = regression.df_resid, regression.scale
     objective, solution = fit.objective, fit.solution
     rows_of = fit.regression(frame.dataset).rows_of
-    changed = bool(fit.penalty or fit.ar1)
+    changed, spec, in_family = bool(fit.penalty or fit.ar1), fit.design.spec, bool(fit.likelihood)
+    measure = partial(influence_columns, rss=rss, df_resid=df, scale=scale)
+    if subject.likelihood:
+        from fitline.checks.families import influence
+
+        measure = partial(
+            influence.influence_columns, subject.likelihood, subject.likelihood.dispersion
+        )
 
     def of_part(part: ResidualBlock) -> Columns:
-        columns = influence_columns(part, rss, df, scale)
+        columns = measure(part)
         if changed:  # show the model's own fit, and not the one that is checked
             part = ResidualBlock(part.block, rows_of(part.block, True), solution)
-            columns |= {"fitted": part.fitted, "residual": part.residuals}
+            columns["fitted"] = objective.inverse_link(part.linear + spec.offset(part.block))
+            columns["residual"] = spec.response_values(part.block) - columns["fitted"]
+        elif not in_family:
+            columns["fitted"] = columns["fitted"] + spec.offset(part.block)
+        columns.pop("least_quantile", None)
         if scale is not None:
             columns["weight"] = objective.working_rows(part).weights / part.weights
         return columns
@@ -90,7 +114,7 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
 
 
 class Findings(FindingsByName):
-    """The seven findings by name, such as `findings["outliers"]`. It prints as the verdicts."""
+    """The findings by name, such as `findings["outliers"]`. It prints as the verdicts."""
 
     def __repr__(self) -> str:
         return findings_text(self)

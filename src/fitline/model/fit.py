@@ -43,7 +43,7 @@ def fit(
     'y = 1 + 2*x'
     """
     chosen = Options.of(options, "fit")
-    frame = ModelFrame.of_formula(formula, data, chosen.roles, reading)
+    frame = ModelFrame.of_formula(formula, data, chosen.roles, reading, labelled=chosen.labelled)
     if chosen.by is not None:
         return Groups._of(frame, chosen)
     return Model(fit_frame(frame, chosen), frame)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitline.checks.battery import CHECKS, run_check
+from fitline.checks.battery import checks_for, run_check
 from fitline.checks.box_cox import BoxCox, box_cox
 from fitline.checks.finding import CannotRun
 from fitline.checks.subject import Subject
@@ -62,16 +62,27 @@ class Model(FittedModel):
 
     @cached_property
     def coefficients(self) -> Table:
-        """term, estimate, se, t, p, ci_low, ci_high. An aliased term has NaN."""
+        """term, estimate, se, t, p, ci_low, ci_high. An aliased or separated term has NaN.
+
+        Under the logit or log link, exp(estimate) follows as odds_ratio, rate_ratio or mean_ratio,
+        with ratio_low and ratio_high.
+        """
         fit = self._fit
         terms = [fit.design.name(row) for row in fit.design.reported]
         usable = np.where(fit.blind_coefficients, np.nan, fit.standard_errors)
         columns = coefficient_columns(fit.estimates, usable, fit.df)
+        if fit.likelihood and (ratio := fit.likelihood.ratio_name):
+            sources = {ratio: "estimate", "ratio_low": "ci_low", "ratio_high": "ci_high"}
+            with np.errstate(over="ignore"):
+                columns |= {name: np.exp(columns[source]) for name, source in sources.items()}
         return Table({"term": terms, **columns, "se": fit.standard_errors})
 
     @property
     def stats(self) -> FitStats:
-        """n, rank, df_resid, sigma, rss, r2, adj_r2, f, f_p, loglik, aic, bic."""
+        """n, rank, df_resid, sigma, rss, r2, adj_r2, f, f_p, loglik, aic, bic.
+
+        A family has deviance and null_deviance in the place of rss and R2.
+        """
         return self._fit.stats
 
     @property
@@ -95,21 +106,26 @@ class Model(FittedModel):
 
     @property
     def degree_search(self) -> Table:
-        """variable, degree, rss, the criterion's score, and whether the degree was chosen."""
+        """variable, degree, rss or deviance, the criterion's score, and whether it was chosen."""
+
         rows = [
             (self._variables(text), degree, rss, score, degree == search.chosen)
             for text, search in self._fit.searches.items()
             for degree, rss, score in zip(search.degrees, search.rss, search.scores, strict=True)
         ]
-        return Table.of_rows(("variable", "degree", "rss", self.options.criterion, "chosen"), rows)
+        misfit = "deviance" if self._fit.likelihood else "rss"
+        return Table.of_rows(("variable", "degree", misfit, self.options.criterion, "chosen"), rows)
 
     def _variables(self, poly: str) -> str:
         arguments = next(f for f in self._spec.factors if f.text == poly).arguments
         return ", ".join(a.name if isinstance(a, Name) else text_of(a) for a in arguments)
 
     def anova(self) -> Table:
-        """Type II tests: term, sum_sq, df, f, p."""
-        return anova_table(self._fit)
+        """Type II tests: term, sum_sq, df, f, p; or for a family term, chi2, df, p.
+
+        They are Wald tests under robust errors, and otherwise F or likelihood-ratio tests.
+        """
+        return anova_table(self._fit, lambda: self._checked_frame("anova"))
 
     def predict(
         self,
@@ -117,33 +133,40 @@ class Model(FittedModel):
         interval: str | None = None,
         level: float = 0.95,
         *,
+        scale: str = "response",
         reading: Reading | None = None,
     ) -> Table:
         """One row for each row given: fit, then low and high if there is an `interval`, and note.
 
         `interval` is "confidence", for the mean, or "prediction", for a new observation.
-        Predictions are on the scale of the formula's left side.
+        Predictions are on the scale of the formula's left side. For a family they are its mean,
+        or with `scale="link"` the linear predictor.
 
         >>> model = fitline.fit("y ~ x", {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]})
         >>> model.predict({"x": [2.5, 10]})["note"].tolist()
         ['', 'extrapolation: x is outside 1 to 4']
         """
-        return self._predict(data, self._predictor(interval, level), reading)
+        return self._predict(data, self._predictor(interval, level, scale), reading)
 
-    def _predictor(self, interval: str | None = None, level: float = 0.95) -> Predictor:
-        return Predictor(self._fit, interval, level)
+    def _predictor(
+        self, interval: str | None = None, level: float = 0.95, scale: str = "response"
+    ) -> Predictor:
+        return Predictor(self._fit, interval, level, scale)
 
     def invert(
-        self, y: Any, interval: str = "prediction", level: float = 0.95, *, weight: float = 1.0
+        self, y: Any, interval: str = "auto", level: float = 0.95, *, weight: float = 1.0
     ) -> Table:
         """For a model of one numeric predictor, the x that gives each y: y, x, low, high, note.
 
         The interval holds each x whose band contains y. `weight` is that of the new reading,
-        such as 3 for the mean of three; a confidence band has no use for it.
+        such as 3 for the mean of three; a confidence band has no use for it. "auto" takes the
+        prediction band, but for a binomial the confidence band: `invert(0.5)` is then the LD50.
         """
         require_number("weight", weight, 0, strict=True)
         if interval is None:
             raise OptionError("invert needs an interval: 'confidence' or 'prediction'.")
+        if interval == "auto":
+            interval = "confidence" if self.options.family == "binomial" else "prediction"
         return invert(self._fit, y, interval, level, weight)
 
     def refit(self, formula: str | None = None, **options: Any) -> Model:
@@ -193,7 +216,7 @@ class Model(FittedModel):
         {'formula': 'y ~ poly(x)'}
         """
         search = RemedySearch(self._fit, self._checked_frame("check"))
-        findings = Findings([run_check(name, self._subject) for name in CHECKS])
+        findings = Findings([run_check(name, self._subject) for name in checks_for(self._fit)])
         small = self.rows.used * len(self._fit.design.reported) <= _REMEDY_CELLS
         for finding in map(findings.__getitem__, findings.flagged):
             finding.trial = partial(search.remedy, finding)
@@ -204,12 +227,17 @@ class Model(FittedModel):
     def influence(self) -> Table:
         """row, fitted, residual, hat, rstandard, rstudent, cooks_d and dffits of each row used.
 
-        `row` counts data rows from 0. A file's rows also have their `line`.
+        `row` counts data rows from 0. A file's rows also have their `line`, and a family's their
+        randomised quantile residual, `quantile`.
         """
         return influence_table(self._fit, self._checked_frame("influence"))
 
     def box_cox(self) -> BoxCox:
         """The power of the response that suits the model best, with its 95% interval."""
+        if self._fit.likelihood:
+            raise OptionError(
+                "box_cox is for family='gaussian'. Another family has a link instead."
+            )
         plain = self if not self.options.methods else self.refit(**PLAIN_METHODS)
         try:
             return box_cox(plain._fit.regression(plain._checked_frame("box_cox").dataset))
@@ -218,6 +246,7 @@ class Model(FittedModel):
 
     def _charts(self) -> list[Chart]:
         from fitline.model.charts.effects import effect_charts
+        from fitline.model.charts.families import family_charts
         from fitline.model.charts.residuals import residual_charts
         from fitline.model.charts.search import search_charts
 
@@ -228,7 +257,7 @@ class Model(FittedModel):
         charts = [*effect_charts(self._fit, frame, subject), *charts]
         if isinstance(subject, CannotRun) or subject.perfect or subject.regression.df_resid < 3:
             return charts
-        return [*charts, *residual_charts(subject)]
+        return [*charts, *(family_charts if subject.likelihood else residual_charts)(subject)]
 
     def _findings_for_report(self) -> Findings:
         return self.check()

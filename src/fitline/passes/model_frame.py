@@ -10,7 +10,7 @@ from typing import Any
 
 from fitline.errors import DataError, OptionError, listed, quoted
 from fitline.formula.bases.basis import Sample
-from fitline.formula.bases.levels import case_error, case_twins, refuse_identifier
+from fitline.formula.bases.levels import case_error, case_twins, refuse_identifier, sorted_levels
 from fitline.formula.expressions import names_in
 from fitline.formula.parser import parse
 from fitline.formula.specification import Specification
@@ -57,13 +57,29 @@ class ModelFrame:
         roles: Mapping[str, str],
         reading: Reading | None,
         *,
-        labelled: bool = False,
+        labelled: bool | None = False,
     ) -> ModelFrame:
         parsed = parse(formula)
         source = open_source(data, reading, [*parsed.names, *roles.values()])
         bind = partial(Specification.bind, parsed, source, roles, labelled=labelled)
         frame = source.settling(lambda: ModelFrame.of_spec(bind(), source, reading))
-        return frame.without_identifiers()
+        return (
+            frame.without_identifiers() if labelled else frame.without_identifiers().with_outcomes()
+        )
+
+    def with_outcomes(self) -> ModelFrame:
+        """A response of text has to have two levels, of which the second is the event."""
+        if not self.spec.labelled:
+            return self
+        name = self.spec.response_fields[0].name
+        levels = sorted_levels(list(self.survey.levels[name]), self.declared_orders()[name])
+        if len(levels) != 2:
+            advice = "For more than two classes, use classify." if levels[1:] else "Add other rows."
+            raise DataError(
+                f"A binomial response needs two levels, and {quoted(name)} has {len(levels):,}: "
+                f"{listed(levels)}. {advice}"
+            )
+        return replace(self, spec=replace(self.spec, outcomes=levels))
 
     def without_identifiers(self) -> ModelFrame:
         for name in {category.column.name for category in self.spec.categories}:
@@ -83,24 +99,30 @@ class ModelFrame:
             raise case_error(name, twins, frame.first_place(name, twins[1]))
         return frame
 
-    def revised(self, formula: str, roles: Mapping[str, str]) -> ModelFrame:
+    def revised(self, formula: str, roles: Mapping[str, str], labelled: bool | None) -> ModelFrame:
         """The same data for another formula. Rows that are already parsed are not read again."""
-        return self.source.settling(partial(self._revised, formula, roles))
+        return self.source.settling(partial(self._revised, formula, roles, labelled))
 
-    def _revised(self, formula: str, roles: Mapping[str, str]) -> ModelFrame:
+    def _revised(self, formula: str, roles: Mapping[str, str], labelled: bool | None) -> ModelFrame:
         old = self.spec  # its dot keeps its meaning, whatever the new options name
         had_dot = set(old.kinds) - {*parse(old.formula).names, *old.roles.values()}
         parsed = parse(formula)
         same_dot = had_dot and set(names_in(parsed.response)) == set(names_in(old.response))
-        spec = Specification.bind(parsed, self.source, roles, dot=old.dot if same_dot else None)
+        dot = old.dot if same_dot else None
+        spec = Specification.bind(parsed, self.source, roles, labelled=labelled, dot=dot)
         fields, old_fields = set(spec.fields), set(old.fields)
         same_rows = fields == old_fields or (fields < old_fields and not self.survey.tally.dropped)
         same_weights = roles.get("weights") == old.roles.get("weights")
         if self.dataset.is_subset and not fields <= old_fields:
             raise OptionError("A group's model can be refitted only with the columns that it has.")
         if not self.dataset.is_subset and not (same_rows and same_weights):
-            return ModelFrame.of_spec(spec, self.source, self.reading).without_identifiers()
-        return self.resurveyed(spec, self.dataset, self.survey.tally)
+            return (
+                ModelFrame.of_spec(spec, self.source, self.reading)
+                .without_identifiers()
+                .with_outcomes()
+            )
+        frame = self.resurveyed(spec, self.dataset, self.survey.tally)
+        return frame.with_outcomes()
 
     def resurveyed(self, spec: Specification, dataset: Dataset, tally: Tally) -> ModelFrame:
         """For rows that are already parsed and sifted, whose `tally` is therefore known."""

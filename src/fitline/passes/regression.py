@@ -40,6 +40,11 @@ class ResidualBlock:
         return self.solution.residuals(self.rows)[:, 0]
 
     @cached_property
+    def linear(self) -> Array:
+        """The fitted values, from the columns alone."""
+        return self.solution.fitted(self.rows)[:, 0]
+
+    @cached_property
     def fitted(self) -> Array:
         return self.rows.targets[:, 0] - self.residuals
 

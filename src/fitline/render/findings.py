@@ -16,7 +16,12 @@ TITLES = {
     "leverage": "High leverage",
     "collinearity": "Collinearity",
     "normality": "Normality",
+    "separation": "Separation",
+    "calibration": "Calibration",
+    "overdispersion": "Overdispersion",
+    "excess_zeros": "Excess zeros",
 }
+_PROBLEMS = {"normality": "non-normality", "calibration": "poor calibration"}
 _LABELS = {"flagged": "PROBLEM", "ok": "ok", "handled": "handled", "not run": "not run"}
 
 Spelling = Callable[[Mapping[str, Any]], str]
@@ -27,21 +32,25 @@ def as_call(options: Mapping[str, Any]) -> str:
 
 
 def headline(findings: FindingsByName) -> str:
-    skipped = sum(finding.status == "not run" for finding in findings.values())
-    if skipped == len(findings):
+    relevant = in_order(findings)
+    skipped = sum(finding.status == "not run" for finding in relevant)
+    if skipped == len(relevant):
         return "No check could run."
     text = "No problem found."
     if findings.flagged:
-        names = ", ".join(TITLES[name].lower() for name in findings.flagged)
+        names = ", ".join(_PROBLEMS.get(name, TITLES[name].lower()) for name in findings.flagged)
         problems = counted(len(findings.flagged), "problem")
-        text = f"{problems} found: {names.replace('normality', 'non-normality')}."
+        text = f"{problems} found: {names}."
     if skipped:
-        text += f" {skipped} of the {len(findings)} checks could not run."
+        text += f" {skipped} of the {len(relevant)} checks could not run."
     return text
 
 
 def in_order(findings: FindingsByName) -> list[Finding]:
-    return sorted(findings.values(), key=lambda finding: not finding.flagged)
+    """Those that apply to the model, the flagged ones first."""
+    return sorted(
+        (own for own in findings.values() if own.applies), key=lambda finding: not finding.flagged
+    )
 
 
 def findings_text(

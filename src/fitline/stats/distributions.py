@@ -19,11 +19,18 @@ def t_critical(tails: float, df: float) -> float:
 
 
 def f_upper(f: Any, df1: Any, df2: float) -> Any:
+    if np.ndim(df2) == 0 and df2 == np.inf:
+        return special.chdtrc(df1, f * df1)
     return special.fdtrc(df1, df2, f)
 
 
 def chi2_upper(statistic: float, df: float) -> float:
     return float(special.chdtrc(df, max(statistic, 0.0)))
+
+
+def poisson_upper(count: float, mean: float) -> float:
+    """The chance of so many or more."""
+    return float(special.gammainc(count, mean)) if count > 0 else 1.0
 
 
 def normal_lower(z: Any) -> Any:

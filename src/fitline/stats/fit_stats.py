@@ -26,6 +26,19 @@ class FitStats:
     aic: float = np.nan
     bic: float = np.nan
 
+    @property
+    def deviance(self) -> float:
+        """For least squares, the RSS."""
+        return self.rss
+
+
+@dataclass(frozen=True, kw_only=True)
+class FamilyStats(FitStats):
+    """`sigma` is the root of the dispersion, and `f` the test of all the slopes over its df."""
+
+    deviance: float = np.nan
+    null_deviance: float = np.nan
+
 
 def ratio(top: float, bottom: float) -> float:
     """top / bottom, where 0 / 0 is NaN and anything else over 0 is infinite."""

@@ -16,24 +16,30 @@ from fitline.stats.distributions import normal_quantile
 
 def residual_charts(subject: Subject) -> list[Chart]:
     raw = subject if subject.unclipped is None else replace(subject, regression=subject.unclipped)
-    both = joined(raw.overview.sample, notable_rows(raw))
-    shown = taken(both, np.unique(both["row"], return_index=True)[1])
+    shown = shown_rows(raw)
     note = sample_note(len(shown["row"]), raw.regression.count)
     return [
         _against_fitted(raw, shown, note),
-        _quantiles(raw),
+        quantile_chart(raw),
         _scale(raw, shown, note),
         _leverage(raw, shown, note),
-        *([_autocorrelation(subject.ordered)] if subject.ordered else []),
+        *([autocorrelation_chart(subject.ordered)] if subject.ordered else []),
     ]
 
 
-def _named(subject: Subject, rows: Array, x: Array, y: Array, by: Array, least: float) -> Labelled:
+def shown_rows(subject: Subject) -> Columns:
+    both = joined(subject.overview.sample, notable_rows(subject))
+    return taken(both, np.unique(both["row"], return_index=True)[1])
+
+
+def named_rows(
+    subject: Subject, rows: Array, x: Array, y: Array, by: Array, least: float
+) -> Labelled:
     top = [i for i in np.argsort(-np.fmax(by, 0.0))[:3] if by[i] > least]
     return Labelled(x[top], y[top], [subject.places([rows[i]]).partition(" (")[0] for i in top])
 
 
-def _running_mean(x: Array, y: Array) -> Line:
+def running_mean(x: Array, y: Array) -> Line:
     groups = np.array_split(np.argsort(x), int(np.clip(len(x) ** 0.5 / 2, 2, 20)))
     means = [np.nanmean(y[g]) if np.isfinite(y[g]).any() else np.nan for g in groups]
     return Line(np.array([x[g].mean() for g in groups]), np.array(means), accent=True)
@@ -47,8 +53,8 @@ def _against_fitted(subject: Subject, shown: Columns, note: str) -> Chart:
     layers: list[Layer] = [
         Rule(0.0),
         Points(fitted, residuals),
-        _running_mean(sample["fitted"], sample["scaled"] * scale),
-        _named(subject, shown["row"], fitted, residuals, np.abs(shown["rstandard"]), far),
+        running_mean(sample["fitted"], sample["scaled"] * scale),
+        named_rows(subject, shown["row"], fitted, residuals, np.abs(shown["rstandard"]), far),
     ]
     y_label = "weighted residual" if "weights" in regression.design.spec.roles else "residual"
     reading = "Healthy: a level band about zero. A curve calls for a polynomial or a transform."
@@ -56,7 +62,7 @@ def _against_fitted(subject: Subject, shown: Columns, note: str) -> Chart:
     return Chart("residuals", title, "fitted value", y_label, layers, reading + note)
 
 
-def _quantiles(subject: Subject) -> Chart:
+def quantile_chart(subject: Subject, y_label: str = "standardised residual") -> Chart:
     n, sample = subject.regression.count, subject.overview.sample["rstandard"]
     ordered = np.sort(sample[np.isfinite(sample)])
     shares = (np.arange(len(ordered)) + 0.5) / len(ordered)
@@ -72,14 +78,14 @@ def _quantiles(subject: Subject) -> Chart:
     ends = theory[[0, -1]]
     layers: list[Layer] = [Line(ends, ends, accent=True), Points(theory, ordered, solid=True)]
     reading = "Healthy: on the line. Ends that peel away are long tails or outliers."
-    return Chart("qq", "Normal Q-Q", "normal quantile", "standardised residual", layers, reading)
+    return Chart("qq", "Normal Q-Q", "normal quantile", y_label, layers, reading)
 
 
 def _scale(subject: Subject, shown: Columns, note: str) -> Chart:
     sample = subject.overview.sample
     layers: list[Layer] = [
         Points(shown["fitted"], np.abs(shown["rstandard"]) ** 0.5),
-        _running_mean(sample["fitted"], np.abs(sample["rstandard"]) ** 0.5),
+        running_mean(sample["fitted"], np.abs(sample["rstandard"]) ** 0.5),
     ]
     y_label = "root of |standardised residual|"
     reading = "Healthy: a level line. A slope calls for robust errors, weights or a transform."
@@ -97,7 +103,7 @@ def _leverage(subject: Subject, shown: Columns, note: str) -> Chart:
         Points(hat, standard),
         Line(grid, contour, dashed=True),
         Line(grid, -contour, dashed=True),
-        _named(subject, shown["row"], hat, standard, pull, 0.5),
+        named_rows(subject, shown["row"], hat, standard, pull, 0.5),
     ]
     reading = (
         "Healthy: no point far to the right. Beyond a dashed line, Cook's distance is above 1."
@@ -106,7 +112,7 @@ def _leverage(subject: Subject, shown: Columns, note: str) -> Chart:
     return Chart("leverage", "Leverage", "hat value", y_label, layers, reading + note)
 
 
-def _autocorrelation(series: Regression) -> Chart:
+def autocorrelation_chart(series: Regression) -> Chart:
     n, order = series.count, series.design.spec.roles.get("order")
     lags, limit = int(min(10 * np.log10(n), n - 1, 30)), 1.96 / n**0.5
     layers: list[Layer] = [

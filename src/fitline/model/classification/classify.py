@@ -135,6 +135,8 @@ def _encoding(frame: ModelFrame) -> Encoding:
         raise FormulaError(
             "A classifier needs a predictor and the intercept, and each poly() needs its degree."
         )
+    if spec.offsets:
+        raise FormulaError("A classifier takes no offset. Use fit with family='binomial'.")
     name = spec.response_fields[0].name
     counts = frame.survey.levels[name]
     _require_classes(name, counts, spec.kinds[name] == "number")

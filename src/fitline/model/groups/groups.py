@@ -12,13 +12,14 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.errors import DataError, FitlineError, OptionError, listed, quoted, suggestion
 from fitline.formula.bases.levels import sorted_levels
+from fitline.formula.expressions import text_of
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
 from fitline.methods.fitting import fit_frame
 from fitline.methods.options import Options
 from fitline.methods.state import Fit
 from fitline.model.base import FittedModel
-from fitline.model.describing import rows_line
+from fitline.model.describing import printed_columns, rows_line
 from fitline.model.groups.apart import group_frames
 from fitline.model.groups.batch import Batch, fit_together
 from fitline.model.groups.prediction import GroupPredictor, Stack
@@ -28,7 +29,7 @@ from fitline.model.saving import records
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.read_settings import ReadSettings
 from fitline.render.description import Description
-from fitline.stats.fit_stats import FitStats, least_squares_columns
+from fitline.stats.fit_stats import FamilyStats, FitStats, least_squares_columns
 from fitline.stats.inference import coefficient_columns
 from fitline.tables.block import Field
 from fitline.tables.parse.numbers import label, level_label
@@ -38,7 +39,6 @@ from fitline.tables.result import Table
 if TYPE_CHECKING:
     from fitline.render.chart import Chart
 
-_STATS = [field.name for field in fields(FitStats)]
 _PLOTTED_GROUPS, _PLOTTED_TERMS = 30, 9
 
 
@@ -152,9 +152,11 @@ class Groups(FittedModel):
     def stats(self) -> Table:
         """Each group's fit statistics, and a note if it has no model or an aliased term."""
         parts: list[tuple[Array, Mapping[str, Any]]] = []
+        kind = FitStats if self.options.family == "gaussian" else FamilyStats
+        names = [field.name for field in fields(kind)]
         for place, model in self._apart():
             if isinstance(model, str):
-                row = {**dict.fromkeys(_STATS, np.nan), "note": model}
+                row = {**dict.fromkeys(names, np.nan), "note": model}
             else:
                 own = (note for note in model.notes if note not in self._notes)
                 row = {**asdict(model.stats), "note": " ".join(own)}
@@ -165,7 +167,7 @@ class Groups(FittedModel):
             columns = least_squares_columns(
                 solved.rows, rank, True, solved.rss, solved.explained, solved.log_weight
             )
-            columns = {name: np.broadcast_to(columns[name], len(places)) for name in _STATS}
+            columns = {name: np.broadcast_to(columns[name], len(places)) for name in names}
             parts.append((places, {**columns, "note": np.full(len(places), "", object)}))
         return self._by_group(parts)
 
@@ -181,13 +183,16 @@ class Groups(FittedModel):
         interval: str | None = None,
         level: float = 0.95,
         *,
+        scale: str = "response",
         reading: Reading | None = None,
     ) -> Table:
         """As `Model.predict`, each row by the model of its group."""
-        return self._predict(data, self._predictor(interval, level), reading)
+        return self._predict(data, self._predictor(interval, level, scale), reading)
 
-    def _predictor(self, interval: str | None = None, level: float = 0.95) -> GroupPredictor:
-        require_interval(interval, level)
+    def _predictor(
+        self, interval: str | None = None, level: float = 0.95, scale: str = "response"
+    ) -> GroupPredictor:
+        require_interval(interval, level, scale)
         if self.options.errors:
             raise OptionError(
                 "AR(1) forecasts follow one series. Use groups[name].predict for each."
@@ -196,18 +201,27 @@ class Groups(FittedModel):
         wanted = self.names if batch is None else [name for _, name in self._not_batched()]
         fits = {name: fit for name in wanted if isinstance(fit := self._fit_of(name), Fit)}
         stack = batch.stack() if batch else None if interval else Stack.of(fits)
-        predictors = {name: Predictor(fit, interval, level) for name, fit in fits.items()}
+        predictors = {name: Predictor(fit, interval, level, scale) for name, fit in fits.items()}
 
         by = Field(str(self.options.by), "category")
         return GroupPredictor(by, stack, predictors, interval is not None)
 
     def _describe(self) -> Description:
-        stats = Table({name: self.stats[name] for name in ("group", "n", "r2", "sigma", "note")})
+        quality = (
+            ("r2", "sigma") if self.options.family == "gaussian" else ("deviance", "null_deviance")
+        )
+        stats = Table({name: self.stats[name] for name in ("group", "n", *quality, "note")})
+        some = next((fit for fit in self._fits.values() if isinstance(fit, Fit)), None)
+        coefficients = (
+            self.coefficients if some is None else printed_columns(some, self.coefficients)
+        )
+        outcomes, response = self._spec.outcomes, text_of(self._spec.response)
+        lead = [f"The event is {response} = {quoted(outcomes[1])}."] if outcomes else []
         each = f"One model for each of the {len(self):,} values of {self.options.by}"
         method = ", ".join((each, *self.options.methods))
-        tables = {"Coefficients": self.coefficients, "Fits": stats}
+        tables = {"Coefficients": coefficients, "Fits": stats}
         notes = [rows_line(self.rows), *self.notes]
-        return Description(self.formula, method, tables=tables, notes=notes)
+        return Description(self.formula, method, lead=lead, tables=tables, notes=notes)
 
     def _charts(self) -> list[Chart]:
         from fitline.render.chart import Bars, Chart
@@ -244,7 +258,7 @@ class Groups(FittedModel):
     @classmethod
     def _from_record(cls, record: records.Record) -> Groups:
         spec = records.SPECIFICATION.restore(record["specification"])
-        options = records.OPTIONS.restore(record["options"])
+        options = records.options_from(record["options"])
         levels = {str(options.by): list(record["names"])}
         for model in record["models"]:
             for name, own in ({} if isinstance(model, str) else model["design"]["levels"]).items():

@@ -23,7 +23,7 @@ from fitline.tables.source import Source
 
 def is_shared(design: Design) -> bool:
     """Whether its columns are the same for any group that has the same levels."""
-    return not design.centred and all(
+    return not (design.centred or design.spec.offsets) and all(
         isinstance(basis, Category)
         or (isinstance(basis, Polynomial) and basis.degree and not basis.orthonormal)
         for basis in design.bases
@@ -50,7 +50,7 @@ class Stack:
             name: fit
             for name, fit in fits.items()
             if is_shared(fit.design)
-            and not (fit.solution.needs_extended_precision or fit.aliased.any())
+            and not (fit.solution.needs_extended_precision or fit.aliased.any() or fit.likelihood)
         }
         if not plain:
             return None

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fitline.core.arrays import Array, row_norms
+from fitline.core.solvers.least_squares import Goal, solve
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.errors import OptionError, require_choice, require_number
@@ -17,10 +18,12 @@ from fitline.stats.distributions import t_critical
 from fitline.tables.block import Block, Field
 from fitline.tables.source import Source
 
+_SEPARATED = "separation: this is a limit, and has no interval"
 _NO_INTERVAL = "no interval: the residuals do not show the variance of this mean"
 
 
-def require_interval(interval: str | None, level: float) -> None:
+def require_interval(interval: str | None, level: float, scale: str) -> None:
+    require_choice("scale", scale, ("response", "link"))
     require_choice("interval", interval, (None, "confidence", "prediction"))
     require_number("level", level, 0, 0.999999, strict=True)
     if interval is None and level != 0.95:
@@ -34,11 +37,24 @@ class Predictor:
     fit: Fit
     interval: str | None = None
     level: float = 0.95
+    scale: str = "response"
     forecast: bool = True
     weight: float | None = None  # of every new row, in the place of a column of weights
 
     def __post_init__(self) -> None:
-        require_interval(self.interval, self.level)
+        require_interval(self.interval, self.level, self.scale)
+        likelihood = self.fit.likelihood
+        if (
+            likelihood
+            and self.interval == "prediction"
+            and (self.scale == "link" or likelihood.response.quasi)
+        ):
+            reason = (
+                "on the link scale" if self.scale == "link" else "for a response that is no count"
+            )
+            raise OptionError(
+                f"There is no prediction interval {reason}. Use interval='confidence'."
+            )
         if self.interval and not self.fit.has_errors:
             raise OptionError(
                 "A penalised fit has no intervals. Leave out interval, or the penalty."
@@ -58,38 +74,65 @@ class Predictor:
         return list(dict.fromkeys((*spec.predictor_fields, *present)))
 
     def __call__(self, block: Block) -> dict[str, Array]:
-        design, solution = self.fit.design, self.fit.solution
+        design, solution, likelihood = self.fit.design, self.fit.solution, self.fit.likelihood
         notes = screen(design, block)
-        fit, margin = np.full(block.size, np.nan), np.full(block.size, np.nan)
-        noise = np.zeros(block.size)
+        linear, variances = np.full(block.size, np.nan), np.full(block.size, np.nan)
         decay, carried = self._forecast(block, notes)
-        if self.interval == "prediction":
-            noise = self._noise(block, notes) * (1 - decay**2)
+        weights = self._weights(block, notes) if self.interval == "prediction" else None
 
         with np.errstate(all="ignore"):
             exact = solution.needs_extended_precision
             for index, rows in usable_rows(design, block, notes, exact=exact):
-                fit[index] = solution.fitted(rows)[:, 0]
+                linear[index] = solution.fitted(rows)[:, 0]
                 if self.interval:
-                    variances = self._variances(rows, carried[index])
-                    unseen = self._unseen_variances(rows, variances)
-                    notes.add(index[np.isnan(unseen)], _NO_INTERVAL)
-                    margin[index] = np.sqrt(variances + unseen + noise[index])
+                    own = self._variances(rows, carried[index])
+                    variances[index] = own + self._unseen_variances(rows, own, notes, index)
                 for name, broken in self._broken_aliases(rows):
                     text = f"extrapolation: the effect of {name} was not estimable"
                     notes.add(index[broken], text)
+                if likelihood and (sides := likelihood.separation.sides(solution, rows)).any():
+                    limits = index[sides != 0]
+                    linear[limits], variances[limits] = np.inf * sides[sides != 0], np.nan
+                    notes.add(limits, _SEPARATED, fatal=True)
+            linear += design.spec.offset(block)
             if self.fit.ar1:
-                fit += carried * self.fit.ar1.last_residual
-            inverse_link = self.fit.objective.inverse_link
-            mean = inverse_link(fit)
-        notes.blank_overflows(mean)
-        if not self.interval:
-            return {"fit": mean, "note": notes.texts}
-        if not self.fit.df > 0:
-            notes.add(notes.usable, "no interval: the fit has no residual degrees of freedom")
-        margin *= t_critical(1 - self.level, self.fit.df)
-        low, high = inverse_link(fit - margin), inverse_link(fit + margin)
-        return {"fit": mean, "low": low, "high": high, "note": notes.texts}
+                linear += carried * self.fit.ar1.last_residual
+
+            answers = {"fit": self._on_scale(linear).copy()}
+            if likelihood:
+                impossible = notes.usable & np.isfinite(linear) & np.isnan(answers["fit"])
+                notes.add(impossible, "the link gives no positive mean here", fatal=True)
+            notes.blank_overflows(answers["fit"])
+            answers["fit"][np.isinf(answers["fit"])] = np.nan
+            if self.interval:
+                if not self.fit.df > 0:
+                    notes.add(
+                        notes.usable, "no interval: the fit has no residual degrees of freedom"
+                    )
+                answers["low"], answers["high"] = self._bounds(linear, variances, weights, decay)
+        return answers | {"note": notes.texts}
+
+    def _on_scale(self, linear: Array) -> Array:
+        return linear if self.scale == "link" else self.fit.objective.inverse_link(linear)
+
+    def _bounds(
+        self, linear: Array, variances: Array, weights: Array | None, decay: Array
+    ) -> list[Array]:
+        """`weights` are those of the new rows, for a prediction interval."""
+        likelihood, critical = self.fit.likelihood, t_critical(1 - self.level, self.fit.df)
+        if weights is not None and likelihood is None:
+            variances = variances + self.fit.stats.sigma**2 / weights * (1 - decay**2)
+        if likelihood is None or self.scale == "link":
+            return [linear + side * critical * np.sqrt(variances) for side in (-1, 1)]
+        if weights is None:
+            return likelihood.family.mean_interval(linear, critical * np.sqrt(variances))
+
+        family, tail = likelihood.family, (1 - self.level) / 2
+        low, high = family.mean_interval(linear, np.sqrt(variances))
+        bounds = family.interval(
+            family.mean(linear), likelihood.sizes(weights), (high - low) ** 2 / 4, tail
+        )
+        return [np.where(np.isfinite(high + weights), bound, np.nan) for bound in bounds]
 
     def _forecast(self, block: Block, notes: Notes) -> tuple[Array, Array]:
         """Phi to the number of steps ahead; and how much of the last residual reaches each row."""
@@ -121,7 +164,7 @@ class Predictor:
         own = self.fit.solution.apply(rows, self.fit.cov_factor)
         return row_norms(own - np.outer(carried, self.fit.ar1.last_cov_factor)) ** 2
 
-    def _unseen_variances(self, rows: Rows, variances: Array) -> Array:
+    def _unseen_variances(self, rows: Rows, variances: Array, notes: Notes, index: Array) -> Array:
         """What a sandwich leaves out of the variance of each fitted value; NaN if it is unknown.
 
         A prediction interval assumes that all rows have one variance, so it can fill this in.
@@ -136,20 +179,21 @@ class Predictor:
         unit_errors = np.sqrt(fit.solution.variances(rows, fit.solution.inverse_cholesky))
         unknown = is_blind(np.sqrt(np.abs(unseen)), unit_errors)
         unknown |= fit.is_flat(np.sqrt(np.abs(variances)), unit_errors) & (unit_errors > 0)
+        notes.add(index[unknown], _NO_INTERVAL)
         return np.where(unknown, np.nan, 0.0)
 
-    def _noise(self, block: Block, notes: Notes) -> Array:
-        spec, variance = self.fit.design.spec, self.fit.stats.sigma**2
-        if self.weight is not None:
-            return np.full(block.size, variance / self.weight)
+    def _weights(self, block: Block, notes: Notes) -> Array:
+        spec, likelihood = self.fit.design.spec, self.fit.likelihood
         weights, column = spec.weights(block), spec.roles.get("weights")
+        if self.weight is not None or (likelihood and likelihood.response.whole):
+            return np.full(block.size, self.weight or 1.0)
         if weights is None:
             if column is not None:
                 notes.add(notes.usable, f"no {column} given: the interval is for weight 1")
-            return np.full(block.size, variance)
+            return np.ones(block.size)
         valid = (weights > 0) & np.isfinite(weights)
         notes.add(notes.usable & ~valid, f"no interval: {column} is not a positive weight")
-        return variance / np.where(valid, weights, np.nan)
+        return np.where(valid, weights, np.nan)
 
     @cached_property
     def _aliases(self) -> tuple[Array, DoubleDouble, Array]:
@@ -158,7 +202,11 @@ class Predictor:
         rows, size = fit.design.reported[fit.aliased], len(fit.solution.inverse_cholesky)
         summary = fit.summary.seen_from(fit.solution.centring())
         root = fit.solution.inverse_cholesky
-        if not fit.has_errors:
+        if fit.likelihood and fit.has_errors:  # whose own factor is for other weights
+            root = solve(
+                summary, Goal(fit.design.spec.intercept, fit.solution.columns)
+            ).solution.inverse_cholesky
+        elif not fit.has_errors:
             root = DoubleDouble.zeros(size, 1)
             root[0] = fit.design.spec.intercept / summary.weight**0.5
         relations = -(root @ (root.T @ summary.gram[:size, rows]))
@@ -168,7 +216,7 @@ class Predictor:
         return rows, relations, 1e-6 * own + 1e-11 * (typical @ np.abs(relations.hi))
 
     def _broken_aliases(self, rows: Rows) -> Iterator[tuple[str, Array]]:
-        if self.fit.aliased.any():
+        if self.fit.aliased.any() and self.fit.summary.count:
             aliased, relations, tolerance = self._aliases
             broken = np.abs(self.fit.solution.apply(rows, relations)) > tolerance
             for j in np.flatnonzero(broken.any(axis=0)):

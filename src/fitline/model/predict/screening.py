@@ -75,7 +75,7 @@ def unanswerable(design: Design, block: Block) -> Notes:
         unseen = np.flatnonzero((labels.codes_in(levels) < 0) & (labels.codes >= 0))
         texts = labels[unseen].renamed(partial(_unseen_note, name))
         notes.add(unseen, texts.texts(), fatal=True)
-    for text, argument in spec.arguments.items():
+    for text, argument in (spec.arguments | spec.offsets).items():
         undefined = complete & ~np.isfinite(spec.values(argument, block))
         notes.add(undefined, f"{text} has no finite value", fatal=True)
     return notes

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fitline.checks.battery import run_check
 from fitline.checks.box_cox import box_cox
 from fitline.checks.finding import CannotRun, Finding
 from fitline.core import MAX_DEGREE
@@ -15,8 +16,9 @@ from fitline.formula.bases.basis import Basis, term_text
 from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.expressions import Call, Expression, Name, text_of
 from fitline.methods.fitting import refit
-from fitline.methods.options import PLAIN_METHODS, resets_for
+from fitline.methods.options import PLAIN_METHODS
 from fitline.methods.state import Fit
+from fitline.model.diagnosis import subject_of
 from fitline.passes.model_frame import ModelFrame
 
 _MOST_TRIED = 3
@@ -67,7 +69,7 @@ class Ideas:
         yield from self._transforms
 
     def _for_autocorrelation(self, finding: Finding) -> Iterator[Idea]:
-        if not resets_for(self.fit.options, {"errors": "ar1"}) or self.fit.penalty:
+        if not self.fit.objective.iterates:
             yield Idea({"errors": "ar1"}, "Model the errors as AR(1)")
         correlation = finding.statistics["lag1_correlation"]
         yield Idea(self._newey_west(correlation), "Use Newey-West standard errors")
@@ -89,7 +91,39 @@ class Ideas:
 
     def _for_outliers(self, finding: Finding) -> Iterator[Idea]:
         action = "Check those rows. If they are right, Huber regression limits their pull"
-        yield Idea(self._huber(), action)
+        if self.fit.likelihood is None:
+            yield Idea(self._huber(), action)
+        else:
+            yield from self._negative_binomial()
+
+    def _negative_binomial(self) -> Iterator[Idea]:
+        if self.fit.options.family == "poisson" and self.fit.options.penalty != "firth":
+            yield Idea(
+                {"family": "negative-binomial"}, "Let the counts vary more, as a negative binomial"
+            )
+
+    def _for_overdispersion(self, finding: Finding) -> Iterator[Idea]:
+        yield from self._negative_binomial()
+        if self.fit.has_errors:
+            yield Idea({"se": "HC3"}, "Use standard errors that allow for it")
+
+    def _for_excess_zeros(self, finding: Finding) -> Iterator[Idea]:
+        return self._negative_binomial()
+
+    def _for_separation(self, finding: Finding) -> Iterator[Idea]:
+        if self.fit.options.family != "negative-binomial":
+            yield Idea({"penalty": "firth"}, "Use Firth's penalty")
+        yield Idea({"penalty": "ridge"}, "Use a ridge penalty")
+
+    def _for_calibration(self, finding: Finding) -> Iterator[Idea]:
+        assert self.fit.likelihood is not None
+        bends = run_check("nonlinearity", subject_of(self.fit, self.frame))
+        if bends.flagged:
+            yield from self._for_nonlinearity(bends)
+        links = sorted({"logit", "probit", "cloglog"} - {self.fit.likelihood.family.link})
+        yield from sorted(
+            (Idea({"link": link}, f"Use the {link} link") for link in links), key=self._bic
+        )
 
     def _huber(self) -> dict[str, Any]:
         """It takes the place of AR(1) errors, so its own have to allow for the correlation."""
@@ -155,7 +189,7 @@ class Ideas:
     def _transforms(self) -> list[Idea]:
         spec = self.fit.design.spec
         response: Expression = spec.response
-        if isinstance(response, Call) and response.function != "I":
+        if self.fit.likelihood or (isinstance(response, Call) and response.function != "I"):
             return []
         try:
             plain = self.fit
@@ -184,4 +218,10 @@ class Ideas:
             stats = refit(self.fit, self.frame, idea.options)[0].stats
         except FitlineError:
             return np.inf
-        return stats.bic if np.isfinite(stats.bic) else stats.sigma
+        return (
+            stats.bic
+            if np.isfinite(stats.bic)
+            else stats.deviance
+            if self.fit.likelihood
+            else stats.sigma
+        )

@@ -28,7 +28,9 @@ class RemedySearch:
         return Ideas(self.fit, self.frame)
 
     def remedy(self, finding: Finding) -> Remedy:
-        best = Remedy(None, _ADVICE[finding.name])
+        best = Remedy(
+            None, (_ADVICE | _FAMILY_ADVICE if self.fit.likelihood else _ADVICE)[finding.name]
+        )
         best_bic = self.fit.stats.bic - _CLEAR_GAIN
         for idea in self._ideas.about(finding):
             options = idea.options | resets_for(self.fit.options, idea.options)
@@ -54,7 +56,8 @@ class RemedySearch:
         same_methods = trial.options.methods == self.fit.options.methods
         if same_methods and self._same_response(trial) and trial.stats.bic > self.fit.stats.bic + 2:
             return False
-        return trial.tally.used == self.fit.tally.used
+        separates_more = trial.unbounded.any() and not self.fit.unbounded.any()
+        return trial.tally.used == self.fit.tally.used and not separates_more
 
     def _changes(self, trial: Fit) -> str:
         old, new = self.fit.stats, trial.stats
@@ -66,10 +69,22 @@ class RemedySearch:
                 for text, search in trial.searches.items()
                 if text not in self.fit.searches
             ]
-            parts.append(f"sigma goes from {old.sigma:.4g} to {new.sigma:.4g}")
+            name = "deviance" if trial.likelihood else "sigma"
+            parts.append(f"{name} goes from {getattr(old, name):.4g} to {getattr(new, name):.4g}")
             if np.isfinite(old.bic + new.bic):
                 parts.append(f"BIC from {old.bic:,.1f} to {new.bic:,.1f}")
             return ", ".join(parts)
+        if self.fit.unbounded.any() and trial.options.penalty:
+            place = np.flatnonzero(self.fit.unbounded)[-1]
+            name = self.fit.design.name(self.fit.design.reported[place])
+            return f"every estimate is then finite, such as {trial.estimates[place]:.3g} for {name}"
+        if (
+            trial.options.link != self.fit.options.link
+            and trial.options.family == self.fit.options.family
+        ):
+            return f"the deviance goes from {old.deviance:.4g} to {new.deviance:.4g}"
+        if trial.penalty and trial.likelihood and not self.fit.penalty:
+            return f"with alpha {trial.penalty.alpha:.3g}, and there are no p-values"
         if trial.penalty and not self.fit.penalty:
             name, before, after = (
                 ("R2", old.r2, new.r2) if old.r2 >= 0 else ("sigma", old.sigma, new.sigma)
@@ -92,6 +107,8 @@ class RemedySearch:
                 size = np.abs(np.log(after / before))
         place = slopes + int(np.fmax(size[slopes:], 0.0).argmax())
         name = fit.design.name(fit.design.reported[place])
+        if not trial.has_errors and not fit.has_errors and what != "estimate":
+            return "the check then passes"
         if not np.isfinite(before[place]):
             return "the penalty goes, and the coefficients get standard errors"
         return f"the {what} of {name} changes most, from {before[place]:.4g} to {after[place]:.4g}"
@@ -116,4 +133,16 @@ _ADVICE = {
         "No term can go without loss. Merge or remove the levels or columns that repeat others."
     ),
     "normality": "No transform that was tried removes it. A missing category can cause this.",
+}
+
+
+_FAMILY_ADVICE = {
+    "separation": "Merge the levels that have one outcome only, or drop the term.",
+    "calibration": "No curve or link that was tried removes it. A predictor may be missing.",
+    "overdispersion": "No remedy that was tried goes with this model.",
+    "excess_zeros": (
+        "Some rows may be unable to have an event at all. Model whether the count is above zero "
+        "with family='binomial'. For the mean alone, se='HC3' keeps the tests valid."
+    ),
+    "outliers": "Check those rows. If they are right, se='HC3' keeps the tests valid.",
 }

@@ -10,6 +10,7 @@ import numpy as np
 from fitline.core.solvers.degree import DegreeSearch
 from fitline.core.solvers.solution import Solution
 from fitline.core.summary.summary import Centring, Summary
+from fitline.errors import ModelFileError, listed
 from fitline.formula.design import Design
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
@@ -18,7 +19,7 @@ from fitline.methods.fitting import methods_for
 from fitline.methods.options import Options
 from fitline.methods.state import Fit
 from fitline.passes.read_settings import ReadSettings
-from fitline.stats.fit_stats import FitStats
+from fitline.stats.fit_stats import FamilyStats, FitStats
 from fitline.tables.parse.meaning import Meaning
 
 Record = dict[str, Any]
@@ -29,13 +30,18 @@ class Keys(Generic[Value]):
     """The keys of one kind of record, each with the attribute that it holds.
 
     The keys never change. When an attribute is renamed, its key moves from `same` to `renamed`.
+    Keys that came `later` than the format are written only where they are not at their default.
     """
 
-    def __init__(self, kind: Callable[..., Value], same: str, **renamed: str) -> None:
-        self.kind, self.attributes = kind, {key: key for key in same.split()} | renamed
+    def __init__(
+        self, kind: Callable[..., Value], same: str, later: str = "", **renamed: str
+    ) -> None:
+        self.kind, self.later = kind, later.split()
+        self.attributes = {key: key for key in (*same.split(), *self.later)} | renamed
 
     def record(self, value: Value) -> Record:
-        return {key: getattr(value, name) for key, name in self.attributes.items()}
+        own = {key: getattr(value, name) for key, name in self.attributes.items()}
+        return {k: v for k, v in own.items() if k not in self.later or v != getattr(self.kind, k)}
 
     def restore(self, record: Mapping[str, Any], **others: Any) -> Value:
         """A key that an earlier format lacked leaves its attribute at the default."""
@@ -43,14 +49,16 @@ class Keys(Generic[Value]):
         return self.kind(**own | others)
 
 
-SPECIFICATION = Keys(Specification, "formula dot kinds roles labelled")
+SPECIFICATION = Keys(Specification, "formula dot kinds roles labelled", later="outcomes")
 OPTIONS = Keys(
     Options,
     "weights se cluster lag order errors loss penalty alpha l1_ratio solver by criterion "
     "max_degree",
+    later="family link",
 )
 TALLY = Keys(Tally, "total used zero_weight blank_lines missing examples")
 _STATS = Keys(FitStats, "n rank df_resid sigma rss r2 adj_r2 f f_p loglik aic bic")
+_FAMILY_STATS = Keys(FamilyStats, " ".join((*_STATS.attributes, "deviance", "null_deviance")))
 _DEGREE_SEARCH = Keys(DegreeSearch, "degrees rss scores chosen cut_short")
 _CENTRING = Keys(Centring, "shift pilot")
 _SUMMARY = Keys(Summary, "gram count log_weight exact", noise="sum_error", blur="input_error")
@@ -79,6 +87,18 @@ def design_from(record: Record) -> Design:
     return design
 
 
+def options_from(record: Record) -> Options:
+    if unknown := record.keys() - OPTIONS.attributes.keys():
+        raise ModelFileError(
+            f"The model uses {listed(sorted(unknown))}, from a newer fitline. Upgrade fitline."
+        )
+    return OPTIONS.restore(record)
+
+
+def _stats_keys(options: Options) -> Keys[Any]:
+    return _STATS if options.family == "gaussian" else _FAMILY_STATS
+
+
 def tally_from(record: Record) -> Tally:
     return TALLY.restore(record, examples=tuple(record["examples"]))
 
@@ -102,7 +122,7 @@ def fit_record(fit: Fit) -> Record:
         "design": design_record(fit.design),
         "options": OPTIONS.record(fit.options),
         "tally": TALLY.record(fit.tally),
-        "stats": _STATS.record(fit.stats),
+        "stats": _stats_keys(fit.options).record(fit.stats),
         "sweeps": {text: _DEGREE_SEARCH.record(search) for text, search in fit.searches.items()},
         "summary": _CENTRING.record(fit.summary.centring) | _SUMMARY.record(fit.summary),
         "solution": _SOLUTION.record(fit.solution),
@@ -118,9 +138,12 @@ def fit_from(record: Record) -> Fit:
     from fitline.methods.descent import DescentLog  # a plain fit does not wait for their solvers
     from fitline.methods.penalised import PenaltyPath
 
-    design, options = design_from(record["design"]), OPTIONS.restore(record["options"])
+    design, options = design_from(record["design"]), options_from(record["options"])
     (objective, covariance), details = methods_for(options), record["details"]
-    stats, solution = _STATS.restore(record["stats"]), _SOLUTION.restore(record["solution"])
+    stats, solution = (
+        _stats_keys(options).restore(record["stats"]),
+        _SOLUTION.restore(record["solution"]),
+    )
     if objective.robust_scale() is not None:  # up to 0.3.0, this held the clipped squares
         solution = replace(solution, rss=np.array([stats.rss]))
     return _FIT.restore(
@@ -132,9 +155,9 @@ def fit_from(record: Record) -> Fit:
         solution=solution,
         stats=stats,
         searches={text: _DEGREE_SEARCH.restore(own) for text, own in record["sweeps"].items()},
-        objective=objective.restored(details),
+        objective=objective.restored(details, design.spec),
         covariance=covariance.restored(details),
-        penalty=PenaltyPath.restored(details) if options.penalty else None,
+        penalty=PenaltyPath.restored(details) if options.shrinks else None,
         descent=DescentLog(details["losses"]) if options.solver == "gd" else None,
         ar1=Ar1.restored(details, design.spec) if options.errors else None,
         read_settings=read_settings_from(record["carried"], design.spec, design.levels),

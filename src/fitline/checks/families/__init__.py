@@ -1,0 +1,1 @@
+"""The findings that only a family other than the Gaussian can have."""

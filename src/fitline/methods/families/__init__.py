@@ -1,0 +1,1 @@
+"""Generalised linear models: binomial, Poisson, negative binomial and gamma."""

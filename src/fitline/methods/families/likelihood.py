@@ -1,0 +1,430 @@
+"""Maximum likelihood for a family, by Newton's method as reweighted least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.core.families import FAMILIES, POISSON_THETA, Binomial, Family, NegativeBinomial
+from fitline.core.summary.double_double import DoubleDouble
+from fitline.core.summary.rows import Rows
+from fitline.errors import OptionError, counted, listed, quoted
+from fitline.formula.expressions import Name, text_of
+from fitline.formula.specification import Specification
+from fitline.methods.families.response import Response
+from fitline.methods.families.separation import Separation, separated
+from fitline.methods.method import Objective
+from fitline.methods.options import Options
+from fitline.methods.reweighting import MOST_ITERATIONS, DirectStep
+from fitline.methods.state import Fit
+from fitline.passes.model_frame import ModelFrame
+from fitline.passes.regression import Regression, ResidualBlock
+from fitline.passes.summaries import Summariser
+from fitline.stats.distributions import f_upper
+from fitline.stats.fit_stats import FamilyStats, information
+from fitline.tables.block import Block
+
+_LARGEST_RESIDUAL = 1e10  # a working residual is held to this by a floor on its weight
+_NO_SPEC = Specification("", (), {})
+
+
+class Observed(NamedTuple):
+    """A separated row has weight 0 here, so that its `eta` does not matter."""
+
+    y: Array
+    weights: Array
+    eta: Array
+
+
+@dataclass(frozen=True)
+class Likelihood(Objective):
+    """With `firth`, the likelihood is multiplied by Jeffreys's prior (Firth, 1993).
+
+    That is the likelihood of rows to which each one's leverage h is added: for the binomial as h
+    more trials, half of them events, and for the Poisson as h / 2 more events. `leverage_factor`
+    gives h.
+    """
+
+    family: Family
+    firth: bool = False
+    allows_quasi: bool = False
+    holds_theta: bool = False
+    spec: Specification = _NO_SPEC
+    response: Response = field(default_factory=Response)
+    separation: Separation = field(default_factory=Separation)
+    dispersion: float = 1.0
+    leverage_factor: DoubleDouble | None = None
+
+    iterates: ClassVar[bool] = True
+    reweights_information: ClassVar[bool] = True
+    needs_all_rows: ClassVar[bool] = True
+    loss_name: ClassVar[str] = "deviance"
+
+    @staticmethod
+    def of(options: Options) -> Likelihood:
+        kind = FAMILIES[options.family]
+        family = kind() if options.link is None else kind(options.link)
+        # Only classic errors rest on more of the family than its mean.
+        return Likelihood(
+            family, options.penalty == "firth", options.se != "classic" or options.shrinks
+        )
+
+    def prepared(self, frame: ModelFrame) -> Self:
+        if not self._is_unitless and (frame.spec.offsets or not frame.spec.intercept):
+            raise OptionError(
+                f"link={self.family.link!r} needs the intercept, and takes no offset."
+            )
+        response = Response.of(frame, self.family, self.allows_quasi)
+        return replace(self, spec=frame.spec, response=response)
+
+    def for_submodels(self) -> Self:
+        return replace(self, holds_theta=True, separation=Separation())
+
+    @property
+    def _is_unitless(self) -> bool:
+        return self.family.link not in ("inverse", "identity")
+
+    @property
+    def link_unit(self) -> float:
+        return 1.0 if self._is_unitless else self.family.linear(self.response.mean)
+
+    # The rows.
+
+    def sizes(self, weights: Any) -> Any:
+        """Of rows of these weights: see `core.families`."""
+        if not self.family.discrete:
+            return weights / self.dispersion
+        return 1.0 if self.response.whole or isinstance(self.family, NegativeBinomial) else weights
+
+    def scatter(self, fit: Fit) -> float:
+        """The dispersion that the rows show. Where the family says 1, it is no less than that."""
+        rows, pearson = fit.tally.used - self.separation.rows, fit.solution.rss[0]
+        # Under robust errors the weights may be a survey's, and not counts of rows.
+        mean_weight = self.response.weight / fit.tally.used if self.response.whole else 1.0
+        repeats = 1.0 if self.allows_quasi else mean_weight
+        if self.is_binary:
+            return mean_weight / repeats
+        estimate = float(pearson / max(rows * repeats - fit.solution.rank, 1))
+        if self.response.quasi or not self.family.discrete:
+            return estimate
+        return max(estimate, mean_weight / repeats)
+
+    def observed(self, part: ResidualBlock, linear: Array | None = None) -> Observed:
+        """`linear`, by default the part's own, is rows x any number and leaves out the offset."""
+        y, weights = self.spec.response_values(part.block), self.spec.weights(part.block)
+        weights = np.ones(len(y)) if weights is None else weights
+        if self.separation.directions:
+            weights = weights * (self.separation.sides(part.solution, part.rows) == 0)
+        eta = part.linear if linear is None else linear.T
+        return Observed(
+            y, weights, eta + self.spec.offset(part.block) if self.spec.offsets else eta
+        )
+
+    def _adjusted(self, part: ResidualBlock, linear: Array | None = None) -> Observed:
+        y, weights, eta = self.observed(part, linear)
+        if self.leverage_factor is None:
+            return Observed(y, weights, eta)
+        _, information = self.family.derivatives(y, self.observed(part).eta, False)
+        hat = weights * information * part.solution.variances(part.rows, self.leverage_factor)
+        trials = weights + hat if isinstance(self.family, Binomial) else weights
+        return Observed((weights * y + hat / 2) / trials, trials, eta)
+
+    def first_rows(self, rows: Summariser) -> Summariser:
+        rows_of, spec, family = rows.rows_of, self.spec, self.family
+
+        def transformed(block: Block, exact: bool) -> Rows:
+            own, y = rows_of(block, exact), spec.response_values(block)
+            if not self._is_unitless:  # the one start at which every mean is surely positive
+                y = np.full(len(y), self.response.mean)
+            size = 1.0 if own.weights is None else self.sizes(own.weights)
+            eta = family.linear(family.start(y, size, self.response.mean))
+            return own.with_targets(eta - spec.offset(block), own.weights)
+
+        return replace(rows, rows_of=transformed)
+
+    def _working(self, part: ResidualBlock, own: Observed, observed: bool) -> Rows:
+        score, weights = self.family.derivatives(own.y, own.eta, observed)
+        if self._is_unitless:
+            weights = np.maximum(weights, np.abs(score) / _LARGEST_RESIDUAL + 1e-200)
+        return part.rows.with_targets(score / weights, own.weights * weights)
+
+    def working_rows(self, part: ResidualBlock) -> Rows:
+        return self._working(part, self._adjusted(part), observed=True)
+
+    def _expected_rows(self, part: ResidualBlock) -> Rows:
+        return self._working(part, self.observed(part), observed=False)
+
+    def losses(self, part: ResidualBlock, fitted: Array) -> Array:
+        y, weights, eta = self._adjusted(part, fitted)
+        with np.errstate(all="ignore"):  # a trial step may leave the link's domain
+            deviances = self.family.deviances(y, eta)
+        if isinstance(self.family, NegativeBinomial):  # fits of different theta are compared
+            deviances = deviances - 2 * self.family.saturated(y, 1.0)
+        return deviances @ weights
+
+    # The loop.
+
+    def _unit(self, fit: Fit) -> float:
+        """The movement of a step that changes one row's linear predictor by about 1."""
+        return self.link_unit * self.response.weight**0.5 / fit.tally.used
+
+    def tolerance(self, fit: Fit) -> float:
+        return 3e-9 * self._unit(fit)
+
+    def safe_movement(self, fit: Fit) -> float:
+        return (
+            (0.3 if self._is_unitless else 0.0)
+            * self._unit(fit)
+            * (1 if fit.options.weights is None else 1e-3)
+        )
+
+    def typical_weight(self) -> float:
+        mean = np.array([self.response.mean])
+        return float(self.family.derivatives(mean, self.family.linear(mean), False)[1][0])
+
+    def at(self, fit: Fit, regression: Regression) -> Self:
+        if self.firth:
+            return replace(self, leverage_factor=self._expected_factor(fit, regression))
+        if isinstance(self.family, NegativeBinomial) and not self.holds_theta:
+            return replace(self, family=self._best_theta(self.family, regression))
+        return self
+
+    def _expected_factor(self, fit: Fit, regression: Regression) -> DoubleDouble:
+        """The inverse Cholesky factor of the expected information."""
+        return DirectStep(fit)(
+            regression.derived(self._expected_rows), fit.solution
+        ).inverse_cholesky
+
+    def _best_theta(self, family: NegativeBinomial, regression: Regression) -> NegativeBinomial:
+        """Newton's method on log theta, kept within the bracket that the signs have shown."""
+        position, low, high, width = np.log(min(family.theta, 1e4)), -30.0, np.inf, 1e-4
+        for _ in range(100):
+            trials = [replace(family, theta=np.exp(position + shift)) for shift in (0.0, width)]
+
+            def slopes(part: ResidualBlock, trials: list[NegativeBinomial] = trials) -> Array:
+                y, weights, eta = self.observed(part)
+                return np.array([own.theta * weights @ own.theta_scores(y, eta) for own in trials])
+
+            slope, ahead = regression.reduce(slopes)
+            low, high = (position, high) if slope > 0 else (low, position)
+            step = slope * width / (slope - ahead) if ahead < slope else np.copysign(np.inf, slope)
+            position += float(np.clip(step, -2, 2))
+            if not low <= position <= high:
+                position = (low + high) / 2
+            if np.exp(position) > 1e7 * max(self.response.mean, 1.0):
+                return replace(family, theta=POISSON_THETA)
+            if min(abs(step), high - low) < 1e-7:
+                break
+        return replace(family, theta=float(np.exp(position)))
+
+    def without_runaways(self, fit: Fit, regression: Regression, step: DoubleDouble) -> Fit | None:
+        return (
+            None
+            if self.firth or not self.family.discrete
+            else separated(fit, self, regression, step)
+        )
+
+    # The result.
+
+    def misfit(self, regression: Regression) -> float:
+        def deviance(part: ResidualBlock) -> float:
+            y, weights, eta = self.observed(part)
+            return float(self.family.deviances(y, eta) @ weights)
+
+        return regression.reduce(deviance)
+
+    def _null_height(self, regression: Regression) -> float:
+        """The intercept of the model with no terms, by Newton's method if there is an offset."""
+        spec, family = self.spec, self.family
+        height = float(family.linear(self.response.mean)) if spec.intercept else 0.0
+        for _ in range(MOST_ITERATIONS if spec.offsets and spec.intercept else 0):
+
+            def sums(block: Block, height: float = height) -> Array:
+                own = family.derivatives(
+                    spec.response_values(block), height + spec.offset(block), True
+                )
+                weights = spec.weights(block)
+                return np.sum(own if weights is None else own * weights, axis=1)
+
+            score, information = regression.dataset.reduce(sums)
+            height += float(np.clip(score / information, -2, 2))
+            if abs(score) < 1e-8 * information:
+                break
+        return height
+
+    def concluded(self, fit: Fit, regression: Regression, converged: bool) -> Fit:
+        family, spec, height = self.family, self.spec, self._null_height(regression)
+        if fit.has_errors and fit.solution.rank and (self.firth or not family.is_canonical):
+            factor = self._expected_factor(fit, regression)
+            fit = replace(fit, solution=replace(fit.solution, inverse_cholesky=factor))
+
+        def totals(part: ResidualBlock) -> Array:
+            y, weights, eta = self.observed(part)
+            given = part.weights  # the null model and the saturated one have the separated rows too
+            score, information = family.derivatives(y, eta, False)
+            pearson = (weights * score) @ (score / np.maximum(information, 1e-300))
+            null = family.deviances(y, np.asarray(height + spec.offset(part.block))) @ given
+            size = self.sizes(given) if family.discrete else 1.0
+            saturated = family.saturated(y, size) @ (given / size)
+            return np.array([family.deviances(y, eta) @ weights, null, pearson, saturated])
+
+        deviance, null, pearson, saturated = regression.reduce(totals).tolist()
+        stats = self._statistics(fit, max(deviance, 0.0), max(null, 0.0), pearson, saturated)
+        objective = replace(self, dispersion=stats.sigma**2, leverage_factor=None)
+        df = np.inf if family.discrete else stats.df_resid
+        solution = replace(fit.solution, rss=np.array([pearson]))
+        fit = replace(
+            fit,
+            objective=objective,
+            solution=solution,
+            stats=stats,
+            df=df if fit.has_errors else np.nan,
+        )
+        return replace(fit, notes=(*fit.notes, *self._notes(fit, converged)))
+
+    def _statistics(
+        self, fit: Fit, deviance: float, null: float, pearson: float, saturated: float
+    ) -> FamilyStats:
+        """As in R's glm. `fit.stats` has the rank, and for a penalty the effective one."""
+        n, rank, df_resid, family = fit.stats.n, fit.stats.rank, fit.stats.df_resid, self.family
+        dispersion, loglik, parameters = 1.0, saturated - deviance / 2, rank
+        if not family.discrete:
+            dispersion, parameters = pearson / df_resid if df_resid > 0.5 else np.nan, rank + 1
+            shape, one = self.response.weight / max(deviance, 1e-300), np.ones(1)
+            change = (family.saturated(one, shape) - family.saturated(one, 1.0))[0]
+            loglik = saturated + self.response.weight * (change - 0.5)
+        elif isinstance(family, NegativeBinomial):
+            parameters += 1
+
+        slopes, is_maximum = rank - self.spec.intercept, not fit.options.penalty
+        f = np.nan
+        if is_maximum and slopes and dispersion > 0:
+            f = max(null - deviance, 0.0) / slopes / dispersion
+        f_p = float(f_upper(f, slopes, np.inf if family.discrete else df_resid))
+        likelihood = information(
+            loglik if is_maximum and not self.response.quasi else np.nan, parameters, n
+        )
+        undefined = (np.nan,) * 3  # rss, r2 and adj_r2
+        return FamilyStats(
+            n,
+            rank,
+            df_resid,
+            dispersion**0.5,
+            *undefined,
+            f,
+            f_p,
+            **likelihood,
+            deviance=deviance,
+            null_deviance=null,
+        )
+
+    def _notes(self, fit: Fit, converged: bool) -> list[str]:
+        notes = []
+        if not converged:
+            notes.append(
+                f"The fit stopped short of convergence after {MOST_ITERATIONS} iterations."
+            )
+        if self.separation.rows:
+            names = listed(map(fit.design.name, fit.design.reported[fit.unbounded]))
+            notes.append(
+                f"Separation: there is no finite estimate for {names}, because ever larger ones "
+                f"fit {counted(self.separation.rows, 'row')} ever more exactly. "
+                f"{self.separation_advice()}"
+            )
+        if self.details().get("theta") == np.inf:
+            notes.append("The counts vary no more than Poisson counts, so theta is infinite.")
+        return notes
+
+    def separation_advice(self) -> str:
+        if self.family.is_canonical:
+            return "penalty='firth' gives finite estimates."
+        default = "the default link" if isinstance(self.family, Binomial) else "family='poisson'"
+        return (
+            f"penalty='ridge' gives finite estimates, and so does penalty='firth' with {default}."
+        )
+
+    def inverse_link(self, linear: Array) -> Array:
+        return self.family.mean(linear)
+
+    def scores(self, regression: Regression) -> Regression:
+        def working(part: ResidualBlock) -> Rows:
+            rows = self._expected_rows(part)
+            return rows.with_targets(part.linear + rows.targets[:, 0], rows.weights)
+
+        count = regression.count - self.separation.rows
+        return replace(regression, rows_of=regression.derived(working).rows_of, count=count)
+
+    # In words.
+
+    @property
+    def event(self) -> str:
+        """Of a binomial response of two values."""
+        if self.spec.outcomes:
+            return self.spec.outcomes[1]
+        response = self.spec.response
+        return (
+            "TRUE"
+            if isinstance(response, Name) and self.spec.kinds[response.name] == "boolean"
+            else "1"
+        )
+
+    @property
+    def is_binary(self) -> bool:
+        return isinstance(self.family, Binomial) and self.response.whole
+
+    @property
+    def mean_name(self) -> str:
+        response = text_of(self.spec.response)
+        return f"P({response} = {self.event})" if self.is_binary else f"mean({response})"
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What exp(coefficient) is."""
+        if self.family.link == "log":
+            return "rate_ratio" if self.family.discrete else "mean_ratio"
+        return "odds_ratio" if self.family.link == "logit" else None
+
+    def words(self, fit: Fit) -> str:
+        name = "logistic" if self.family.link == "logit" else self.family.name
+        link = "" if self.family.link == "logit" else f" with the {self.family.link} link"
+        return f"{name} regression{link}" + (", Firth's penalty" if self.firth else "")
+
+    def lead(self) -> list[str]:
+        if not self.is_binary:
+            return []
+        name, event = (
+            text_of(self.spec.response),
+            quoted(self.event) if self.spec.outcomes else self.event,
+        )
+        events, total = self.response.mean * self.response.weight, self.response.weight
+        return [f"The event is {name} = {event}: {events:,.8g} of {total:,.8g}."]
+
+    def handled(self) -> dict[str, str]:
+        return {"separation": "Firth's penalty keeps every estimate finite."} if self.firth else {}
+
+    def details(self) -> dict[str, Any]:
+        own: dict[str, Any] = {"link": self.family.link, "dispersion": self.dispersion}
+        if self.is_binary:
+            own["event"] = self.event
+        if isinstance(self.family, NegativeBinomial):
+            own["theta"] = np.inf if self.family.theta == POISSON_THETA else self.family.theta
+        return own
+
+    def record(self) -> dict[str, Any]:
+        own, separation = self.response, self.separation
+        return self.details() | {
+            "response": [own.weight, own.mean, own.mean_square, own.whole, own.quasi],
+            "separation": [separation.directions, separation.unbounded, separation.rows],
+        }
+
+    def restored(self, record: Mapping[str, Any], spec: Specification) -> Self:
+        family, (directions, unbounded, rows) = self.family, record["separation"]
+        if isinstance(family, NegativeBinomial):
+            family = replace(family, theta=min(record["theta"], POISSON_THETA))
+        own = replace(self, family=family, spec=spec, dispersion=record["dispersion"])
+        separation = Separation(tuple(directions), unbounded, rows)
+        return replace(own, response=Response(*record["response"]), separation=separation)

@@ -86,9 +86,8 @@ def _draw_chart(axes: Any, chart: Chart) -> None:
     if not chart.log_x:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=chart.whole_x, steps=[1, 2, 5, 10]))
     artists = [(_draw_layer(axes, layer), getattr(layer, "label", "")) for layer in chart.layers]
-    axes.set_title(
-        _text(chart.title), loc="left", fontsize=11, fontweight="bold", color=_INK, **_LITERAL
-    )
+    heading = {"loc": "left", "fontsize": 11, "fontweight": "bold", "color": _INK}
+    axes.set_title(_text(chart.title), **heading, **_LITERAL)
     axes.set_xlabel(_text(chart.x_label), fontsize=9.5, **_LITERAL)
     axes.set_ylabel(_text(chart.y_label, 36), fontsize=9.5, **_LITERAL)
     axes.spines[["top", "right"]].set_visible(False)
@@ -102,16 +101,10 @@ def _draw_chart(axes: Any, chart: Chart) -> None:
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, -chart.y_reach), max(high, chart.y_reach))
     if named := [(artist, label) for artist, label in artists if label]:
-        legend = axes.legend(
-            [a for a, _ in named],
-            ["." for _ in named],
-            fontsize=7.5,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-            handlelength=1,
-            borderaxespad=0.2,
-        )
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.2}
+        style = {"fontsize": 7.5, "frameon": False, "handlelength": 1}
+        handles, placeholders = [artist for artist, _ in named], ["."] * len(named)
+        legend = axes.legend(handles, placeholders, **beside, **style)
         for text, (_, label) in zip(legend.get_texts(), named, strict=True):
             text.set(text=_text(label, 18), **_LITERAL)
 
@@ -182,17 +175,10 @@ def _labelled(axes: Any, layer: Labelled) -> None:
 
 
 def _regions(axes: Any, layer: Regions) -> None:
-    axes.imshow(
-        layer.series % len(_SERIES),
-        ListedColormap(_SERIES),
-        vmin=-0.5,
-        vmax=len(_SERIES) - 0.5,
-        alpha=0.18,
-        origin="lower",
-        extent=(layer.x[0], layer.x[-1], layer.y[0], layer.y[-1]),
-        aspect="auto",
-        interpolation="nearest",
-    )
+    colours = {"cmap": ListedColormap(_SERIES), "vmin": -0.5, "vmax": len(_SERIES) - 0.5}
+    extent = layer.x[0], layer.x[-1], layer.y[0], layer.y[-1]
+    grid = {"origin": "lower", "extent": extent, "aspect": "auto", "interpolation": "nearest"}
+    axes.imshow(layer.series % len(_SERIES), alpha=0.18, **colours, **grid)
 
 
 def _counts(axes: Any, counts: Array, names: Sequence[str]) -> None:

@@ -108,14 +108,11 @@ def require_number(
     strict: bool = False,
 ) -> None:
     """Refuse anything but a finite number from `low` (excluded, if `strict`) to `high`."""
-    if (
-        isinstance(value, Integral if whole else Real)
-        and not isinstance(value, bool)
-        and low <= float(value) <= high
-        and float(value) < float("inf")
-        and not (strict and float(value) == low)
-    ):
-        return
+    if isinstance(value, Integral if whole else Real) and not isinstance(value, bool):
+        number = float(value)
+        high_enough = number > low if strict else number >= low
+        if high_enough and number <= high and number < float("inf"):
+            return
     bounds = f"above {low:g}" if strict else f"of at least {low:g}"
     bounds += f" and at most {high:g}" if high < float("inf") else ""
     kind = "a whole number" if whole else "a number"

@@ -67,11 +67,9 @@ def may_be_in(chunk: bytes, delimiter: str, columns: Mapping[Field, Any]) -> boo
     starts = [0, *sorted(at for at, label in labels.items() if label)[:_ROWS_TRIED]]
     rows = accumulate(chunk.count(b"\n", *span) for span in pairwise(starts))
     numbers = [values for field, values in columns.items() if field.kind == "number"]
-    return any(
-        np.isclose(np.nansum(values[group]), values[row], rtol=_TOLERANCE, atol=0)
-        for group, row in _groups_above(rows)
-        for values in numbers
-    )
+    groups = _groups_above(rows)
+    sums = ((np.nansum(values[group]), values[row]) for group, row in groups for values in numbers)
+    return any(np.isclose(added, stated, rtol=_TOLERANCE, atol=0) for added, stated in sums)
 
 
 def _groups_above(labelled: Iterable[int]) -> list[tuple[slice, int]]:
@@ -86,11 +84,9 @@ def _subtotals(lines: Sequence[Line]) -> dict[int, str]:
     labels = {row: label for row, label in enumerate(map(_label_in, rows)) if label}
     tried = list(labels)[:_ROWS_TRIED]
     confirmed = sum(_sums(rows[group], rows[row])[0] > 0 for group, row in _groups_above(tried))
-    return {
-        lines[row][0]: f"it is labelled {quoted(label)}"
-        for row, label in labels.items()
-        if _CERTAIN.search(label) or 2 * confirmed >= len(tried)
-    }
+    mostly_add_up = 2 * confirmed >= len(tried)
+    totals = (row for row, label in labels.items() if mostly_add_up or _CERTAIN.search(label))
+    return {lines[row][0]: f"it is labelled {quoted(labels[row])}" for row in totals}
 
 
 def _sums(above: Sequence[Sequence[str]], last: Sequence[str]) -> tuple[int, int]:

@@ -84,21 +84,14 @@ def _converted(
 
 def _read(file: TextFile, chunk: bytes, kinds: Mapping[str, Any], decimal: str) -> pa.Table | None:
     types = {str(file.places[name]): kind for name, kind in kinds.items()}
+    names = [str(place) for place in range(len(file.names))]
+    reading = csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=names)
+    parsing = csv.ParseOptions(delimiter=file.delimiter, ignore_empty_lines=False)
+    missing = list(file.parser.plan.missing_cells)
+    converting = csv.ConvertOptions(
+        column_types=types, include_columns=list(types), null_values=missing, decimal_point=decimal
+    )
     try:
-        return csv.read_csv(
-            pa.py_buffer(chunk),
-            csv.ReadOptions(
-                use_threads=False,
-                block_size=len(chunk) + 1,
-                column_names=[str(place) for place in range(len(file.names))],
-            ),
-            csv.ParseOptions(delimiter=file.delimiter, ignore_empty_lines=False),
-            csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=list(file.parser.plan.missing_cells),
-                decimal_point=decimal,
-            ),
-        )
+        return csv.read_csv(pa.py_buffer(chunk), reading, parsing, converting)
     except pa.ArrowInvalid:
         return None

@@ -33,8 +33,8 @@ class StatisticalFile(InMemory):
         self._labels: dict[str, dict[str, str]] = {}
         self._partly_labelled: dict[str, list[str]] = {}
         for name, labels in value_labels.items():
-            ordered = sorted(labels.items(), key=_by_code)
-            by_code = {label(code): level_label(text) for code, text in ordered}
+            ordered = sorted(labels, key=lambda code: (isinstance(code, str), code))
+            by_code = {label(code): level_label(labels[code]) for code in ordered}
             codes, earlier = arrow.labels_of(columns[name]), plan.precedent(name)
             present = set(codes.levels) - {""}
             if not present <= by_code.keys():
@@ -78,10 +78,6 @@ class StatisticalFile(InMemory):
         codes = arrow.labels_of(column)
         named = codes.renamed(lambda code: None if code in missing else labels[code])
         return named if field.kind == "verbatim" else self.parser.convert(field, named, places)
-
-
-def _by_code(pair: tuple[Any, str]) -> tuple[bool, Any]:
-    return isinstance(pair[0], str), pair[0]
 
 
 def _read(

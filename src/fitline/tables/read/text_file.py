@@ -20,14 +20,8 @@ from fitline.tables.parse.column_parser import WordError
 from fitline.tables.parse.header import SEARCHED_LINES, Header, Line, find_header, is_comment
 from fitline.tables.parse.line_sets import LineSet
 from fitline.tables.parse.meaning import ReadPlan
+from fitline.tables.read import raw_text
 from fitline.tables.read.cells import CellSource, LineRun
-from fitline.tables.read.raw_text import (
-    count_lines,
-    ends_in_remark,
-    is_flagged_value,
-    open_quote,
-    swallows_rows,
-)
 from fitline.tables.reading import how_to_set
 from fitline.tables.source import Source, Task
 
@@ -61,7 +55,7 @@ class TextFile(CellSource):
         width = len(header.names) if header else 0
         sample = uncut = list(self._tokenise(lines, 1, self.delimiter, strict=False))
         last_cells = (cells[-1] for _, cells in uncut if len(cells) == width > 1)
-        if self.delimiter == " " and any(map(is_flagged_value, last_cells)):
+        if self.delimiter == " " and any(map(raw_text.is_flagged_value, last_cells)):
             self._cells_before_remark = width
             sample = list(self._tokenise(lines, 1, self.delimiter, strict=False))
         super().__init__(header, sample, plan, self.delimiter if width > 1 else "")
@@ -146,13 +140,14 @@ class TextFile(CellSource):
                     raise csv.Error("a quote is never closed")
                 if strict and following > number + 1:
                     wrapped = texts[number - first : following - first]
-                    if swallows_rows(wrapped, delimiter, len(self.names)):
+                    if raw_text.swallows_rows(wrapped, delimiter, len(self.names)):
                         raise csv.Error(
                             f"a quote is not closed until line {following - 1}, which would make "
                             "one cell of the rows between"
                         )
                 width = self._cells_before_remark
-                if 0 < width < len(cells) and ends_in_remark(texts[number - first], cells, width):
+                too_wide = 0 < width < len(cells)
+                if too_wide and raw_text.ends_in_remark(texts[number - first], cells, width):
                     del cells[width:]
                 if not self.skipped or number not in self.skipped:
                     yield number, cells
@@ -171,7 +166,7 @@ class TextFile(CellSource):
         chunk = next(chunks, b"")
         while chunk and count:
             following = next(chunks, b"")
-            lines = range(line, line + count_lines(chunk))
+            lines = range(line, line + raw_text.count_lines(chunk))
             yield chunk, lines, not following or following.isspace()
             line, chunk, count = lines.stop, following, count - 1
 
@@ -198,7 +193,7 @@ class TextFile(CellSource):
         starts, offset, line = [], 0, 1
         for chunk in self._chunks(0):
             starts.append((offset, line, _SPLIT_CHUNKS))
-            offset, line = offset + len(chunk), line + count_lines(chunk)
+            offset, line = offset + len(chunk), line + raw_text.count_lines(chunk)
         return starts[::_SPLIT_CHUNKS]
 
     def only_split(self, split: Any) -> Source:
@@ -230,10 +225,10 @@ class TextFile(CellSource):
 
             while chunk := whole_lines():
                 ends: list[bytes] = []
-                still_open = open_quote(chunk, self.delimiter.encode())
+                still_open = raw_text.open_quote(chunk, self.delimiter.encode())
                 while still_open and len(ends) < 1000:  # no real cell has this many lines
                     ends.append(line_end())
-                    still_open = open_quote(b'"' + ends[-1], self.delimiter.encode())
+                    still_open = raw_text.open_quote(b'"' + ends[-1], self.delimiter.encode())
                 yield chunk + b"".join(ends) if ends else chunk
 
     def _lines(self, chunk: bytes, first: int) -> Iterator[Line]:

@@ -1,7 +1,7 @@
 import sys
 import warnings
 
-from benchmarks import classifiers, doors, files, penalties, regression  # noqa: F401
+from benchmarks import classifiers, doors, families, files, penalties, regression  # noqa: F401
 from benchmarks.harness import CASES, rows
 
 warnings.simplefilter("ignore")

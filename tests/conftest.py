@@ -7,7 +7,7 @@ import pytest
 from fitline.cli.main import main
 from fitline.core.classify.neighbours import index
 from fitline.core.solvers.lasso import gram as lasso
-from fitline.core.summary import summarise
+from fitline.core.summary import rows, summarise
 
 ROOT = Path(__file__).parent.parent
 R_CASES = [
@@ -52,6 +52,7 @@ def penguins():
 
 
 JIT_BUDGETS = (
+    rows.COLUMN_JIT_BUDGET,
     summarise.FAST_JIT_BUDGET,
     summarise.EXACT_JIT_BUDGET,
     lasso.JIT_BUDGET,
@@ -86,3 +87,14 @@ def run(capsys):
 def small_chunks(monkeypatch):
     """So that a file of some thousand lines is read as a large one is."""
     monkeypatch.setattr("fitline.tables.read.text_file.CHUNK_BYTES", 60_000)
+
+
+@pytest.fixture
+def r_model(reference):
+    """A case of `r-models` by name, with the `path` of its table."""
+
+    def case(name):
+        path = reference / "r-models" / f"{name}.csv"
+        return json.loads(path.with_suffix(".json").read_text()) | {"path": path}
+
+    return case

@@ -60,3 +60,35 @@ def save_lines(path, *lines):
 
 def slope(model):
     return model.coefficients["estimate"][1]
+
+
+def matches_r(case):
+    """Fit a case of `r-models`, and hold it to all that R gave."""
+    model = fitline.fit(case["formula"], case["path"], **case["options"])
+    rtol = 1e-4 if case["details"] else 1e-6
+    for name in ("estimate", "se") if case["coefficients"] else ():
+        close(model.coefficients[name], case["coefficients"][name], rtol)
+    for name, value in (case["stats"] or {}).items():
+        close(getattr(model.stats, name), value, rtol)
+    for name, value in (case["details"] or {}).items():
+        close(model.details[name], value, rtol)
+    if case["fitted"] and not case["sigma"]:
+        close(model.predict(case["path"])["fit"], case["fitted"], rtol, 1e-9)
+    if case["hat"]:
+        close(model.influence()["hat"], case["hat"], rtol)
+    return model
+
+
+def with_outcomes(n=300, seed=0):
+    """`simulated`, with a yes/no, a count, an overdispersed count, an amount and a share."""
+    table, r = simulated(n, seed), np.random.default_rng(seed + 1)
+    eta = 0.6 * (table.x - 3) + 0.03 * (table.z - 2000) + 0.5 * (table.g == "b")
+    chance, trials = 1 / (1 + np.exp(-eta)), r.integers(2, 12, n)
+    return table.assign(
+        event=np.where(r.random(n) < chance, "yes", "no"),
+        count=r.poisson(table.w * np.exp(eta)),
+        spread=r.poisson(np.exp(1 + eta) * r.gamma(2, 0.5, n)),
+        amount=np.exp(eta) * r.gamma(5, 0.2, n),
+        trials=trials,
+        share=r.binomial(trials, chance) / trials,
+    )

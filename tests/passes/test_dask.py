@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import test_one_table as one_table
 from distributed import Client, LocalCluster
-from helpers import close, same_fit, simulated
+from helpers import close, same_fit, simulated, with_outcomes
 
 import fitline
 from fitline.errors import DataError, OptionError
@@ -46,6 +46,15 @@ def test_fits_equal_those_in_memory(client, table, options):
     same_fit(
         fitline.fit(FORMULA, partitioned(table), **options), fitline.fit(FORMULA, table, **options)
     )
+
+
+def test_a_family_equals_the_fit_in_memory(client):
+    rows = with_outcomes(9000).sort_values("g", ignore_index=True)
+    remote, local = (
+        fitline.fit("event ~ x + g", data, family="binomial", cluster="trials")
+        for data in (partitioned(rows), rows)
+    )
+    same_fit(remote, local, 1e-8)
 
 
 def test_checks_and_predictions_stay_on_the_workers(client, table):

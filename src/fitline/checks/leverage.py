@@ -17,7 +17,9 @@ def check(subject: Subject) -> Finding:
         np.zeros(len(hat)) if subject.perfect else np.fmax(np.abs(extremes[name]), 0.0)
         for name in ("cooks_d", "dffits")
     )
-    remote = (hat == 1) | (hat > max(0.5, 3 * average)) | (hat > max(0.2, 10 * average))
+    remote = (hat == 1) | (hat > max(0.5, 3 * average))
+    if not subject.likelihood:  # in a good yes/no model only the few doubtful rows have any weight
+        remote |= hat > max(0.2, 10 * average)
     pulling = (cook > 1) & (hat > 2 * average)
     order = np.lexsort((-hat, ~(remote | pulling)))
     worst, rows = order[0], extremes["row"][order[(remote | pulling)[order]]].tolist()

@@ -81,7 +81,10 @@ class Objective(Method):
         return part.weights @ (part.rows.targets - fitted) ** 2
 
     def safe_movement(self, fit: Fit) -> float:
-        """A step that moves the weighted fitted values by more than this may overshoot."""
+        """A step that moves the weighted fitted values by more than this may overshoot.
+
+        Zero says that any step may leave the domain of the loss.
+        """
         return float("inf")
 
     def typical_weight(self) -> float:

@@ -47,8 +47,9 @@ def reweighted(
         tolerance = slack * objective.tolerance(fit)
         if movement <= tolerance or last <= movement <= 1000 * tolerance:  # rounding has the rest
             return replace(fit, solution=solution), True
-        last = movement
-        if movement > objective.safe_movement(fit):
+        closing_in, last = movement < last / 10 < np.inf, movement  # as Newton's method does
+        safe = objective.safe_movement(fit)
+        if movement > safe and not (closing_in and safe):
             if step.flatness < _FLAT and (
                 rest := objective.without_runaways(fit, regression, move)
             ):

@@ -93,7 +93,8 @@ class Fit:
 
     @property
     def is_perfect(self) -> bool:
-        return self.stats.rss <= rounding_rss(self.summary)
+        """A family's errors come from its means, and so hold even where no residual is left."""
+        return self.likelihood is None and self.stats.rss <= rounding_rss(self.summary)
 
     @cached_property
     def cov_factor(self) -> DoubleDouble:
@@ -166,7 +167,7 @@ class Fit:
 
     def is_flat(self, errors: Array, unit_errors: Array) -> Array:
         """`unit_errors` are the classic standard errors for a sigma of 1."""
-        return errors <= _FLAT * unit_errors * (self.solution.rss[0] / self.summary.count) ** 0.5
+        return errors <= _FLAT * unit_errors * (self.solution.rss[0] / self.tally.used) ** 0.5
 
     def can_test(self, rows: Array, *, shown: bool = False) -> bool:
         """Whether the errors allow a joint test of these working, or `shown`, coefficients."""

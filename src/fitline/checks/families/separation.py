@@ -22,8 +22,8 @@ def check(subject: Subject) -> Finding:
     names = ", ".join(terms[:6]) + (" and more" if terms[6:] else "")
     which = "every row" if rows == fit.tally.used else counted(rows, "row")
     message = (
-        f"The response of {which} follows exactly from {names}, as in a level that has no events. "
-        "Such effects have no finite estimates."
+        f"The response of {which} follows exactly from {names}: a level or a range has one outcome "
+        "only. Such effects have no finite estimates."
     )
     message += subject.handled.get("separation", "")
     status = verdict(True, "separation" in subject.handled)

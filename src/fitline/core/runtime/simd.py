@@ -62,6 +62,17 @@ def _loading(array: Any, vector: Vector) -> Any:
 
 
 @intrinsic
+def doubles_at(_: Any, address: Any) -> Any:
+    """A pointer for `numba.carray`. The caller keeps the array at that address alive."""
+    pointer = types.CPointer(types.float64)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+    return pointer(types.intp), emit
+
+
+@intrinsic
 def load(_: Any, array: Any, position: Any) -> Any:
     """The register's worth of values that starts at a position."""
     return _loading(array, Vector(array.dtype))

@@ -59,6 +59,10 @@ class Solution:
 
     def apply(self, rows: Rows, right: DoubleDouble) -> Array:
         """`[1, x - shift] @ right`."""
+        if right.shape[1] <= 2 and not self.needs_extended_precision and rows.suits_column_kernel():
+            from fitline.core.summary import column_kernel
+
+            return column_kernel.times(rows, self.shift, right.hi)
         result = np.empty((len(rows), right.shape[1]))
         for span in self._spans(rows, right):
             if self.needs_extended_precision:

@@ -66,6 +66,8 @@ def _method(rows: Rows, size: int, exact: bool) -> tuple[Callable[..., Array | D
     """The way to multiply out a block of rows, and the number of rows that suits it."""
     if _suits_kernel(rows, size, exact):
         return (_compiled_exact_gram if exact else _compiled_gram), 262_144
+    if not exact and size == rows.width + 2 <= _KERNEL_COLUMNS and rows.suits_column_kernel():
+        return _compiled_column_gram, 262_144
     if not exact:
         thin = size - rows.dense_width
         return fast_gram, max(2048, 128 * thin, _CACHED_CELLS // (2 + rows.dense_width))
@@ -107,6 +109,12 @@ def _compiled_gram(rows: Rows, centring: Centring) -> Array:
 
     x = rounded(rows.dense[0])
     return centred_gram(x, rows.targets, rows.weights, centring.shift, centring.pilot)
+
+
+def _compiled_column_gram(rows: Rows, centring: Centring) -> Array:
+    from fitline.core.summary.column_kernel import centred_gram
+
+    return centred_gram(rows, centring.shift, centring.pilot)
 
 
 def _compiled_exact_gram(rows: Rows, centring: Centring) -> DoubleDouble:

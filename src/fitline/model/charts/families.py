@@ -67,9 +67,9 @@ def _calibration(subject: Subject) -> Chart:
     low, high = np.clip((fitted - margin, fitted + margin), 0.0, 1.0)
     ends = np.array([low.min(), high.max()])
     layers: list[Layer] = [
-        Line(ends, ends, accent=True),
+        Line(ends, ends, dashed=True),
         Bars(fitted, low, high),
-        Points(fitted, events / trials, solid=True),
+        Points(fitted, events / trials, accent=True),
     ]
     reading = "Healthy: nearly every point lies on its bar, the range that chance allows."
     return Chart("calibration", "Calibration", "fitted chance", "observed share", layers, reading)

@@ -1,7 +1,15 @@
 import sys
 import warnings
 
-from benchmarks import classifiers, doors, families, files, penalties, regression  # noqa: F401
+from benchmarks import (  # noqa: F401
+    classifiers,
+    doors,
+    families,
+    family_estimators,
+    files,
+    penalties,
+    regression,
+)
 from benchmarks.harness import CASES, rows
 
 warnings.simplefilter("ignore")

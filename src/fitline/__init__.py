@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from fitline.estimators.elastic_net import Lasso as Lasso
     from fitline.estimators.elastic_net_cv import ElasticNetCV as ElasticNetCV
     from fitline.estimators.elastic_net_cv import LassoCV as LassoCV
+    from fitline.estimators.generalised import GammaRegressor as GammaRegressor
+    from fitline.estimators.generalised import PoissonRegressor as PoissonRegressor
     from fitline.estimators.gradient_descent import (
         GradientDescentRegressor as GradientDescentRegressor,
     )
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from fitline.estimators.least_squares_classifier import (
         LeastSquaresClassifier as LeastSquaresClassifier,
     )
+    from fitline.estimators.logistic import LogisticRegression as LogisticRegression
+    from fitline.estimators.logistic import LogisticRegressionCV as LogisticRegressionCV
     from fitline.estimators.neighbours import KNeighborsClassifier as KNeighborsClassifier
     from fitline.estimators.neighbours import KNeighborsRegressor as KNeighborsRegressor
     from fitline.estimators.perceptron import Perceptron as Perceptron
@@ -58,6 +62,10 @@ _HOMES = {
     "ElasticNetCV": "estimators.elastic_net_cv",
     "GradientDescentRegressor": "estimators.gradient_descent",
     "PolynomialRegression": "estimators.polynomial",
+    "PoissonRegressor": "estimators.generalised",
+    "GammaRegressor": "estimators.generalised",
+    "LogisticRegression": "estimators.logistic",
+    "LogisticRegressionCV": "estimators.logistic",
     "LeastSquaresClassifier": "estimators.least_squares_classifier",
     "Perceptron": "estimators.perceptron",
     "KNeighborsClassifier": "estimators.neighbours",

@@ -28,8 +28,11 @@ def _positions(index: Any) -> Array:
     return np.flatnonzero(index) if index.dtype == bool else index
 
 
-def splits_of(cv: Any, X: Array | Sparse, y: Array, weights: Array | None) -> list[Split]:
-    splits = [(_positions(train), _positions(test)) for train, test in check_cv(cv).split(X, y)]
+def splits_of(
+    cv: Any, X: Array | Sparse, y: Array, weights: Array | None, **metadata: Any
+) -> list[Split]:
+    given = check_cv(cv).split(X, y, **metadata)
+    splits = [(_positions(train), _positions(test)) for train, test in given]
     if isinstance(weights, np.ndarray):
         splits = [split for split in splits if all(weights[part].any() for part in split)]
     if not splits:

@@ -17,10 +17,15 @@ from fitline.passes.dask.arrays import is_dask
 from fitline.passes.dask.pairing import computed_together
 
 
+def dense(coef: Array | Sparse) -> Array:
+    """`sparsify` may have made the coefficients sparse."""
+    return coef.toarray() if hasattr(coef, "toarray") else coef
+
+
 def linear_values(estimator: Any, X: Any) -> Array:
     """X @ coef_.T + intercept_, in float64."""
     X = inputs.features(estimator, X, reset=False, allow_dask=True)
-    coef = estimator.coef_.T
+    coef = dense(estimator.coef_).T
     if is_dask(X):
         return X.astype(np.float64) @ coef + estimator.intercept_
     with np.errstate(all="ignore"):

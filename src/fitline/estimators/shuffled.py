@@ -40,7 +40,7 @@ def _by_partition(predict: Callable[[Any], Any], frame: Any) -> Any:
     return frame.map_partitions(on_partition, meta=on_partition(frame._meta))
 
 
-def _scored(metric: Any, estimator: Any, X: Any, y: Any, weights: Any) -> float:
+def scored(metric: Any, estimator: Any, X: Any, y: Any, weights: Any) -> float:
     both_frames = is_dask_frame(X) and is_dask_frame(y)
     predicted = _by_partition(estimator.predict, X) if both_frames else estimator.predict(X)
     require_unmasked(y, "y")
@@ -51,10 +51,10 @@ def _scored(metric: Any, estimator: Any, X: Any, y: Any, weights: Any) -> float:
 class Regressor(RegressorMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R2 of the predictions for X."""
-        return _scored(r2_score, self, X, y, sample_weight)
+        return scored(r2_score, self, X, y, sample_weight)
 
 
 class Classifier(ClassifierMixin):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows of X whose class is predicted rightly."""
-        return _scored(accuracy_score, self, X, y, sample_weight)
+        return scored(accuracy_score, self, X, y, sample_weight)

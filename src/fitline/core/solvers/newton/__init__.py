@@ -1,0 +1,1 @@
+"""Penalised likelihoods of linear predictors, minimised by Newton's method."""

@@ -134,7 +134,9 @@ def test_wide_rows_in_mixed_units_meet_the_optimality_conditions(classes):
     X, y = r.normal(size=(30, 100)), np.arange(30) % classes
     X[:, :5] *= 1e6
     model = fitline.LogisticRegression().fit(X, y)
-    residuals = np.eye(classes)[y] - model.predict_proba(X)
+    own = np.eye(classes)[y]
+    others = model.predict_proba(X) * (1 - own)  # 1 - p would cancel
+    residuals = own * others.sum(axis=1, keepdims=True) - others
     close((residuals.T @ X)[-len(model.coef_) :, 5:], model.coef_[:, 5:])
     close(residuals.sum(axis=0), 0, 0, 1e-12)
 

@@ -79,8 +79,13 @@ def test_regressors_match_scikit_learn(name, options):
     [
         {"class_weight": "balanced"},
         {"scoring": "neg_log_loss", "refit": False, "fit_intercept": False},
-        {"scoring": "neg_brier_score", "use_legacy_attributes": False},
-        {"scoring": "f1_macro", "l1_ratios": [0.2, 0.9], "solver": "saga", "max_iter": 9999},
+        {"scoring": "roc_auc_ovr", "use_legacy_attributes": False},
+        {
+            "scoring": "balanced_accuracy",
+            "l1_ratios": [0.2, 0.9],
+            "solver": "saga",
+            "max_iter": 9999,
+        },
     ],
     ids=str,
 )
@@ -187,9 +192,9 @@ def test_bad_options_are_refused(model, message):
 
 def test_bad_data_are_refused():
     X, y, _ = sample(2, 50_000)
-    with pytest.raises(DataError, match="y has -1, .* a Poisson response is at least 0"):
+    with pytest.raises(DataError, match=r"y has -1, .* a Poisson response is at least 0"):
         fitline.PoissonRegressor().fit(X, y - 1)
-    with pytest.raises(DataError, match="y has 0, .* a gamma response is above 0"):
+    with pytest.raises(DataError, match=r"y has 0, .* a gamma response is above 0"):
         fitline.GammaRegressor().fit(X, y)
     with pytest.raises(DataError, match="y is 0 in every row"):
         fitline.PoissonRegressor().fit(X, 0 * y)

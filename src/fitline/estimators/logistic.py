@@ -21,7 +21,7 @@ from fitline.core.summary.rows import Rows
 from fitline.errors import DataError, OptionError, listed, quoted, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
-from fitline.estimators.classes import LinearClassifier
+from fitline.estimators.classes import LinearClassifier, encoded
 from fitline.estimators.cross_validation import splits_of
 from fitline.estimators.generalised import STOPPING_PARAMETERS, NewtonEstimator
 from fitline.estimators.inputs import all_or_nothing, with_constructor
@@ -308,7 +308,8 @@ class LogisticRegressionCV(_Logistic):
         _, for_scorer = self._routed("score", sample_weight, score_params)
         if _is_unset(self.scoring):
             return super().score(X, y, **for_scorer)
-        return float(self._scorer()(self, *computed_together(X, y), **for_scorer))
+        X, y = computed_together(X, y)
+        return self._score_of(self, X, y, for_scorer)
 
     def get_metadata_routing(self) -> Any:
         """Tells scikit-learn that the splitter and the scorer may ask for metadata."""
@@ -379,17 +380,25 @@ class LogisticRegressionCV(_Logistic):
     ) -> Array:
         (held,) = computed_together(X[test])
         own = {name: _of_rows(value, len(labels), test) for name, value in params.items()}
-        model, scorer = LogisticRegression(), self._scorer()
+        model, y = LogisticRegression(), labels[test]
         model.classes_, model.n_features_in_ = self.classes_, X.shape[1]
-        if _is_unset(self.scoring):
-            scorer = _accuracy
-        elif isinstance(self.scoring, str) and self.scoring in _PROBABILITY_LOSSES:
-            scorer = partial(_probability_score, _PROBABILITY_LOSSES[self.scoring])
+        if not callable(self.scoring):  # a named score takes class 1, the second, for the event
+            model.classes_, y = np.arange(len(self.classes_)), self.classes_.searchsorted(y)
         scores = np.empty(paths.shape[:2])
         for place in np.ndindex(scores.shape):
             model.coef_, model.intercept_ = paths[place][:, :-1], paths[place][:, -1]
-            scores[place] = scorer(model, held, labels[test], **own)
+            scores[place] = self._score_of(model, held, y, own)
         return scores
+
+    def _score_of(self, model: Any, X: Any, y: Any, params: dict[str, Any]) -> float:
+        if _is_unset(self.scoring):  # on small folds the scorer's checks cost more than the fits
+            return float(np.average(model.predict(X) == y, weights=params.get("sample_weight")))
+        if isinstance(self.scoring, str) and self.scoring in _PROBABILITY_LOSSES:
+            # Their scorers would fail on rows that lack a class.
+            loss = _PROBABILITY_LOSSES[self.scoring]
+            codes, numbers = encoded(self, y, len(y), model.classes_)[1], range(len(model.classes_))
+            return -float(loss(codes, model.predict_proba(X), labels=list(numbers), **params))
+        return float(self._scorer()(model, X, y, **params))
 
     def _choose(self, whole: Problem, ratios: list[float], paths: Array, scores: Array) -> None:
         """`paths` and `scores` are by fold, C and ratio."""
@@ -433,18 +442,6 @@ class LogisticRegressionCV(_Logistic):
         self.C_ = np.full(len(labels), self.C_)
         ratio = None if self.refit and not has_ratios else self.l1_ratio_
         self.l1_ratio_ = np.full(len(labels), ratio)
-
-
-def _accuracy(model: Any, X: Any, y: Array, sample_weight: Any = None) -> float:
-    """On small folds, the input checks of scikit-learn's scorer cost more than the fits."""
-    return float(np.average(model.predict(X) == y, weights=sample_weight))
-
-
-def _probability_score(loss: Any, model: Any, X: Any, y: Array, **params: Any) -> float:
-    """Unlike the scorer of the same name, it knows of the classes that a fold lacks."""
-    chances, classes = model.predict_proba(X), model.classes_
-    codes = classes.searchsorted(y)
-    return -loss(codes, chances, labels=np.arange(len(classes)), **params)
 
 
 def _is_unset(value: Any) -> bool:

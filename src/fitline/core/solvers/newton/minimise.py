@@ -70,7 +70,7 @@ def damped_newton(
         if step.is_complete and (decrement <= max(goal, floor) or has_stalled):
             return Result(point.theta + step.change, count, Outcome.CONVERGED)
 
-        found = _line_search(objective, point, step.change, fall)
+        found = _line_search(objective, point, step, fall)
         if found is None:
             break
         point, previous = found, decrement
@@ -91,17 +91,17 @@ def _predicted_fall(objective: Objective, point: Point, change: Array) -> float:
     return float(fall)
 
 
-def _line_search(objective: Objective, point: Point, change: Array, fall: float) -> Point | None:
+def _line_search(objective: Objective, point: Point, step: Step, fall: float) -> Point | None:
     """Backtrack until Armijo's condition holds, as far as the rounding of the values can tell."""
+    value_error = 1e-7 * abs(point.value) + 1e-13 * step.diagonal[:, 0].sum()
     length = 1.0
     for _ in range(_MOST_TRIALS):
-        trial = objective.at(point.theta + length * change, point.hessian is not None)
-        if trial.value <= point.value - 1e-4 * length * fall + 1e-12 * abs(point.value):
+        trial = objective.at(point.theta + length * step.change, point.hessian is not None)
+        if trial.value < point.value - 1e-4 * length * fall:
             return trial
         # Near the minimum the values differ by less than their rounding, but the slopes do not.
-        is_near = trial.value <= point.value + 1e-7 * abs(point.value) or fall < 1e-12
-        ending = _predicted_fall(objective, trial._replace(theta=point.theta), change)
-        if is_near and abs(ending) <= abs(fall) / 2:
+        still_to_fall = _predicted_fall(objective, trial._replace(theta=point.theta), step.change)
+        if trial.value <= point.value + value_error and still_to_fall >= -abs(fall) / 2:
             return trial
         length *= 0.5 if length > 0.1 else 0.1
     return None

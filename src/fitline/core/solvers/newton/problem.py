@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from fitline.core.arrays import Array, Sparse, spread_sample
-from fitline.core.runtime.threads import blas_for
+from fitline.core.runtime.threads import blas_for, single_threaded_blas
 from fitline.core.solvers.cholesky import inverse_cholesky
 from fitline.core.solvers.least_squares import Goal
 from fitline.core.solvers.newton.blocks import Block
@@ -78,11 +79,12 @@ class Problem:
         """Minimise the weighted sum of the losses plus the penalty."""
         stopping = Stopping(tolerance, most_steps, self.weight)
         n, p = len(self.rows), self.rows.width
-        parameters = self.loss.predictors * (1 + p)
-        with np.errstate(all="ignore"), blas_for(min(n, parameters) * parameters**2 + n * p):
-            is_dense = self.is_local and self.rows.sparse is None
-            if is_dense and penalty.l2 and not penalty.l1 and n < min(p / 2, _DENSE_PARAMETERS):
-                return self._solve_in_row_space(penalty, stopping, start)
+        is_dense = self.is_local and self.rows.sparse is None
+        if is_dense and penalty.l2 and not penalty.l1 and n < min(p / 2, _DENSE_PARAMETERS):
+            return self._solve_in_row_space(penalty, stopping, start)
+        # The blocks run on our own threads, with which those of BLAS would compete.
+        is_small = n * p * self.loss.predictors < 5000
+        with np.errstate(all="ignore"), nullcontext() if is_small else single_threaded_blas():
             kept = np.ones(p, bool) if penalty.l1 or penalty.l2 else self._independent_columns
             objective = Objective(
                 self.rows, self.shift, self.loss, penalty, self._free(penalty, kept)
@@ -191,7 +193,8 @@ class Problem:
         sizes = np.abs(x).max(axis=0)
         require_sizes(sizes)
         order = np.argsort(-sizes)
-        q, r, pivots = linalg.qr(x[:, order].T, mode="economic", pivoting=True, check_finite=False)
+        with blas_for(len(x) * x.size):
+            q, r, pivots = linalg.qr(x[:, order].T, mode="economic", pivoting=True)
         rows = Rows.of(r.T[np.argsort(pivots)], self.rows.targets, self.rows.weights)
         return q[np.argsort(order)], Problem(rows, self.loss, self.intercept)
 

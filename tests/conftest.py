@@ -7,7 +7,7 @@ import pytest
 from fitline.cli.main import main
 from fitline.core.classify.neighbours import index
 from fitline.core.solvers.lasso import gram as lasso
-from fitline.core.solvers.newton import blocks
+from fitline.core.solvers.newton import objective
 from fitline.core.summary import rows, summarise
 
 ROOT = Path(__file__).parent.parent
@@ -58,7 +58,7 @@ JIT_BUDGETS = (
     summarise.EXACT_JIT_BUDGET,
     lasso.JIT_BUDGET,
     index.JIT_BUDGET,
-    blocks.JIT_BUDGET,
+    objective.JIT_BUDGET,
 )
 
 

@@ -79,6 +79,17 @@ def test_eight_digits_in_any_units(family, kind, n):
     assert error_of(unpenalised(family).fit(X, y), family, X, y) < 1e-8
 
 
+def test_powers_of_the_year_give_the_fit_of_a_centred_polynomial():
+    r = np.random.default_rng(0)
+    year = r.integers(1990, 2025, (500, 1)).astype(float)
+    y, powers = drawn("binomial", (year[:, 0] - 2005) / 20, r), np.arange(1, 5)
+    centred = unpenalised("binomial").fit((year - 2005) ** powers, y)
+    polynomial = np.polynomial.Polynomial(np.append(centred.intercept_, centred.coef_))
+    raw = unpenalised("binomial").fit(year**powers, y)
+    expected = polynomial(np.polynomial.Polynomial([-2005, 1]))
+    close(np.append(raw.intercept_, raw.coef_), expected.coef)
+
+
 def test_eight_digits_on_an_event_of_1_in_10_000():
     r = np.random.default_rng(0)
     X = r.normal(size=(500_000, 2))

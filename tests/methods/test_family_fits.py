@@ -52,7 +52,8 @@ def by_statsmodels(name, table, model, terms=TERMS, **options):
     weights = table.trials if name == "cloglog" else None
     problem = sm.GLM(y, formulaic.model_matrix(terms, table), family, var_weights=weights)
     if name == "inverse":  # from its own start it ends at negative means
-        options["start_params"] = model.coefficients["estimate"] if terms == TERMS else [1, 0, 0]
+        own = fitted(name, table, terms).coefficients["estimate"]
+        options["start_params"] = np.append(own[0] + 0.02, own[1:])
     return problem.fit(tol=1e-13, tol_criterion="params", **options)
 
 

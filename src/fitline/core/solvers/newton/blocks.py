@@ -10,11 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from fitline.core.arrays import Array, Sparse
-from fitline.core.runtime.jit_budget import JitBudget
 from fitline.core.solvers.newton.losses import Curvature, Loss
 from fitline.core.summary.rows import Rows
-
-JIT_BUDGET = JitBudget(50_000_000)  # in values of x that are read
 
 
 @dataclass
@@ -57,14 +54,11 @@ class Block:
             return np.square(self.x)
         return sparse.csr_array((self.x.data**2, self.x.indices, self.x.indptr), self.x.shape)
 
-    def hessian_diagonal(self, curvature: Curvature) -> Array:
-        return _sums(curvature.diagonal, self._squares)
+    def hessian_edges(self, curvature: Curvature) -> Array:
+        """For each predictor, the diagonal of its own Hessian and the row of its intercept."""
+        return np.array([_sums(curvature.diagonal, x) for x in (self._squares, self.x)])
 
     def hessian_times(self, curvature: Curvature, theta: Array) -> Array:
-        if sparse.issparse(self.x) and len(theta) == 1 and not JIT_BUDGET.covers(self.x.nnz):
-            from fitline.core.solvers.newton.kernels import sparse_hessian_times
-
-            return sparse_hessian_times(self.x, curvature.diagonal[0], theta[0])[None]
         return self.transpose_times(curvature.times(self.times(theta)))
 
     @cached_property

@@ -1,13 +1,10 @@
-"""The gradient of a family's loss, and a sparse Hessian's products, each in one reading of x.
-
-Arrays are indexed by unsigned numbers or by a loop from 0, to skip the test for negative indices.
-"""
+"""The gradient of a family's loss in one reading of x, which is shifted in the registers."""
 
 import math
 
 import numpy as np
 
-from fitline.core.arrays import Array, Sparse
+from fitline.core.arrays import Array
 from fitline.core.runtime import simd
 from fitline.core.runtime.jit import kernel, read_only
 from fitline.core.runtime.simd import DOUBLES
@@ -152,27 +149,3 @@ def dense_gradient(
     gradient = np.zeros(len(theta) + DOUBLES)
     work(_FAMILIES.index(family), *data, (span.start, span.stop), *padded, gradient)
     return gradient[: len(theta)]
-
-
-@kernel(reorder=True)
-def _sparse_product(
-    starts: Array, columns: Array, values: Array, curvature: Array, theta: Array, product: Array
-) -> None:
-    coef, sums, total = theta[1:], product[1:], 0.0
-    for row in range(len(curvature)):
-        first, last = np.uintp(starts[row]), np.uintp(starts[row + 1])
-        change = theta[0]
-        for entry in range(first, last):
-            change += values[entry] * coef[np.uintp(columns[entry])]
-        change *= curvature[row]
-        total += change
-        for entry in range(first, last):
-            sums[np.uintp(columns[entry])] += values[entry] * change
-    product[0] = total
-
-
-def sparse_hessian_times(x: Sparse, curvature: Array, theta: Array) -> Array:
-    """Z' diag(curvature) Z theta, for Z = [1, x]."""
-    product = np.zeros(len(theta))
-    _sparse_product(*map(read_only, (x.indptr, x.indices, x.data, curvature, theta)), product)
-    return product

@@ -84,9 +84,11 @@ def _rounding(theta: Array, diagonal: Array) -> float:
 
 def _predicted_fall(objective: Objective, point: Point, change: Array) -> float:
     """To first order in the loss. For Newton's step it is the square of the decrement."""
-    fall = -np.vdot(point.gradient, change)
+    fall = -float(np.vdot(point.gradient, change))
     if objective.penalty.l1:
-        growth = np.abs(point.theta + change) - np.abs(point.theta)
+        old, new = point.theta, point.theta + change
+        # The difference of two sizes would lose a small change to rounding.
+        growth = np.where(old * new > 0, np.sign(old) * change, np.abs(new) - np.abs(old))
         fall -= objective.penalty.l1 * growth[:, 1:].sum()
     return float(fall)
 

@@ -6,7 +6,7 @@ the shifted rows.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from operator import add
@@ -15,12 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fitline.core.arrays import Array, slices
+from fitline.core.runtime.jit_budget import JitBudget
 from fitline.core.runtime.threads import map_spans, ordered_map, thread_count
-from fitline.core.solvers.newton.blocks import JIT_BUDGET, Block
+from fitline.core.solvers.newton.blocks import Block
 from fitline.core.solvers.newton.losses import Curvature, FamilyLoss, Loss
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.summary.rows import Rows
 
+JIT_BUDGET = JitBudget(50_000_000)  # in values of x that are read
 _BLOCK_CELLS = 100_000
 _LEAST_ROWS = 512  # in a block, so that adding up the blocks' sums costs little beside making them
 
@@ -32,6 +34,14 @@ class Point(NamedTuple):
     value: float
     gradient: Array
     hessian: Array | None  # in the free parameters, if it was asked for
+
+
+class ImplicitHessian(NamedTuple):
+    """A Hessian that is never formed. Its arrays have the shape of `theta`."""
+
+    diagonal: Array
+    with_intercepts: Array  # between each parameter and the intercept of its own predictor
+    times: Callable[[Array], Array]
 
 
 @dataclass
@@ -103,7 +113,7 @@ class Objective:
         return gradient + self.ridge_times(theta)
 
     def _compiled_gradient(self, loss: FamilyLoss, theta: Array) -> Array:
-        from fitline.core.solvers.newton.kernels import BLOCK, DOUBLES, dense_gradient
+        from fitline.core.solvers.newton.kernels import BLOCK, dense_gradient
 
         rows = self.rows
         data = rows.given, rows.targets[:, 0], rows.weights, self.shift
@@ -112,13 +122,13 @@ class Objective:
             span = slice(blocks.start * BLOCK, blocks.stop * BLOCK)
             return dense_gradient(loss.family.name, *data, theta[0], span)
 
-        count = (len(rows) - DOUBLES) // BLOCK  # the kernel reads a little past its last row
+        count = len(rows) // BLOCK - 1  # the kernel reads a little past its last row
         rest = Block.of(rows[count * BLOCK :], self.shift).gradient(loss, theta)
         return reduce(add, map_spans(over, count, _BLOCK_CELLS // (BLOCK * rows.width)), rest)
 
-    def linearised(self, theta: Array) -> tuple[Array, Callable[[Array], Array]]:
-        """For local rows: the Hessian's diagonal, and a function that multiplies by the Hessian."""
-        parts = self._kept_blocks or _spans(self.rows, 1)
+    def linearised(self, theta: Array) -> ImplicitHessian:
+        """For local rows only."""
+        parts: Sequence[Block | slice] = self._kept_blocks or _spans(self.rows, 1)
 
         def opened(part: Block | slice) -> Block:
             return part if isinstance(part, Block) else Block.of(self.rows[part], self.shift)
@@ -126,12 +136,13 @@ class Objective:
         def prepared(part: Block | slice) -> tuple[Curvature, Array]:
             block = opened(part)
             curvature = block.derivatives(self.loss, block.times(theta))[1]
-            return curvature, block.hessian_diagonal(curvature)
+            return curvature, block.hessian_edges(curvature)
 
-        curvatures, diagonal = [], np.zeros(theta.shape)
+        curvatures, edges = [], np.zeros((2, *theta.shape))
         for curvature, own in ordered_map(prepared, parts):
             curvatures.append(curvature)
-            diagonal += own
+            edges += own
+        diagonal, with_intercepts = edges
         diagonal[:, 1:] += self.penalty.l2
 
         def times(vector: Array) -> Array:
@@ -140,12 +151,12 @@ class Objective:
 
             return reduce(add, ordered_map(product, range(len(parts))), self.ridge_times(vector))
 
-        return diagonal, times
+        return ImplicitHessian(diagonal, with_intercepts, times)
 
     def moves_a_row(self, step: Array, distance: float) -> bool:
         """Whether the step changes a predictor of some row that counts by more than this."""
 
-        def count(block: Block) -> list[int]:
+        def count(block: Block) -> list[Any]:
             return [np.count_nonzero(block.weighted(np.abs(block.times(step)) > distance))]
 
         return bool(self.total(count)[0])
@@ -183,7 +194,7 @@ def _spans(rows: Rows, predictors: int) -> list[slice]:
     if rows.dense:
         size = max(_BLOCK_CELLS // (rows.width + 4 * predictors), _LEAST_ROWS)
         return list(slices(len(rows), size))
-    count = min(thread_count(), 1 + rows.given.nnz // _BLOCK_CELLS)
+    count = min(thread_count(), 1 + rows.given.size // _BLOCK_CELLS)
     return list(slices(len(rows), -(-len(rows) // count)))
 
 

@@ -29,7 +29,9 @@ from fitline.core.solvers.newton.objective import Objective
 from fitline.core.solvers.newton.steps import newton_step, proximal_step, truncated_step
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.refinement import fit_rows
+from fitline.core.solvers.solution import Solution
 from fitline.core.summary.centred_rows import minus_columns
+from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.limits import require_width
 from fitline.core.summary.rows import Rows
 
@@ -82,13 +84,21 @@ class Problem:
         is_dense = self.is_local and self.rows.sparse is None
         if is_dense and penalty.l2 and not penalty.l1 and n < min(p / 2, _DENSE_PARAMETERS):
             return self._solve_in_row_space(penalty, stopping, start)
+        kept = np.ones(p, bool)
+        if not (penalty.l1 or penalty.l2) and self._least_squares is not None:
+            solution, is_ill_conditioned = self._least_squares
+            if is_ill_conditioned and is_dense:
+                return self._solve_whitened(solution, stopping)
+            kept = np.isin(np.arange(p), solution.columns)
+        return self._solve_directly(penalty, kept, stopping, start)
+
+    def _solve_directly(
+        self, penalty: Penalty, kept: Array, stopping: Stopping, start: Start | None
+    ) -> Fit:
+        objective = Objective(self.rows, self.shift, self.loss, penalty, self._free(penalty, kept))
         # The blocks run on our own threads, with which those of BLAS would compete.
-        is_small = n * p * self.loss.predictors < 5000
+        is_small = len(self.rows) * objective.free.size < 5000
         with np.errstate(all="ignore"), nullcontext() if is_small else single_threaded_blas():
-            kept = np.ones(p, bool) if penalty.l1 or penalty.l2 else self._independent_columns
-            objective = Objective(
-                self.rows, self.shift, self.loss, penalty, self._free(penalty, kept)
-            )
             result = self._minimise(objective, self._start(objective, start), stopping)
         theta = objective.centred(result.theta)
         intercepts = theta[:, 0] - theta[:, 1:] @ self.shift
@@ -155,22 +165,36 @@ class Problem:
         return sample.with_targets(sample.targets, weights), float(raised.max())
 
     @cached_property
-    def _independent_columns(self) -> Array:
-        """Least squares decides, in its higher precision, unless they are plainly independent."""
+    def _least_squares(self) -> tuple[Solution, bool] | None:
+        """Unless the columns are plainly independent, their factorisation in higher precision.
+
+        With it comes whether those that it keeps are too nearly dependent for a float64 Hessian.
+        """
         p = self.rows.width
-        kept = np.ones(p, bool)
         if not self._holds_hessian(1 + p, False):
-            return kept
+            return None
         rows = self.rows if self._sample is None else self._sample[0]
-        chosen = np.append(self.intercept, kept)[None]
-        (gram,) = Objective(rows, self.shift, self.loss, Penalty(), chosen).total(
-            partial(_gram, chosen)
+        chosen = np.append(self.intercept, np.ones(p, bool))[None]
+        objective = Objective(rows, self.shift, self.loss, Penalty(), chosen)
+        (gram,) = objective.total(partial(_gram, chosen))
+        root = inverse_cholesky(gram) if np.isfinite(gram).all() else None
+        if root is not None and _is_well_conditioned(root, gram.diagonal()):
+            return None
+        solution = fit_rows(self.rows, Goal(intercept=self.intercept))[1].solution
+        root = solution.inverse_cholesky.hi[1:]
+        return solution, not _is_well_conditioned(root, gram.diagonal()[-p:])
+
+    def _solve_whitened(self, solution: Solution, stopping: Stopping) -> Fit:
+        """In orthonormal columns, made in double-double precision. This copies the rows."""
+        basis = solution.inverse_cholesky[:, int(self.intercept) :]
+        x = replace(solution, needs_extended_precision=True).apply(self.rows, basis)
+        whitened = Problem(
+            Rows.of(x, self.rows.targets, self.rows.weights), self.loss, self.intercept
         )
-        root = inverse_cholesky(gram)
-        if root is None or not (np.square(root).sum(axis=1) * gram.diagonal()).max() < 1e9:
-            solution = fit_rows(self.rows, Goal(intercept=self.intercept))[1].solution
-            kept = np.isin(np.arange(p), solution.columns)
-        return kept
+        fit = whitened._solve_directly(Penalty(), np.ones(x.shape[1], bool), stopping, None)
+        theta = solution.unshifted(basis @ DoubleDouble.of(fit.coef.T)).hi.T
+        kept = np.isin(np.arange(self.rows.width), solution.columns)
+        return Fit(theta[:, 1:].copy(), fit.intercepts + theta[:, 0], fit.steps, fit.outcome, kept)
 
     def _solve_in_row_space(self, penalty: Penalty, stopping: Stopping, start: Start | None) -> Fit:
         """Under an L2 penalty the coefficients lie in the span of the rows, which is smaller."""
@@ -202,6 +226,11 @@ class Problem:
 def _better(objective: Objective, theta: Array, fallback: Array) -> Array:
     is_lower = objective.at(theta, False).value < objective.at(fallback, False).value
     return theta if is_lower else fallback
+
+
+def _is_well_conditioned(root: Array, squares: Array) -> bool:
+    """By the variance inflation factors, given the inverse Cholesky factor of the Gram matrix."""
+    return bool(np.square(root * np.sqrt(squares)[:, None]).sum(axis=1).max() < 1e9)
 
 
 def _totals(loss: Loss, rows: Rows) -> Array:

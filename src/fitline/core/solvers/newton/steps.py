@@ -47,13 +47,20 @@ def newton_step(objective: Objective, point: Point, goal: float) -> Step:
 
 def truncated_step(objective: Objective, point: Point, goal: float) -> Step:
     """Newton-CG, for more parameters than a Hessian can hold."""
-    diagonal, times = objective.linearised(point.theta)
+    diagonal, with_intercepts, times = objective.linearised(point.theta)
     # With every class free the system is singular, but far better conditioned within its range.
     moving = np.broadcast_to(objective.free.any(axis=0), diagonal.shape)
-    scale = _inverse(diagonal, moving)
+
+    # The preconditioner is the inverse diagonal of the columns less their weighted means.
+    means = with_intercepts * _inverse(diagonal[:, :1], moving[:, :1])
+    means[:, 0] = 0.0
+    scale = _inverse(np.maximum(diagonal - means * with_intercepts, 1e-10 * diagonal), moving)
 
     def precondition(residual: Array) -> Array:
-        return objective.centred(scale * objective.centred(residual))
+        residual = objective.centred(residual)
+        scaled = scale * (residual - means * residual[:, :1])
+        scaled[:, 0] -= np.vecdot(means, scaled)
+        return objective.centred(scaled)
 
     change = _conjugate_gradients(times, precondition, -point.gradient, point.value, goal)
     return Step(change, diagonal)
@@ -162,7 +169,7 @@ def _orthant_step(
     A coefficient that would cross zero is held there, and the others are solved for again.
     """
     theta = point.theta
-    diagonal, undamped = objective.linearised(theta)
+    diagonal, _, undamped = objective.linearised(theta)
     signs = np.where(theta == 0, -np.sign(slopes), np.sign(theta))
     signs[:, 0] = 0.0
     scale = _inverse(diagonal, chosen)

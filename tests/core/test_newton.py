@@ -121,6 +121,17 @@ def test_every_layout_gives_the_same_fit_compiled_or_not(family, compiled):
         assert fit.n_iter_ < 12  # a wrong kernel would be mended by a fall back on Newton's method
 
 
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_start_from_a_sample_changes_no_digits_of_a_rare_class(l1_ratio, monkeypatch):
+    r = np.random.default_rng(0)
+    X = r.normal(size=(50_000, 3))
+    y = (X + [0, 0, -7] + r.gumbel(size=X.shape)).argmax(axis=1)
+    model = fitline.LogisticRegression(l1_ratio=l1_ratio)
+    sampled = model.fit(X, y).coef_
+    monkeypatch.setattr(problem, "_LEAST_SAMPLE", len(X))
+    close(sampled, model.fit(X, y).coef_, 0, 1e-10)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
 def test_the_methods_for_many_parameters_agree_with_newton(classes, l1_ratio, monkeypatch):

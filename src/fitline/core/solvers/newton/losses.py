@@ -51,7 +51,11 @@ class FamilyLoss:
 
     def totals(self, y: Array, weights: Array | None) -> Array:
         """The total weight, and then the weighted total of the response."""
-        return np.array([len(y), y.sum()] if weights is None else [weights.sum(), weights @ y])
+        if weights is None:
+            return np.array([len(y), y.sum()])
+        total = weights @ y
+        # Summed by class, the two are exactly equal if the first class has no weight.
+        return np.array([total + weights @ (1 - y) if self.classes else weights.sum(), total])
 
     def intercepts(self, totals: Array) -> Array:
         """Those of the fit with no columns."""

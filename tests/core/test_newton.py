@@ -125,7 +125,7 @@ def test_every_layout_gives_the_same_fit_compiled_or_not(family, compiled):
 def test_a_start_from_a_sample_changes_no_digits_of_a_rare_class(l1_ratio, monkeypatch):
     r = np.random.default_rng(0)
     X = r.normal(size=(50_000, 3))
-    y = (X + [0, 0, -7] + r.gumbel(size=X.shape)).argmax(axis=1)
+    y = (X + r.gumbel([0, 0, -7], size=X.shape)).argmax(axis=1)
     model = fitline.LogisticRegression(l1_ratio=l1_ratio)
     sampled = model.fit(X, y).coef_
     monkeypatch.setattr(problem, "_LEAST_SAMPLE", len(X))

@@ -21,7 +21,7 @@ from fitline.core.solvers.least_squares import Goal
 from fitline.core.summary.rows import Rows
 from fitline.errors import DataError, counted, quoted
 from fitline.formula.specification import Specification
-from fitline.methods.clock import Clock, series_clock
+from fitline.passes.clock import Clock, series_clock
 from fitline.methods.method import Method
 from fitline.methods.sandwich import with_cov_factor
 from fitline.methods.state import Fit

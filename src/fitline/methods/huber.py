@@ -20,7 +20,7 @@ from fitline.methods.method import Objective
 from fitline.methods.reweighting import MOST_ITERATIONS
 from fitline.methods.sandwich import with_cov_factor
 from fitline.methods.state import Fit
-from fitline.passes.median import median_magnitude
+from fitline.passes.quantiles import median_magnitude
 from fitline.passes.regression import Regression, ResidualBlock
 
 _COLLAPSED = 1e3  # times the rounding of the response: a scale this small is on its way to zero

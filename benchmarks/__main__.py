@@ -7,6 +7,7 @@ from benchmarks import (  # noqa: F401
     families,
     family_estimators,
     files,
+    panels,
     penalties,
     regression,
 )

@@ -64,7 +64,7 @@ def slope(model):
 
 def matches_r(case):
     """Fit a case of `r-models`, and hold it to all that R gave."""
-    model = fitline.fit(case["formula"], case["path"], **case["options"])
+    model = fitline.fit(case["formula"], case["path"], **case["options"] or {})
     rtol = 1e-4 if case["details"] else 1e-6
     for name in ("estimate", "se") if case["coefficients"] else ():
         close(model.coefficients[name], case["coefficients"][name], rtol)

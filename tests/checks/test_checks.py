@@ -10,7 +10,7 @@ from statsmodels.stats.anova import anova_lm
 import fitline
 from benchmarks import false_alarms
 from fitline.errors import DataError, OptionError
-from fitline.passes import median
+from fitline.passes import quantiles
 from fitline.tables.read import typed
 
 
@@ -145,7 +145,7 @@ def test_checks_do_not_depend_on_the_blocks(options, monkeypatch):
     table = simulated(4000).round({"x": 0})
     whole = fitline.fit("y ~ x + g", table, **options).check(remedies=False)
     monkeypatch.setattr(typed, "BLOCK_ROWS", 1100)
-    monkeypatch.setattr(median, "GATHERED_VALUES", 50)
+    monkeypatch.setattr(quantiles, "GATHERED_VALUES", 50)
     for name, finding in fitline.fit("y ~ x + g", table, **options).check(remedies=False).items():
         assert finding.status == whole[name].status != "not run"
         assert finding.statistics.keys() == whole[name].statistics.keys()

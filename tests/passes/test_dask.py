@@ -57,6 +57,14 @@ def test_a_family_equals_the_fit_in_memory(client):
     same_fit(remote, local, 1e-8)
 
 
+@pytest.mark.parametrize("formula", ["y ~ s(x) + ns(z, 3) + I(w > 1)", "y ~ scale(x) | g + h"])
+def test_splines_and_effects_equal_those_in_memory(client, table, formula):
+    remote, local = (
+        fitline.fit(formula, data, cluster=["t", "g"]) for data in (partitioned(table), table)
+    )
+    same_fit(remote, local, 1e-7)
+
+
 def test_checks_and_predictions_stay_on_the_workers(client, table):
     remote, local = (fitline.fit("y ~ x + z + g", data) for data in (partitioned(table), table))
     assert str(remote.check(remedies=False)) == str(local.check(remedies=False))

@@ -6,9 +6,10 @@ from fitline.checks.finding import ALARM, CannotRun, Finding, verdict
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.errors import quoted
+from fitline.passes.keys import LevelSums
 from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.distributions import chi2_upper, normal_lower, quadratic_form_below_zero
-from fitline.stats.lagged import Lagged
+from fitline.stats.lagged import Lagged, Pairs
 from fitline.tables.display import p_text
 
 _CORRELATION_THAT_MATTERS = 0.1
@@ -22,8 +23,10 @@ def check(subject: Subject) -> Finding:
     if subject.ordered is None:
         raise CannotRun(
             f"{quoted(order)} has repeated values, as in a panel, so the rows are not one series. "
-            "If rows come in groups, use cluster."
+            "Give panel, the column that tells the series apart."
         )
+    if subject.ordered.panel or subject.ordered.absorbed:
+        return _in_panel(subject, subject.ordered)
     statistics = _statistics(subject.ordered)
     correlation, p = statistics["lag1_correlation"], statistics["durbin_watson_p"]
     either_way = min(2 * min(p, 1 - p), 1.0)
@@ -47,6 +50,56 @@ def check(subject: Subject) -> Finding:
         )
     status = verdict(present, "autocorrelation" in subject.handled)
     return Finding("autocorrelation", status, message, statistics)
+
+
+def _in_panel(subject: Subject, series: Regression) -> Finding:
+    """The mean product of neighbours in a unit, with a variance that allows for uneven scatter.
+
+    Absorbing a unit's mean from T rows gives its residuals a correlation of -1 / (T - 1), which is
+    taken off first (Wooldridge, 2010, section 10.5.4).
+    """
+    timeline, spec = series.panel, series.design.spec
+    if timeline is None or timeline.units is None:
+        raise CannotRun("With absorbed effects, this check needs panel and order.")
+    units, built_in = timeline.units, np.zeros(len(timeline.units))
+    if units.column in spec.absorbed:
+        rows = series.dataset.reduce(lambda b: LevelSums.of(len(units), units.codes(b), [None]))
+        built_in = -1 / np.maximum(rows.whole()[0] - 1, 1)
+
+    def of_pairs(earlier: Array, later: Array) -> Array:
+        marks = np.stack((earlier, later), axis=1).reshape(-1, 3)
+        found = timeline.lags(marks, 1)[::2] == 1
+        a, b, expected = earlier[found, 2], later[found, 2], built_in[later[found, 0].astype(int)]
+        squares = (a**2 + b**2) / 2
+        excess = a * b - expected * squares
+        return np.array([excess.sum(), excess @ excess, squares @ (1 - expected**2)])
+
+    def of_part(part: ResidualBlock) -> Pairs[Array]:
+        rows = np.column_stack((timeline.marks(part.block), part.weighted_residuals))
+        return Pairs.of(rows, of_pairs)
+
+    excess, variance, squares = series.reduce(of_part).total.tolist()
+    if squares <= 1e-9 * series.rss:
+        raise CannotRun("Too few rows of a unit follow each other.")
+    correlation, p = excess / squares, float(2 * normal_lower(-abs(excess) / variance**0.5))
+    present = p < ALARM and abs(correlation) >= _CORRELATION_THAT_MATTERS
+    evidence = f"(correlation {correlation:.2f}, {p_text(p)})."
+    where = f"Within {units.column.name}, in order of {spec.roles['order']},"
+    # Clusters by year leave the rows of one firm as correlated as they were.
+    handled = "autocorrelation" in subject.handled and spec.clusters != [
+        spec.key_field(spec.roles["order"])
+    ]
+    message = f"{where} neighbouring residuals show no link that is both clear and large {evidence}"
+    if present:
+        link, size = ("resembles", "small") if correlation > 0 else ("opposes", "large")
+        message = f"{where} each residual {link} the one before {evidence}"
+        message += (
+            subject.handled["autocorrelation"]
+            if handled
+            else f" The standard errors are likely too {size}."
+        )
+    statistics = {"lag1_correlation": correlation, "lag1_p": p}
+    return Finding("autocorrelation", verdict(present, handled), message, statistics)
 
 
 def _statistics(regression: Regression) -> dict[str, float]:

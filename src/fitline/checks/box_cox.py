@@ -24,8 +24,8 @@ class BoxCox(NamedTuple):
 
 def box_cox(regression: Regression) -> BoxCox:
     design, n = regression.design, regression.count
-    if design.spec.offsets:
-        raise CannotRun("Box-Cox does not go with an offset.")
+    if design.spec.offsets or design.spec.absorbed:
+        raise CannotRun("Box-Cox does not go with an offset or with absorbed effects.")
     if design.ranges[text_of(design.spec.response)][0] <= 0:
         raise CannotRun("Box-Cox needs a response that is above zero in every row.")
     if not design.spec.intercept or regression.df_resid < 2:

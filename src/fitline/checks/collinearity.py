@@ -39,7 +39,10 @@ def check(subject: Subject) -> Finding:
     if len(aliased):
         listing = ", ".join(statistics["aliased"][:_MOST_NAMES])
         listing += " and more" if len(aliased) > _MOST_NAMES else ""
-        exact = f"Other columns add up exactly to {listing}, which cannot be estimated."
+        others = (
+            "The absorbed effects and other columns" if design.spec.absorbed else "Other columns"
+        )
+        exact = f"{others} add up exactly to {listing}, which cannot be estimated."
         message = f"{exact} {message}" if inflated else exact
     present = bool(inflated or len(aliased))
     message += subject.handled.get("collinearity", "") if present else ""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fitline.checks.finding import CannotRun, Finding, percent, verdict
+from fitline.checks.finding import CannotRun, DoesNotApply, Finding, percent, verdict
 from fitline.checks.subject import Subject
 from fitline.errors import counted
 
@@ -11,7 +11,9 @@ def check(subject: Subject) -> Finding:
     regression = subject.regression
     if regression.df_resid < 1:
         raise CannotRun("There are as many coefficients as rows, so every row decides its own fit.")
-    extremes, average = subject.overview.extremes, regression.solution.rank / regression.count
+    if regression.absorbed:
+        raise DoesNotApply("Each absorbed level rests on its own few rows, by design.")
+    extremes, average = subject.overview.extremes, 1 - regression.df_resid / regression.count
     hat = extremes["hat"]
     cook, dffits = (
         np.zeros(len(hat)) if subject.perfect else np.fmax(np.abs(extremes[name]), 0.0)

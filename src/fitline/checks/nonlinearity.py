@@ -66,7 +66,8 @@ def check(subject: Subject) -> Finding:
     if subject.likelihood and subject.likelihood.family.discrete:
         reset, *bends = (test and test.in_deviance(subject) for test in (reset, *bends))
     by_predictor = {text: test for text, test in zip(degrees, bends, strict=True) if test}
-    lack = None if subject.differenced or subject.likelihood else _lack_of_fit(regression)
+    is_plain = not (subject.differenced or subject.likelihood or regression.extra_df)
+    lack = _lack_of_fit(regression) if is_plain else None
     # The chance of a false alarm is shared equally by the three kinds of test.
     tests = [(test, 3 * len(by_predictor)) for test in by_predictor.values()]
     tests += [(test, 3) for test in (reset, lack) if test]
@@ -130,7 +131,9 @@ def _ladders(subject: Subject, degrees: dict[str, int]) -> Iterator[_Ladder]:
         reach = max(abs(end - centre) for end in ends)
         return _Ladder(values, centre, 1 / reach if reach > 1e-14 * abs(centre) else 0.0, degree)
 
-    yield ladder(lambda part: part.fitted, subject.overview.fitted_range, 1)
+    # Within absorbed effects, the fitted values are not those that could bend.
+    ends = (0.0, 0.0) if spec.absorbed else subject.overview.fitted_range
+    yield ladder(lambda part: part.fitted, ends, 1)
     for text, degree in degrees.items():
         yield ladder(partial(_values, spec, spec.arguments[text]), design.ranges[text], degree)
 
@@ -138,22 +141,29 @@ def _ladders(subject: Subject, degrees: dict[str, int]) -> Iterator[_Ladder]:
 def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Test | None]:
     """For each ladder, the test of its next two powers; None if they add nothing to the model."""
 
-    def sums(part: ResidualBlock) -> tuple[Array, ...]:
+    def powers(part: ResidualBlock) -> Array:
         added = np.empty((len(ladders), 2, len(part.rows)))
         for pair, ladder in zip(added, ladders, strict=True):
             u = (ladder.values(part) - ladder.centre) * ladder.scale
             np.multiply(u if ladder.degree == 1 else u**ladder.degree, u, out=pair[0])
             np.multiply(pair[0], u, out=pair[1])
+        return added.reshape(2 * len(ladders), -1)
+
+    def sums(part: ResidualBlock) -> tuple[Array, ...]:
+        added = powers(part).reshape(len(ladders), 2, -1)
         weighted = added if part.rows.weights is None else added * part.weights
         along = part.project(added.reshape(2 * len(ladders), -1).T)
         return np.einsum("aim,ajm->aij", weighted, added), weighted @ part.residuals, along
 
     own, with_residuals, along = regression.sums(sums, width=2 * len(ladders))
+    between = np.zeros((2 * len(ladders),) * 2)
+    if regression.absorbed:
+        between = regression.absorbed.squares_between(regression.reduce, powers, len(between))
     tests: list[Test | None] = []
     for place, squares in enumerate(own):
-        inside = along[:, 2 * place : 2 * place + 2]
-        values, directions = np.linalg.eigh(squares - inside.T @ inside)
-        new = values > 1e-11 * squares.trace()
+        inside = along[:, (pair := slice(2 * place, 2 * place + 2))]
+        values, directions = np.linalg.eigh(squares - inside.T @ inside - between[pair, pair])
+        new = values > (1e-8 if regression.absorbed else 1e-11) * squares.trace()
         gain = float(((with_residuals[place] @ directions[:, new]) ** 2 / values[new]).sum())
         tests.append(Test.of(gain, int(new.sum()), regression) if new.any() else None)
     return tests

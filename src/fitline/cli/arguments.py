@@ -13,6 +13,8 @@ _FORMULAS = """formulas:
   y ~ .              every other column
   y ~ a * b          a, b and their interaction a:b
   y ~ poly(x)        a polynomial, its degree chosen by BIC; poly(x, 3) fixes it
+  y ~ s(x)           a smooth curve; ns(x, 4) is a natural spline
+  y ~ x | firm       a level of its own for each firm, absorbed
   log(y) ~ C(month) + I(a / b) + `unit price`
 
 example:
@@ -85,6 +87,8 @@ def _fit_options(parser: argparse.ArgumentParser) -> None:
         kind: dict[str, Any] = {"metavar": "COLUMN" if "column" in option.metadata else "KIND"}
         if bounds := option.metadata.get("bounds"):
             kind = {"type": int if "whole" in bounds else float, "metavar": "NUMBER"}
+        if option.metadata.get("several"):
+            kind["action"] = "append"
         add("--" + option.name.replace("_", "-"), help=described(option), **kind)
 
 

@@ -17,6 +17,7 @@ from fitline.core.summary.double_double import DoubleDouble
 from fitline.errors import DataError
 from fitline.formula.bases.basis import Basis, Label, term_text
 from fitline.formula.bases.polynomial import Polynomial, polynomials_in
+from fitline.formula.bases.splines import Smooth
 from fitline.formula.design import Design
 
 _WIDEST_CENTRED_TERM = 1000
@@ -103,6 +104,8 @@ def with_centring(design: Design) -> Design:
     for place, term in enumerate(design.terms):
         curved = any(len(term) > 1 or not f.is_straight for f in polynomials_in(term))
         distinct = len(set(map(_owner, term))) == len(term)
+        # A smooth's penalty would depend on the centre of whatever multiplies it.
+        distinct &= not any(isinstance(factor, Smooth) for factor in term)
         if curved and distinct and place in columns.of_term and columns.spill(place) is not None:
             centred.add(term_text(term))
     return replace(design, centred=frozenset(centred))

@@ -23,7 +23,8 @@ from fitline.errors import quoted
 from fitline.formula.bases.basis import Basis, Label, Sample, Term, term_text
 from fitline.formula.bases.levels import Category
 from fitline.formula.bases.polynomial import Polynomial, polynomials_in
-from fitline.formula.expressions import Name, text_of
+from fitline.formula.bases.splines import Smooth
+from fitline.formula.expressions import text_of
 from fitline.formula.specification import Specification
 from fitline.formula.survey import spanned
 from fitline.tables.block import Field
@@ -80,6 +81,10 @@ class Design:
         """The polynomials whose degree is chosen from the data."""
         return [basis for basis in polynomials_in(self.bases) if basis.degree is None]
 
+    @cached_property
+    def smooth_terms(self) -> list[int]:
+        return [t for t, term in enumerate(self.terms) if any(isinstance(f, Smooth) for f in term)]
+
     def with_degrees(self, degrees: Sequence[int]) -> Self:
         """One for each of `searched`."""
         pairs = zip(self.searched, degrees, strict=True)
@@ -118,7 +123,7 @@ class Design:
         return [log10(max(map(abs, self.ranges[text])) or 1.0) for text in factor.argument_texts]
 
     def range_of(self, column: Field) -> tuple[float, float]:
-        return self.ranges[text_of(Name(column.name))]
+        return self.ranges[text_of(self.spec.node(column.name))]
 
     def require_width(self) -> None:
         terms = zip(self.terms, self.contrasts, strict=True)

@@ -18,6 +18,8 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     name: getattr(np, name)
     for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
 }
+DATE_PARTS = ("year", "quarter", "month", "weekday", "hour")
+DERIVED = ("scale", "lag", *DATE_PARTS)
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
@@ -29,6 +31,17 @@ class Number:
 @dataclass(frozen=True)
 class Name:
     name: str
+
+
+@dataclass(frozen=True)
+class Derived(Name):
+    """A column that is made from others as they are read, such as lag(x, 1). Its name is its text.
+
+    `function` is one of `DERIVED`, a sign of comparison, & or |, or : for a cell of categories.
+    """
+
+    function: str
+    arguments: tuple[Expression | str, ...]
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,9 @@ def text_of(node: Expression, least_binding: int = 0) -> str:
     binding = _binding(node)
     match node:
         case Number(value):
-            text = number_label(value)
+            text = "pi" if value == np.pi else number_label(value)
+        case Derived(name):
+            text = name
         case Name(name):
             text = formula_name(name)
         case Call("-", argument):
@@ -87,17 +102,29 @@ def text_of(node: Expression, least_binding: int = 0) -> str:
     return f"({text})" if binding < least_binding else text
 
 
-def names_in(node: Expression) -> Iterator[str]:
+def nodes_in(node: Expression) -> Iterator[Name]:
     match node:
-        case Name(name):
-            yield name
+        case Name():
+            yield node
         case Call(_, argument):
-            yield from names_in(argument)
+            yield from nodes_in(argument)
         case Power(base, exponent):
-            yield from (*names_in(base), *names_in(exponent))
+            yield from (*nodes_in(base), *nodes_in(exponent))
         case Chain(first, steps):
             for part in (first, *(part for _, part in steps)):
-                yield from names_in(part)
+                yield from nodes_in(part)
+
+
+def names_in(node: Expression) -> Iterator[str]:
+    return (own.name for own in nodes_in(node))
+
+
+def names_behind(node: Expression | str) -> Iterator[str]:
+    """With the names that derived columns are made from."""
+    for own in () if isinstance(node, str) else nodes_in(node):
+        for argument in own.arguments if isinstance(own, Derived) else ():
+            yield from names_behind(argument)
+        yield own.name
 
 
 def as_power(node: Expression) -> tuple[Expression, int]:

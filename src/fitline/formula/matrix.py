@@ -22,6 +22,8 @@ _BLOCK_CELLS = 3_000_000
 def rows_per_block(design: Design) -> int:
     """How many rows can be evaluated at once in a modest amount of memory."""
     per_row = sum(prod(f.width for f in term if f.arguments) for term in design.terms)
+    if design.spec.absorbed:  # which makes every column dense
+        per_row = len(design.columns)
     return max(256, int(_BLOCK_CELLS // max(per_row, 1)))
 
 
@@ -46,6 +48,10 @@ def design_rows(
     if response and spec.offsets:
         targets = targets - spec.offset(block)[:, None]
     thin, low = _sparse(entries, block.size, len(computed) - len(dense))
+    if spec.absorbed and thin is not None:  # taking the effects out would fill them anyway
+        filled = thin.toarray(order="F")
+        dense.append(filled if low is None else DoubleDouble(filled, low.toarray(order="F")))
+        thin = low = None
     return Rows(dense, targets, spec.weights(block), thin, np.array(computed, dtype=bool), low)
 
 

@@ -1,5 +1,6 @@
 """A recursive-descent parser for formulas. Nothing in a formula is ever run as Python."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -11,13 +12,17 @@ from fitline.formula.bases import TERM_FUNCTIONS
 from fitline.formula.bases.basis import Basis
 from fitline.formula.bases.levels import Category
 from fitline.formula.expressions import (
+    DATE_PARTS,
+    DERIVED,
     FUNCTIONS,
     Call,
     Chain,
+    Derived,
     Expression,
     Name,
     Number,
     Power,
+    names_behind,
     names_in,
     text_of,
 )
@@ -31,7 +36,7 @@ from fitline.formula.terms import (
     Offset,
     Variable,
 )
-from fitline.formula.tokens import Cursor, Token
+from fitline.formula.tokens import COMPARISONS, Cursor, Token
 from fitline.tables.block import Field
 from fitline.tables.parse.numbers import number_label
 
@@ -42,7 +47,19 @@ _TRUTHS = {"True": True, "TRUE": True, "T": True, "False": False, "FALSE": False
 Operand = TypeVar("Operand")
 
 
-def parse(text: str) -> Formula:
+_ALIKE = {
+    **dict.fromkeys(("bs", "cr", "rcs", "spline"), "ns"),
+    **dict.fromkeys(("te", "ti", "lo", "loess", "smooth", "pspline"), "s"),
+    **dict.fromkeys(("standardize", "standardise", "zscore", "center", "centre"), "scale"),
+    **dict.fromkeys(("shift", "l", "L"), "lag"),
+    **dict.fromkeys(("as.factor", "Treatment", "relevel"), "C"),
+    **dict.fromkeys(("wday", "weekdays", "dayofweek"), "weekday"),
+    **dict.fromkeys(("ifelse", "as.numeric", "cut", "pow"), "I"),
+    "ln": "log",
+}
+
+
+def parse(text: str, pi_is_column: bool = True) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(
             f"The formula must be text such as 'y ~ x', not {type(text).__name__}. It comes "
@@ -56,17 +73,18 @@ def parse(text: str) -> Formula:
         raise FormulaError(
             f"{quoted(text)} is not a formula: it has no ~. Write it like 'y ~ a + b'."
         )
-    return _parsed(text)
+    return _parsed(text, pi_is_column)
 
 
 @lru_cache(maxsize=8)
-def _parsed(text: str) -> Formula:
-    return _Parser(text).formula()
+def _parsed(text: str, pi_is_column: bool) -> Formula:
+    return _Parser(text, pi_is_column).formula()
 
 
 class _Parser(Cursor):
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, pi_is_column: bool) -> None:
         super().__init__(text)
+        self.pi_is_column, self.derived = pi_is_column, dict[Derived, None]()
         self.names, self.offsets, self.depth = dict[str, None](), list[Expression](), 0
 
     @contextmanager
@@ -93,9 +111,35 @@ class _Parser(Cursor):
         self.expect("~")
         self.require_column(response, first)
         right = self.terms()
+        absorbed = self.absorbed() if self.accept("|") else ()
         if self.token.kind != "end":
             self.unexpected("an operator such as +")
-        return Formula(self.text, response, right, tuple(self.names), tuple(self.offsets))
+        names, offsets, derived = map(tuple, (self.names, self.offsets, self.derived))
+        return Formula(self.text, response, right, names, offsets, absorbed, derived)  # type: ignore[arg-type]
+
+    def absorbed(self) -> tuple[Name, ...]:
+        first, steps = self.cell(), self.steps("+", self.cell)
+        return tuple(dict.fromkeys((first, *(name for _, name in steps))))
+
+    def cell(self) -> Name:
+        """firm, or industry:year for each pair of their levels."""
+        first, steps = self.grouping(), self.steps(":^", self.grouping)
+        names = first, *(name for _, name in steps)
+        return self.derive(":".join(map(text_of, names)), ":", *names) if steps else first
+
+    def grouping(self) -> Name:
+        start, called = self.token, self.calls("C", "factor")
+        if called:
+            self.take()
+        column = self.atom()
+        if not isinstance(column, Name):
+            self.fail("After the | come the columns whose levels are absorbed.", start)
+        return column
+
+    def derive(self, text: str, function: str, *arguments: Expression | str) -> Derived:
+        column = Derived(text, function, arguments)
+        self.derived[column] = None
+        return column
 
     def require_column(self, expression: Expression, token: Token) -> Expression:
         if not list(names_in(expression)):
@@ -110,7 +154,7 @@ class _Parser(Cursor):
         return Combination(first, steps) if steps else first
 
     def crossed(self) -> Node:
-        first, steps = self.interaction(), self.steps("*", self.interaction)
+        first, steps = self.interaction(), self.steps("*/", self.interaction)
         return Combination(first, steps) if steps else first
 
     def interaction(self) -> Node:
@@ -191,7 +235,9 @@ class _Parser(Cursor):
         self.expect(")")
         setting = "" if base is None else ', base = "' + base.replace('"', '""') + '"'
         text = f"{function}({text_of(column)}{setting})"
-        return Category(text, (), Field(column.name, "category"), base)
+        return Category(
+            text, (), Field(column.name, "category"), base, (), isinstance(column, Derived)
+        )
 
     def term_call(self) -> Basis:
         start, _ = self.take(), self.take()
@@ -219,9 +265,54 @@ class _Parser(Cursor):
         self.expect(")")
         if not arguments or len(set(arguments)) < len(arguments):
             self.fail(f"{start.text}() needs one or more different columns.", start)
+        if not kind.IS_MULTIVARIATE and len(arguments) > 1:
+            self.fail(f"{start.text}() takes one column. For two, cross them with *.", start)
         return kind.of_call(tuple(arguments), settings)
 
     # Arithmetic.
+
+    def either(self) -> Expression:
+        return self.joined("|", lambda: self.joined("&", self.comparison))
+
+    def joined(self, sign: str, operand: Callable[[], Expression]) -> Expression:
+        first = operand()
+        if not self.accept(sign):
+            return first
+        with self.nested():
+            rest = self.joined(sign, operand)
+        return self.derive(f"I({_bare(first, sign)} {sign} {_bare(rest, sign)})", sign, first, rest)
+
+    def comparison(self) -> Expression:
+        start, left = self.token, self.sum()
+        if not (sign := self.accept(COMPARISONS)):
+            return left
+        right: Expression | str
+        if self.token.kind == "string":
+            if not isinstance(left, Name):
+                self.fail("Only a column can be compared with text.", start)
+            right = self.take().text
+            text = '"' + right.replace('"', '""') + '"'
+        elif self.token.kind == "name" and self.token.text.upper() in ("TRUE", "FALSE"):
+            text = self.take().text.upper()
+            right = Number(float(text == "TRUE"))
+        else:
+            text = text_of(right := self.sum())
+        if not any(names_behind(left)) and not any(names_behind(right)):
+            self.fail("This names no column.", start)
+        return self.derive(f"I({text_of(left)} {sign} {text})", sign, left, right)
+
+    def derived_call(self) -> Derived:
+        function, _, start = self.take().text, self.take(), self.token
+        with self.nested():
+            arguments = [self.require_column(self.sum(), start)]
+        if function in DATE_PARTS and not isinstance(arguments[0], Name):
+            self.fail(f"{function}() takes the name of a column of dates.", start)
+        if function == "lag" and self.accept(","):
+            arguments.append(Number(self.whole_number("The lag")))
+        self.expect(")")
+        return self.derive(
+            f"{function}({', '.join(map(text_of, arguments))})", function, *arguments
+        )
 
     def sum(self) -> Expression:
         first, steps = self.product(), self.steps("+-", self.product)
@@ -250,22 +341,46 @@ class _Parser(Cursor):
         token = self.token
         if token.kind == "number":
             return Number(self.number(self.take()))
+        if self.calls(*DERIVED):
+            return self.derived_call()
         called = self.at_name_before("(")
         if called and token.text != "I" and token.text not in FUNCTIONS:
-            known = [*FUNCTIONS, *TERM_FUNCTIONS, "factor", "offset"]
-            hint = suggestion(token.text.removeprefix("np."), known)
-            self.fail(
-                f"{quoted(token.text)} is not a function that can be used here.{hint} The "
-                f"functions are I, {', '.join(FUNCTIONS)}."
-            )
+            self.fail(_unknown_function(token.text))
         if called or self.at("("):
             function = self.take().text if called else ""
             self.expect("(")
             with self.nested():
-                inner = self.sum()
+                inner = self.either()
             self.expect(")")
-            return Call(function, inner) if function else inner
+            is_bare = not function or (function == "I" and _is_condition(inner))
+            return inner if is_bare else Call(function, inner)
+        if token[:2] == ("name", "pi") and not self.pi_is_column:
+            self.take()
+            return Number(math.pi)
         if token.kind not in ("name", "column"):
             self.unexpected("a column")
         self.names[token.text] = None
         return Name(self.take().text)
+
+
+def _is_condition(node: Expression) -> bool:
+    return isinstance(node, Derived) and node.function in (*COMPARISONS, "&", "|")
+
+
+def _bare(node: Expression, sign: str) -> str:
+    """An operand of & or |, without the I() that a condition has when it stands alone."""
+    if not isinstance(node, Derived) or not _is_condition(node):
+        return text_of(node)
+    return node.name[1:] if (node.function, sign) == ("|", "&") else node.name[2:-1]
+
+
+def _unknown_function(name: str) -> str:
+    terms, inner = [*TERM_FUNCTIONS, "C", "factor", "offset"], ["I", *FUNCTIONS, *DERIVED]
+    if name in terms:
+        return f"{name}() makes a term of its own, and cannot be used in arithmetic."
+    plain = name.removeprefix("np.")
+    hint = suggestion(_ALIKE.get(plain, plain), [*terms, *inner])
+    return (
+        f"{quoted(name)} is not a function that can be used here.{hint} The functions are "
+        f"{', '.join((*inner, *terms))}."
+    )

@@ -14,9 +14,19 @@ from fitline.errors import DataError, FormulaError, quoted
 from fitline.formula.bases.basis import Basis, Term, term_text
 from fitline.formula.bases.levels import Category
 from fitline.formula.bases.polynomial import Polynomial
-from fitline.formula.expressions import Expression, Name, as_power, evaluate, names_in, text_of
+from fitline.formula.expressions import (
+    Derived,
+    Expression,
+    Name,
+    as_power,
+    evaluate,
+    names_behind,
+    names_in,
+    text_of,
+)
 from fitline.formula.parser import parse
 from fitline.formula.terms import Factor, Formula, expand
+from fitline.formula.tokens import right_side
 from fitline.tables.block import NUMERIC_KINDS, Block, Field, Kind, Labels, is_missing
 from fitline.tables.source import Source
 
@@ -28,6 +38,8 @@ class Parts(NamedTuple):
     terms: list[Term]
     intercept: bool
     offsets: Sequence[Expression] = ()
+    absorbed: Sequence[Name] = ()
+    derived: Sequence[Derived] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +48,8 @@ class Specification:
 
     With `labelled`, the response is a class and not a number. If it has two `outcomes`, the second
     counts as 1 and the first as 0. A model that is `built` from its parts needs no formula.
+    `learned` holds what derived columns took from the data. A column that only tells groups apart
+    is read as numbers where it can be, which is far quicker, unless it is among the `text_keys`.
     """
 
     formula: str
@@ -45,6 +59,8 @@ class Specification:
     labelled: bool = False
     outcomes: Sequence[str] = ()
     built: Parts | None = None
+    learned: Mapping[str, Any] | None = None
+    text_keys: Sequence[str] = ()
 
     @staticmethod
     def bind(
@@ -57,13 +73,16 @@ class Specification:
     ) -> Specification:
         """`labelled` is None to go by what the response's column holds."""
         spelled = {source.resolve(name): name for name in (*roles.values(), *formula.names)}
-        in_response = set(names_in(formula.response))
+        in_response = set(names_behind(formula.response))
+        absorbed = {name for effect in formula.absorbed for name in names_behind(effect)}
         spoken_for = in_response | {name for role, name in roles.items() if role != "order"}
+        spoken_for |= {effect.name for effect in formula.absorbed}
         taken = {source.resolve(name) for name in spoken_for}
         if dot is None:
             dot = [spelled.get(name, name) for name in source.names if name and name not in taken]
         dot = [name for name in dot if name not in in_response]
         used = {*in_response, *roles.values(), *(n for o in formula.offsets for n in names_in(o))}
+        used |= absorbed | {name for own in formula.derived for name in names_behind(own)}
         for term in expand(formula.right, dot)[0]:
             used.update(name for factor in term for name in factor.column_names)
         kinds = {name: source.kind(source.resolve(name)) for name in sorted(used)}
@@ -83,10 +102,13 @@ class Specification:
     def parts(self) -> Parts:
         if self.built is not None:
             return self.built
-        formula = parse(self.formula)
+        formula = parse(self.formula, "pi" in self.kinds)
         terms, intercept = expand(formula.right, self.dot)
         bound = [tuple(map(self._bound, term)) for term in terms]
-        return Parts(formula.response, bound, intercept, formula.offsets)
+        intercept = intercept or bool(formula.absorbed)  # the effects add up to one anyway
+        return Parts(
+            formula.response, bound, intercept, formula.offsets, formula.absorbed, formula.derived
+        )
 
     @property
     def response(self) -> Expression:
@@ -109,7 +131,10 @@ class Specification:
             return factor
         expression = factor.expression
         if isinstance(expression, Name) and self.kinds[expression.name] not in NUMERIC_KINDS:
-            return Category(text_of(expression), (), Field(expression.name, "category"))
+            column = Field(expression.name, "category")
+            return Category(
+                text_of(expression), (), column, is_derived=isinstance(expression, Derived)
+            )
         argument, power = as_power(expression)
         return Polynomial(text_of(expression), (argument,), power)
 
@@ -137,14 +162,45 @@ class Specification:
         if role not in self.roles:
             return None
         name = self.roles[role]
-        return Field(name, "category") if role in ("cluster", "by") else self.number_field(name)
+        if role == "panel" or role.startswith("cluster"):
+            return self.key_field(name)
+        return Field(name, "category") if role == "by" else self.number_field(name)
+
+    def key_field(self, name: str) -> Field:
+        is_number = self.kinds[name] == "number" and name not in self.text_keys
+        return Field(name, "number" if is_number else "category")
+
+    @cached_property
+    def absorbed(self) -> list[Field]:
+        return [self.key_field(effect.name) for effect in self.parts.absorbed]
+
+    @cached_property
+    def clusters(self) -> list[Field]:
+        return [self.key_field(n) for role, n in self.roles.items() if role.startswith("cluster")]
+
+    @cached_property
+    def keys(self) -> list[Field]:
+        panel = [self.key_field(self.roles["panel"])] if "panel" in self.roles else []
+        return list(dict.fromkeys((*self.absorbed, *self.clusters, *panel)))
+
+    @cached_property
+    def table_columns(self) -> list[str]:
+        derived = {own.name for own in self.parts.derived}
+        return [name for name in self.kinds if name not in derived]
+
+    @property
+    def needs_all_rows(self) -> list[str]:
+        """The parts of the formula that more rows would change for the old ones."""
+        derived = [own.name for own in self.parts.derived if own.function in ("scale", "lag")]
+        absorbed = ["absorbed effects"] if self.absorbed else []
+        return [*absorbed, *derived, *(f.text for f in self.factors if f.needs_all_rows)]
 
     @cached_property
     def predictor_fields(self) -> list[Field]:
         """The columns that a prediction needs."""
         exposures = (self.number_field(n) for o in self.offsets.values() for n in names_in(o))
         categories = (category.column for category in self.categories)
-        return list(dict.fromkeys((*self.number_fields, *categories, *exposures)))
+        return list(dict.fromkeys((*self.number_fields, *categories, *exposures, *self.absorbed)))
 
     @cached_property
     def number_fields(self) -> list[Field]:
@@ -165,12 +221,15 @@ class Specification:
     @cached_property
     def ranged(self) -> dict[str, Expression]:
         """The columns and expressions whose ranges a model keeps, by their text."""
-        own: list[Expression] = [Name(f.name) for f in self.fields if f.kind != "category"]
+        own: list[Expression] = [self.node(f.name) for f in self.fields if f.kind != "category"]
         if not self.labelled:
             own.append(self.response)
         return (
             {text_of(expression): expression for expression in own} | self.arguments | self.offsets
         )
+
+    def node(self, name: str) -> Name:
+        return next((own for own in self.parts.derived if own.name == name), Name(name))
 
     def validate(self) -> None:
         if not self.terms and not self.intercept:
@@ -228,15 +287,21 @@ class Specification:
             keep = keep & (weights > 0)
         return block.keep(keep)
 
-    def rewritten(self, response: str | None = None, terms: Sequence[str] | None = None) -> str:
-        """The formula with another response or other terms."""
+    def rewritten(
+        self,
+        response: str | None = None,
+        terms: Sequence[str] | None = None,
+        *,
+        added: str = "",
+        absorbing: str = "",
+    ) -> str:
+        """The formula with another response or other terms, or with one more term or effect."""
         left = text_of(self.response) if response is None else response
+        effects = [*map(text_of, self.parts.absorbed), *filter(None, [absorbing])]
         if terms is None:
-            return f"{left} ~ {self.formula[self._tilde() + 1 :].strip()}"
-        parts = [*terms, *(f"offset({text})" for text in self.offsets)]
-        parts = parts if self.intercept else ["0", *parts]
-        return f"{left} ~ {' + '.join(parts) or '1'}"
-
-    def _tilde(self) -> int:
-        tildes = (place for place, sign in enumerate(self.formula) if sign == "~")
-        return next(place for place in tildes if self.formula.count("`", 0, place) % 2 == 0)
+            right = right_side(self.formula)
+        else:
+            parts = [*terms, *(f"offset({text})" for text in self.offsets)]
+            right = " + ".join(parts if self.intercept else ["0", *parts]) or "1"
+        formula = f"{left} ~ {right} + {added}" if added else f"{left} ~ {right}"
+        return f"{formula} | {' + '.join(effects)}" if effects else formula

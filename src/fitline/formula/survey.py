@@ -33,6 +33,7 @@ class Tally:
     blank_lines: int = 0
     missing: Mapping[str, int] = field(default_factory=dict)
     examples: tuple[str, ...] = ()
+    perfect: int = 0  # rows of absorbed levels that fit them perfectly
 
     @property
     def dropped(self) -> int:
@@ -52,9 +53,15 @@ class Tally:
         parts = []
         if self.missing:
             columns = ", ".join(f"{name} in {count:,}" for name, count in self.missing.items())
-            parts.append(f"{self.dropped - self.zero_weight:,} with a missing value ({columns})")
+            count = self.dropped - self.zero_weight - self.perfect
+            parts.append(f"{count:,} with a missing value ({columns})")
         if self.zero_weight:
             parts.append(f"{self.zero_weight:,} with zero weight")
+        if self.perfect:
+            parts.append(
+                f"{self.perfect:,} that their absorbed levels fit perfectly (one row, or only zero "
+                "counts)"
+            )
         return " and ".join(parts)
 
     def notes(self) -> list[str]:

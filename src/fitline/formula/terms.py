@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fitline.core.summary.limits import MAX_COLUMNS
 from fitline.errors import FormulaError
 from fitline.formula.bases.basis import Basis
-from fitline.formula.expressions import Expression, Name, names_in
+from fitline.formula.expressions import Derived, Expression, Name, names_in
 
 # A term is the set of its factors' numbers. Dicts serve as sets that keep their order.
 _Terms = dict[frozenset[int], None]
@@ -43,7 +43,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Combination:
-    """Parts joined by operators of one rank: + and -, or *, or :."""
+    """Parts joined by operators of one rank: + and -, or * and /, or :."""
 
     first: Node
     steps: tuple[tuple[str, Node], ...]
@@ -72,8 +72,10 @@ class Formula:
     text: str
     response: Expression
     right: Node
-    names: tuple[str, ...]  # every column that it mentions
+    names: tuple[str, ...]  # every column of the table that it mentions
     offsets: tuple[Expression, ...]
+    absorbed: tuple[Name, ...]
+    derived: tuple[Derived, ...]  # each after those that it is made from
 
 
 def expand(right: Node, dot: Sequence[str]) -> tuple[list[tuple[Factor, ...]], bool]:
@@ -132,6 +134,9 @@ class _Expansion:
                     elif sign == "-":
                         for term in other:
                             terms.pop(term, None)
+                    elif sign == "/":  # b within all of a
+                        within = {frozenset[int]().union(*terms): None} if terms else {}
+                        terms = terms | self.interactions(within, other)
                     else:
                         crossed = self.interactions(terms, other)
                         terms = crossed if sign == ":" else terms | other | crossed

@@ -1,7 +1,7 @@
 """Cut a formula into tokens, and point at the one that is wrong."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple, NoReturn
 
 from fitline.errors import FormulaError, quoted
@@ -11,16 +11,17 @@ from fitline.tables.names import IDENTIFIER
 _TOKEN = re.compile(
     rf"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?) | (?P<name>{IDENTIFIER})
     | `(?P<column>(?:[^`]|``)+)` | "(?P<string>(?:[^"]|"")*)" | '(?P<single>[^']*)'
-    | (?P<sign>\*\*|\S) | (?P<end>\Z))""",
+    | (?P<sign>\*\*|[<>=!]=|\S) | (?P<end>\Z))""",
     re.VERBOSE,
 )
 
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _USUAL_HINT = "Put a name with spaces or signs in backticks: `unit price`."
 _HINTS = {
-    "/": "To divide, write I(a / b).",
-    "|": "For one model per group, use the option by.",
+    "|": "Absorbed effects come last, as in y ~ x | firm + year.",
     "`": "A name in backticks must be closed, and cannot be empty.",
-    **dict.fromkeys("<>=!", "A formula has no comparisons. Make such a column first."),
+    **dict.fromkeys((*COMPARISONS, "&"), "A comparison goes inside I(...), as in I(age > 60)."),
+    **dict.fromkeys("=!", 'To compare, write I(status == "yes") or I(status != "yes").'),
     ",": "This function takes one argument.",
     "~": "A formula has one ~.",
 }
@@ -63,10 +64,10 @@ class Cursor:
         token, self.token, self.following = self.token, self.following, self._read()
         return token
 
-    def at(self, signs: str) -> bool:
+    def at(self, signs: Container[str]) -> bool:
         return self.token.kind == "sign" and self.token.text in signs
 
-    def accept(self, signs: str) -> str:
+    def accept(self, signs: Container[str]) -> str:
         return self.take().text if self.at(signs) else ""
 
     def fail(self, problem: str, token: Token | None = None) -> NoReturn:
@@ -90,3 +91,14 @@ class Cursor:
 
     def at_name_before(self, sign: str) -> bool:
         return self.token.kind == "name" and self.following[:2] == ("sign", sign)
+
+
+def right_side(formula: str) -> str:
+    """What stands between the ~ and any absorbed effects."""
+    start, stop, depth = 0, len(formula), 0
+    for kind, text, place in _tokens(formula):
+        if kind == "sign":
+            depth += (text == "(") - (text == ")")
+            start = place + 1 if text == "~" else start
+            stop = place if text == "|" and not depth else stop
+    return formula[start:stop].strip()

@@ -21,10 +21,10 @@ from fitline.core.solvers.least_squares import Goal
 from fitline.core.summary.rows import Rows
 from fitline.errors import DataError, counted, quoted
 from fitline.formula.specification import Specification
-from fitline.passes.clock import Clock, series_clock
 from fitline.methods.method import Method
 from fitline.methods.sandwich import with_cov_factor
 from fitline.methods.state import Fit
+from fitline.passes.clock import Clock, Timeline
 from fitline.passes.dataset import Dataset
 from fitline.passes.regression import Regression, ResidualBlock
 from fitline.passes.summaries import Summariser
@@ -34,24 +34,8 @@ from fitline.tables.block import Block
 
 _STEEPEST = 8.0  # the largest atanh(phi) that is tried
 
-_Times = Callable[[Block], Array]
-_Steps = Callable[[Array, Array], Array]
 # From rows, the share of each residual that reaches the next, and the weight of what is new.
 _Change = Callable[[ResidualBlock, Array, Array], Rows]
-
-
-def _timing(series: Dataset, clock: Clock | None) -> tuple[_Times, _Steps]:
-    """Each row's time, and the steps between two. With no clock, each row of the table is one."""
-    if clock is not None:
-        return (lambda block: block[clock.column]), clock.steps
-    if series.dropped_rows is None:
-        return Block.row_numbers, lambda earlier, later: later - earlier
-    dropped = series.dropped_rows()  # of one group, between whose rows lie those of the others
-
-    def steps(earlier: Array, later: Array) -> Array:
-        return 1 + np.searchsorted(dropped, later) - np.searchsorted(dropped, earlier)
-
-    return Block.row_numbers, steps
 
 
 class _Likelihood:
@@ -60,28 +44,28 @@ class _Likelihood:
     Rows one step apart are summed once for every phi. Only gaps need a pass for each round.
     """
 
-    def __init__(self, regression: Regression, clock: Clock | None) -> None:
+    def __init__(self, regression: Regression, timeline: Timeline) -> None:
         self.regression, self.n = regression, regression.count
-        self.times, self.steps = _timing(regression.dataset, clock)
+        self.marks, self.steps = timeline.marks, timeline.steps
         steps = self.steps
 
         def of_neighbours(earlier: Array, later: Array) -> tuple[Array, Array]:
-            gaps = steps(earlier[:, 0], later[:, 0])
+            gaps = steps(earlier, later)
             # Differences, so that nothing cancels as phi nears 1.
-            both = np.hstack((later[:, 1:] - earlier[:, 1:], earlier[:, 1:]))[gaps == 1]
-            return both.T @ both, np.array([len(gaps) - len(both), gaps.sum()])
+            both = np.hstack((later[:, 2:] - earlier[:, 2:], earlier[:, 2:]))[gaps == 1]
+            return both.T @ both, np.array([len(gaps) - len(both), (gaps[gaps < np.inf] - 1).sum()])
 
         pairs = self._over_pairs(of_neighbours)
-        self.neighbours, (self.gaps, self.span) = pairs.total
-        self.first = pairs.first[0, 1:]
+        self.neighbours, (self.gaps, self.skipped) = pairs.total
+        self.first = pairs.first[0, 2:]
 
     def _over_pairs(
         self, measure: Callable[[Array, Array], tuple[Array, Array]]
     ) -> Pairs[tuple[Array, Array]]:
-        times = self.times
+        marks = self.marks
 
         def of_part(part: ResidualBlock) -> Pairs[tuple[Array, Array]]:
-            rows = np.column_stack((times(part.block), part.basis(), part.weighted_residuals))
+            rows = np.column_stack((marks(part.block), part.basis(), part.weighted_residuals))
             return Pairs.of(rows, measure, lambda a, b: (a[0] + b[0], a[1] + b[1]))
 
         return self.regression.reduce(of_part, width=2 * self.regression.solution.rank + 2)
@@ -97,8 +81,8 @@ class _Likelihood:
         grams += stationary[:, None, None] * np.outer(self.first, self.first)
 
         def of_gaps(earlier: Array, later: Array) -> tuple[Array, Array]:
-            gaps = steps(earlier[:, 0], later[:, 0])
-            earlier, later, gaps = earlier[gaps != 1, 1:], later[gaps != 1, 1:], gaps[gaps != 1]
+            gaps = steps(earlier, later)
+            earlier, later, gaps = earlier[gaps != 1, 2:], later[gaps != 1, 2:], gaps[gaps != 1]
             sums, logs = np.empty((len(phis), size, size)), np.empty(len(phis))
             for place, phi in enumerate(phis):
                 carried, weights = _carried(phi, gaps)
@@ -135,7 +119,7 @@ def _carried(phi: float, gaps: Array) -> tuple[Array, Array]:
     return carried, (1 - phi**2) / np.maximum(1 - carried**2, 1e-15)
 
 
-def fit_ar1(fit: Fit, series: Dataset) -> Fit:
+def fit_ar1(fit: Fit, series: Dataset, timeline: Timeline) -> Fit:
     regression, n, solution = fit.regression(series), fit.tally.used, fit.solution
     rank = solution.rank
     if fit.is_perfect:
@@ -145,8 +129,9 @@ def fit_ar1(fit: Fit, series: Dataset) -> Fit:
             f"AR(1) errors need at least {rank + 3} rows for this model; there are {n}."
         )
 
-    clock = series_clock(series, fit.design.spec, n)
-    likelihood = _Likelihood(regression, clock)
+    clock, likelihood = timeline.clock, _Likelihood(regression, timeline)
+    if timeline.units is not None and len(timeline.units) == n:
+        raise DataError("No unit of the panel has two rows, so there is no correlation to find.")
     # A negative phi has no power for a fraction of a step.
     phi = likelihood.best_phi(positive=bool(clock and not clock.whole))
     ((root, step, rss, loglik),) = likelihood.solve(np.array([phi]))
@@ -168,7 +153,7 @@ def fit_ar1(fit: Fit, series: Dataset) -> Fit:
     )
     fit = replace(fit, solution=moved, stats=stats, ar1=Ar1(phi, clock))
 
-    if note := _steps_note(clock, round(likelihood.span) - (n - 1)):
+    if note := _steps_note(clock, round(likelihood.skipped)):
         fit = fit.with_note(note)
     return with_cov_factor(fit, moved.inverse_cholesky * innovation)
 
@@ -204,7 +189,7 @@ class Ar1(Method):
     def with_last_row(self, fit: Fit, series: Dataset) -> Ar1:
         block = series.reduce(lambda block: block.take(slice(-1, None)), lambda _, later: later)
         last = ResidualBlock(block, fit.regression(series).rows_of(block, True), fit.solution)
-        time = float(_timing(series, self.clock)[0](block)[0])
+        time = float(Timeline(self.clock).marks(block)[0, 1])
         if series.dropped_rows is None:
             after = fit.tally.total - 1 - time
         else:
@@ -225,17 +210,17 @@ class Ar1(Method):
         with np.errstate(invalid="ignore"):
             return self.clock.steps(np.array([self.last_time]), block[self.clock.column])
 
-    def _paired(self, regression: Regression, change: _Change) -> Regression:
+    def _paired(self, regression: Regression, timeline: Timeline, change: _Change) -> Regression:
         """The regression after a change to each row that depends on the row before it."""
         phi, rows_of, solution = self.phi, regression.rows_of, regression.solution
-        times, steps = _timing(regression.dataset, self.clock)
+        marks, steps = timeline.marks, timeline.steps
         ends = regression.dataset.collect(lambda block: (block.serial, block.take(slice(-1, None))))
         before = {later: last for (later, _), (_, last) in zip(ends[1:], ends, strict=False)}
 
         def changed(block: Block, exact: bool) -> Rows:
             earlier = before.get(block.serial)
             whole = block if earlier is None else Block.joined([earlier, block])
-            part, when = ResidualBlock(whole, rows_of(whole, False), solution), times(whole)
+            part, when = ResidualBlock(whole, rows_of(whole, False), solution), marks(whole)
             gaps = steps(when[:-1], when[1:]) if self.counts_gaps else np.ones(len(when) - 1)
             carried, shares = _carried(phi, gaps)
             carried *= np.sqrt(part.weights[:-1] / part.weights[1:])
@@ -243,19 +228,19 @@ class Ar1(Method):
 
         return replace(regression, rows_of=changed, joinable=False)
 
-    def whitened(self, regression: Regression) -> Regression:
+    def whitened(self, regression: Regression, timeline: Timeline) -> Regression:
         """The rows whose errors are independent if the model is right (Prais and Winsten)."""
-        return self._paired(regression, _differenced)
+        return self._paired(regression, timeline, _differenced)
 
-    def innovations(self, regression: Regression) -> Regression:
+    def innovations(self, regression: Regression, timeline: Timeline) -> Regression:
         """What the checks examine.
 
         Uneven weights can all but cancel the constant of a whitened row, and leave it no scale.
         Then the rows stay as they are, and only their residuals are whitened.
         """
         if "weights" not in regression.design.spec.roles:
-            return self.whitened(regression)
-        own = self._paired(regression, _with_innovations)
+            return self.whitened(regression, timeline)
+        own = self._paired(regression, timeline, _with_innovations)
         rows, intercept = (
             Summariser(own.dataset, own.design, own.rows_of, False),
             own.design.spec.intercept,
@@ -284,7 +269,9 @@ class Ar1(Method):
     def restored(record: Mapping[str, Any], spec: Specification) -> Ar1:
         return Ar1(
             record["phi"],
-            Clock.restored(record, spec),
+            Clock.restored(record, spec.number_field(record["clock"]))
+            if "clock" in record
+            else None,
             "whole_steps" in record or "rows_after" in record,
             record["last_residual"],
             record["last_spread"],

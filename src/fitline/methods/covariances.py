@@ -8,7 +8,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 
 from fitline.core.arrays import Array, scatter
 from fitline.core.summary.double_double import DoubleDouble
@@ -16,11 +15,12 @@ from fitline.core.summary.rows import Rows
 from fitline.errors import DataError, OptionError, quoted
 from fitline.methods.method import Method
 from fitline.methods.options import Options
+from fitline.passes.clock import Timeline
 from fitline.passes.dataset import Dataset
+from fitline.passes.keys import LevelSums, Numbering, added, distinct_values
 from fitline.passes.model_frame import ModelFrame
-from fitline.passes.pile import Pile
 from fitline.passes.regression import Regression, ResidualBlock
-from fitline.tables.block import Field, places_of
+from fitline.tables.block import Block
 
 if TYPE_CHECKING:
     from fitline.methods.state import Fit
@@ -47,13 +47,16 @@ class Sandwich(Covariance):
 
     needs_all_rows: ClassVar[bool] = True
 
-    def prepared(self, frame: ModelFrame) -> tuple[Self, Dataset]:
+    def prepared(self, fit: Fit, frame: ModelFrame) -> tuple[Self, Dataset]:
         """With what it has to know of the rows; and those, in the order that it needs."""
         return self, frame.dataset
 
     def finished(self) -> Self:
         """Without what grows with the rows."""
         return self
+
+    def notes(self) -> list[str]:
+        return []
 
     def words(self, fit: Fit) -> str:
         return f"{self.kind} standard errors"
@@ -130,6 +133,11 @@ class Heteroscedastic(Sandwich):
     def divides_by_leverage(self) -> bool:
         return self.kind in ("HC2", "HC3")
 
+    def prepared(self, fit: Fit, frame: ModelFrame) -> tuple[Self, Dataset]:
+        if self.divides_by_leverage and fit.absorbed:
+            fit.absorbed.require_leverages(f"se={self.kind!r}")
+        return self, frame.dataset
+
     def _inflation(self, regression: Regression) -> Callable[[ResidualBlock], Array | float]:
         """What each squared residual is multiplied by."""
         power = {"HC2": 1, "HC3": 2}.get(self.kind, 0)
@@ -164,13 +172,19 @@ class Heteroscedastic(Sandwich):
 @dataclass(frozen=True)
 class NeweyWest(Sandwich):
     lag: int | None
+    panel: Timeline | None = None
 
-    def prepared(self, frame: ModelFrame) -> tuple[Self, Dataset]:
+    def prepared(self, fit: Fit, frame: ModelFrame) -> tuple[Self, Dataset]:
         series, count = frame.series("se='newey-west'"), frame.survey.tally.used
-        lag = int(4 * (count / 100) ** (2 / 9)) if self.lag is None else self.lag
+        panel = frame.timeline if fit.options.panel else None
+        length = count if panel is None or panel.units is None else count / len(panel.units)
+        lag = int(4 * (length / 100) ** (2 / 9)) if self.lag is None else self.lag
         if lag >= count:
             raise OptionError(f"lag must be less than the number of rows, {count:,}.")
-        return replace(self, lag=lag), series
+        return replace(self, lag=lag, panel=panel), series
+
+    def finished(self) -> Self:
+        return replace(self, panel=None)
 
     def words(self, fit: Fit) -> str:
         return f"Newey-West standard errors to lag {self.lag}"
@@ -188,70 +202,102 @@ class NeweyWest(Sandwich):
         assert self.lag is not None
         bartlett = 1 - np.arange(self.lag + 1) / (self.lag + 1)
         bartlett[0] = 0.5
+        regression = replace(regression, panel=self.panel)
         half = regression.lagged(scores, bartlett[None], regression.solution.rank).sums[0]
         return half + half.T
 
 
-_Totals = tuple[Array, Array]  # the numbers of some clusters, and the sum of each one's scores
-
-
-def _totalled(parts: Sequence[_Totals]) -> _Totals:
-    codes, scores = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    present, places = np.unique(codes, return_inverse=True)
-    members = sparse.csc_array((np.ones(len(codes)), places, np.arange(len(codes) + 1)))
-    return present, members @ scores
+_FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
 class Clustered(Sandwich):
-    """As in R's sandwich package, only least squares corrects for the coefficients too."""
+    """Two columns add their meats, less that of their cells (Cameron, Gelbach and Miller, 2011).
 
-    column: Field
-    least_squares: bool
-    clusters: int = 0
-    places: Mapping[str, int] = field(default_factory=dict)
+    The correction for the `coefficients` is that of R's sandwich package, in which only least
+    squares has one; or with two columns or absorbed effects, that of fixest.
+    """
 
-    def prepared(self, frame: ModelFrame) -> tuple[Self, Dataset]:
-        places = places_of(frame.survey.levels[self.column.name])
-        if len(places) < 2:
-            raise DataError(
-                f"Cluster errors need at least 2 clusters, and {quoted(self.column.name)} has 1."
-            )
-        return replace(self, clusters=len(places), places=places), frame.dataset
+    columns: Sequence[str]
+    counts: Sequence[int] = ()
+    numberings: Sequence[Numbering] = ()
+    coefficients: float = field(default=1.0, compare=False)
+
+    def prepared(self, fit: Fit, frame: ModelFrame) -> tuple[Self, Dataset]:
+        numberings = [frame.numbering(column) for column in frame.spec.clusters]
+        for own in numberings:
+            if len(own) < 2:
+                raise DataError(
+                    f"Cluster errors need at least 2 clusters, and {quoted(own.column.name)} has 1."
+                )
+        coefficients = 1.0
+        if fit.absorbed:
+            coefficients = fit.solution.rank + fit.absorbed.unnested_df(frame.dataset, numberings)
+        elif len(numberings) > 1 or not fit.objective.iterates:
+            coefficients = fit.tally.used - fit.stats.df_resid
+        counts = [len(own) for own in numberings]
+        found = replace(self, counts=counts, numberings=numberings, coefficients=coefficients)
+        return found, frame.dataset
 
     def finished(self) -> Self:
-        return replace(self, places={})
+        return replace(self, numberings=())
+
+    def notes(self) -> list[str]:
+        if (count := min(self.counts)) >= _FEW_CLUSTERS:
+            return []
+        name = quoted(self.columns[self.counts.index(count)])
+        return [
+            f"{name} has only {count} clusters. Below about {_FEW_CLUSTERS}, cluster errors tend "
+            "to be too small, and so do the p-values."
+        ]
 
     def words(self, fit: Fit) -> str:
-        return f"standard errors clustered by {self.column.name} ({self.clusters:,} clusters)"
+        pairs = zip(self.columns, self.counts, strict=True)
+        return "standard errors clustered by " + " and ".join(
+            f"{name} ({count:,} clusters)" for name, count in pairs
+        )
 
     def handled(self) -> dict[str, str]:
         return super().handled() | {"autocorrelation": self._allowing_for("this within clusters")}
 
     def details(self) -> dict[str, Any]:
-        return {"clusters": self.clusters}
+        each = {"cluster_counts": list(self.counts)} if self.counts[1:] else {}
+        return {"clusters": min(self.counts), **each}
 
     def restored(self, record: Mapping[str, Any]) -> Self:
-        return replace(self, clusters=record["clusters"])
+        return replace(self, counts=record.get("cluster_counts", [record["clusters"]]))
 
     def df(self, classic: float) -> float:
-        return self.clusters - 1
+        return min(self.counts) - 1
 
     def most_rank(self) -> float:
-        return self.clusters - 1
+        return min(self.counts) - 1
+
+    def _groupings(self, dataset: Dataset) -> Sequence[tuple[int, Callable[[Block], Array]]]:
+        """The number of groups and each row's, for each column and then for their cells."""
+        groupings = [(len(own), own.codes) for own in self.numberings]
+        if len(groupings) == 1:
+            return groupings
+        first, second = self.numberings
+
+        def cell(block: Block) -> Array:
+            return first.codes(block) * len(second) + second.codes(block)
+
+        cells = distinct_values(dataset, cell)
+        return [*groupings, (len(cells), lambda block: np.searchsorted(cells, cell(block)))]
 
     def of_scores(self, regression: Regression, scores: Scores) -> Array:
-        column, places = self.column, self.places
+        groupings = self._groupings(regression.dataset)
 
-        def totals(part: ResidualBlock) -> Pile[_Totals]:
-            own = _totalled([(part.block[column].codes_by(places), scores(part))])
-            return Pile((own,), _totalled, lambda item: len(item[0]))
+        def totals(part: ResidualBlock) -> list[LevelSums]:
+            own = scores(part).T
+            return [LevelSums.of(count, codes(part.block), own) for count, codes in groupings]
 
-        _, sums = regression.reduce(totals, width=regression.solution.rank // 8 + 1).total()
-        correction = len(sums) / (len(sums) - 1)
-        if self.least_squares:
-            correction *= (regression.count - 1) / regression.df_resid
-        return sums.T @ sums * correction
+        sums = regression.reduce(totals, added, width=regression.solution.rank // 8 + 1)
+        meats = [own.whole() @ own.whole().T for own in sums]
+        clusters, n = min(self.counts), regression.count
+        correction = clusters / (clusters - 1) * (n - 1) / max(n - self.coefficients, 1)
+        return (meats[0] if len(meats) == 1 else meats[0] + meats[1] - meats[2]) * correction
 
     def blind_directions(self, regression: Regression, exact: bool) -> Array:
         """The fitted directions that lie within one cluster, whose residuals sum to zero there.
@@ -259,20 +305,26 @@ class Clustered(Sandwich):
         Give each cluster its own number, and let D hold each row's. A direction Qv within one
         cluster is an eigenvector of D, so v is one of Q'DQ, along which D has no variance.
         """
-        column, places = self.column, places_of(sorted(self.places))
 
-        def marks(part: ResidualBlock, power: int) -> Array:
-            return scatter(part.block[column].codes_by(places) + 1) ** power
+        def marks(part: ResidualBlock, numbering: Numbering, power: int) -> Array:
+            return scatter(numbering.codes(part.block) + 1) ** power
 
-        first, second = (weighted_gram(regression, partial(marks, power=p), exact) for p in (1, 2))
-        means, vectors = np.linalg.eigh(first)
-        variances = np.einsum("ij,ij->j", vectors, second @ vectors) - means**2
-        return vectors[:, variances < 1e-10]
+        directions = []
+        for numbering in self.numberings:
+            first, second = (
+                weighted_gram(regression, partial(marks, numbering=numbering, power=power), exact)
+                for power in (1, 2)
+            )
+            means, vectors = np.linalg.eigh(first)
+            variances = np.einsum("ij,ij->j", vectors, second @ vectors) - means**2
+            directions.append(vectors[:, variances < 1e-10])
+        return np.hstack(directions)
 
 
-def covariance_for(options: Options, least_squares: bool) -> Covariance:
+def covariance_for(options: Options) -> Covariance:
     if options.cluster is not None:
-        return Clustered(options.se, Field(options.cluster, "category"), least_squares)
+        names = [options.cluster] if isinstance(options.cluster, str) else options.cluster
+        return Clustered(options.se, names)
     if options.se == "newey-west":
         return NeweyWest(options.se, options.lag)
     return Covariance() if options.se == "classic" else Heteroscedastic(options.se)

@@ -11,8 +11,9 @@ from fitline.core.arrays import Array
 from fitline.core.solvers.descent.plan import Plan, descend_summary
 from fitline.core.solvers.penalty import Penalty
 from fitline.errors import counted
+from fitline.methods.least_squares import total_squares
 from fitline.methods.method import Method
-from fitline.methods.standardised import Standardised, Summed, total_squares
+from fitline.methods.standardised import Standardised, Summed
 from fitline.methods.state import Fit
 from fitline.passes.progress import progress
 from fitline.stats.fit_stats import fit_stats, least_squares_columns

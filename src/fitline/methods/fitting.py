@@ -23,7 +23,7 @@ from fitline.methods.least_squares import (
     is_wide,
 )
 from fitline.methods.method import Objective
-from fitline.methods.options import DEFAULTS, Options, with_changes
+from fitline.methods.options import DEFAULTS, Options, require_options_for, with_changes
 from fitline.methods.reweighting import DirectStep, reweighted
 from fitline.methods.sandwich import fit_sandwich
 from fitline.methods.state import Fit
@@ -43,7 +43,16 @@ def methods_for(options: Options) -> tuple[Objective, Covariance]:
         from fitline.methods.families.likelihood import Likelihood
 
         objective = Likelihood.of(options)
-    return objective, covariance_for(options, not objective.iterates)
+    return objective, covariance_for(options)
+
+
+def usable_frame(frame: ModelFrame, options: Options) -> ModelFrame:
+    if not frame.spec.absorbed:
+        return frame
+    from fitline.passes.absorbing import without_perfect_levels
+
+    require_options_for("y ~ x | firm", options)
+    return without_perfect_levels(frame, counts=options.family == "poisson")
 
 
 def fit_frame(frame: ModelFrame, options: Options) -> Fit:
@@ -54,26 +63,31 @@ def fit_frame(frame: ModelFrame, options: Options) -> Fit:
     objective, covariance = methods_for(options)
     objective = objective.prepared(frame)
     design = learn_design(frame.sample(options.max_degree, options.shrinks))
-    fit = fit_design(frame.dataset, design, options, frame.survey.tally, objective)
+    if design.smooth_terms:
+        require_options_for("s(x)", options)
+    fit = fit_design(frame, design, options, objective)
     fit = replace(fit, read_settings=frame.read_settings, reading_notes=tuple(frame.notes()))
 
     series = frame.series("errors='ar1'") if options.errors else None
     if series is not None:
-        fit = fit_ar1(fit, series)
+        fit = fit_ar1(fit, series, frame.timeline)
     if isinstance(covariance, Sandwich):
-        covariance, rows = covariance.prepared(frame)
+        covariance, rows = covariance.prepared(fit, frame)
         regression = fit.regression(series or rows)
-        fit = fit_sandwich(fit, fit.ar1.whitened(regression) if fit.ar1 else regression, covariance)
+        if fit.ar1:
+            regression = fit.ar1.whitened(regression, frame.timeline)
+        fit = fit_sandwich(fit, regression, covariance)
     if series is not None and fit.ar1:
         fit = replace(fit, ar1=fit.ar1.with_last_row(fit, series))
     return fit
 
 
-def fit_design(
-    dataset: Dataset, design: Design, options: Options, tally: Tally, objective: Objective
-) -> Fit:
+def fit_design(frame: ModelFrame, design: Design, options: Options, objective: Objective) -> Fit:
     """The minimum of the objective, with its classic errors."""
-    fit = replace(_first_fit(dataset, design, options, tally, objective), objective=objective)
+    fit, dataset = (
+        replace(_first_fit(frame, design, options, objective), objective=objective),
+        frame.dataset,
+    )
     if fit.likelihood is None or not fit.searches:
         return minimised(fit, dataset, options.alpha)
 
@@ -82,19 +96,22 @@ def fit_design(
     plain = (
         replace(options, penalty=None, alpha=None, l1_ratio=None) if options.shrinks else options
     )
-    best = best_degrees(fit, dataset, lambda own: fit_design(dataset, own, plain, tally, objective))
+    best = best_degrees(fit, dataset, lambda own: fit_design(frame, own, plain, objective))
     if options.shrinks:
-        return replace(
-            fit_design(dataset, best.design, options, tally, objective), searches=best.searches
-        )
+        return replace(fit_design(frame, best.design, options, objective), searches=best.searches)
     return best
 
 
-def _first_fit(
-    dataset: Dataset, design: Design, options: Options, tally: Tally, objective: Objective
-) -> Fit:
+def _first_fit(frame: ModelFrame, design: Design, options: Options, objective: Objective) -> Fit:
     """Least squares settles the aliased columns, the precision that is needed, and a start."""
+    dataset, tally = frame.dataset, frame.survey.tally
     _require_enough_rows(design, options, tally)
+    if design.spec.absorbed:
+        from fitline.methods.absorbed import Absorber
+
+        absorber = Absorber(frame)
+        fit = fit_least_squares(dataset, design, options, tally, objective, absorber)
+        return absorber.with_effects(fit)
     if options.shrinks and options.solver != "gd" and is_wide(design, tally.used, dataset):
         design, intercept = replace(design, centred=frozenset()), design.spec.intercept
         rows = objective.first_rows(Summariser.of(dataset, design))
@@ -107,13 +124,21 @@ def _first_fit(
     return fit
 
 
+def _step_for(fit: Fit) -> DirectStep:
+    if not fit.design.smooth_terms:
+        return DirectStep(fit)
+    from fitline.methods.smoothing import SmoothStep
+
+    return SmoothStep(fit)
+
+
 def _warmed(fit: Fit, dataset: Dataset) -> Fit:
     """Newton's first steps are rough anyway, so on a large table they are taken on a sample."""
     share = max(20_000, 1000 * fit.solution.rank) / fit.tally.used
     if share > 0.2 or dataset.is_remote or fit.likelihood is None or fit.likelihood.firth:
         return fit
     pieces = dataset.collect(lambda b: b.take(spread_sample(b.size, int(share * b.size) + 1)))
-    sample, step = LocalDataset.of_block(Block.joined(pieces)), DirectStep(fit)
+    sample, step = LocalDataset.of_block(Block.joined(pieces)), _step_for(fit)
     step.typical_weight = 0.0  # what a sample separates, the table may not
     warm, converged = reweighted(fit, fit.regression(sample), step, slack=1e8, most=12)
     return (
@@ -132,11 +157,25 @@ def minimised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> Fit:
         from fitline.methods.descent import fit_by_descent
 
         fit = fit_by_descent(fit)
-    elif dataset is not None and fit.objective.iterates:
-        fit, converged = reweighted(_warmed(fit, dataset), fit.regression(dataset), DirectStep(fit))
+    elif dataset is not None:
+        fit, converged = _by_steps(fit, dataset)
     if dataset is None or not fit.objective.iterates:
         return fit
     return fit.objective.concluded(fit, fit.regression(dataset), converged)
+
+
+def _by_steps(fit: Fit, dataset: Dataset) -> tuple[Fit, bool]:
+    step, converged = _step_for(fit), True
+    fit = step.started(fit)
+    if fit.absorbed:
+        from fitline.methods import absorbed
+
+        if fit.objective.iterates:
+            fit, converged = absorbed.reweighted_with_effects(fit, dataset, step)
+        return absorbed.with_statistics(step.finished(fit)), converged
+    if fit.objective.iterates:
+        fit, converged = reweighted(_warmed(fit, dataset), fit.regression(dataset), step)
+    return step.finished(fit), converged
 
 
 def refit(fit: Fit, frame: ModelFrame, changes: Mapping[str, Any]) -> tuple[Fit, ModelFrame]:
@@ -153,6 +192,7 @@ def refit(fit: Fit, frame: ModelFrame, changes: Mapping[str, Any]) -> tuple[Fit,
     if not frame.spec.chooses_degrees:
         unasked = {name: DEFAULTS[name] for name in _DEGREE_OPTIONS if name not in changes}
         options = replace(options, **unasked)
+    frame = usable_frame(frame, options)
     return fit_frame(frame, options), frame
 
 
@@ -164,6 +204,8 @@ def learn_design(sample: Sample) -> Design:
 
 def _require_enough_rows(design: Design, options: Options, tally: Tally) -> None:
     needed = len(design.with_degrees([1] * len(design.searched)).reported)
+    if design.smooth_terms:  # whose penalties make do with fewer
+        needed = min(needed, 2 + 2 * len(design.terms))
     if tally.used < (2 if options.shrinks else needed):
         dropped = f" (dropped: {tally.reasons() or tally.dropped})" if tally.dropped else ""
         advice = "Add rows." if options.shrinks else "Add rows, remove terms, or use a penalty."

@@ -1,6 +1,6 @@
 """The least-squares fit of a design: choose the degrees, and solve."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -46,10 +46,15 @@ def fit_least_squares(
     options: Options,
     tally: Tally,
     objective: Objective = LEAST_SQUARES,
+    absorb: Callable[[Summariser], tuple[Summariser, Summary]] | None = None,
 ) -> Fit:
     """Of the objective's first rows."""
     summariser = objective.first_rows(Summariser.of(dataset, design))
-    summary, searches = summariser.first_summary(tally.used, design.spec.intercept), {}
+    searches: dict[str, DegreeSearch] = {}
+    if absorb is None:
+        summary = summariser.first_summary(tally.used, design.spec.intercept)
+    else:
+        summariser, summary = absorb(summariser)
     if any(factor.chosen is None for factor in design.searched):
         summary = _for_search(summariser, summary)
         searches = search_degrees(design, summary, options.criterion, _press_pass(summariser))
@@ -59,7 +64,7 @@ def fit_least_squares(
     summary, attempt = summariser.refine(summary, goal_for(change))
     if unsound := change.unsound_terms(attempt.solution.kept):
         plainer = replace(design, centred=design.centred - unsound).without_overflow()
-        return fit_least_squares(dataset, plainer, options, tally, objective)
+        return fit_least_squares(dataset, plainer, options, tally, objective, absorb)
     return fit_of(attempt, summary, chosen, options, tally, searches)
 
 
@@ -137,3 +142,8 @@ def is_wide(design: Design, count: int, dataset: Dataset | None) -> bool:
     """Whether a penalty is better solved from the rows than from their summary."""
     at_hand = dataset is not None and not dataset.is_remote
     return at_hand and len(design.selected) > max(count, 50) and not design.searched
+
+
+def total_squares(fit: Fit) -> float:
+    _, squares = fit.summary.of_targets().moments(centred=fit.design.spec.intercept)
+    return float(squares[-1, -1])

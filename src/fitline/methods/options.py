@@ -5,7 +5,7 @@ The signature and docstring of `fit`, the command's flags and help, and the refu
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from typing import Any, NamedTuple
 
@@ -18,8 +18,8 @@ _BINOMIAL_LINKS = ("logit", "probit", "cloglog")
 METHODS = ("family", "se", "errors", "loss", "penalty")  # each departs from plain least squares
 
 
-def _column(meaning: str) -> Any:
-    return field(default=None, metadata={"meaning": meaning, "column": True})
+def _column(meaning: str, *, several: bool = False) -> Any:
+    return field(default=None, metadata={"meaning": meaning, "column": True, "several": several})
 
 
 def _choice(meaning: str, default: str | None, *others: str) -> Any:
@@ -101,9 +101,12 @@ class Options:
     se: str = _choice(
         "the standard errors", "classic", "HC0", "HC1", "HC2", "HC3", "newey-west", "cluster"
     )
-    cluster: str | None = _column("the groups of rows for cluster errors")
+    cluster: str | Sequence[str] | None = _column(
+        "the groups of rows for cluster errors; two columns give two-way errors", several=True
+    )
     lag: int | None = _number("the longest lag for Newey-West errors", low=0, whole=True)
     order: str | None = _column("the order of the rows in time; without it, the table's order")
+    panel: str | None = _column("the units, such as firms, each of which is a series in time")
     errors: str | None = _choice("let each error lean on the one before it", None, "ar1")
     loss: str = _choice("Huber's loss limits the pull of outliers", "squared", "huber")
     penalty: str | None = _choice("shrink the coefficients", None, *PENALTIES, "firth")
@@ -133,6 +136,11 @@ class Options:
             value = getattr(self, option.name)
             if value is not option.default:
                 _require_value(option.name, value, option.metadata)
+        if isinstance(self.cluster, list | tuple):
+            names = list(dict.fromkeys(self.cluster))
+            object.__setattr__(self, "cluster", names if names[1:] else names[0])
+        if self.panel is not None and self.order is None:
+            raise OptionError("panel needs order, the column that gives each row's time.")
         if self.se == "classic" and (self.cluster is not None or self.lag is not None):
             object.__setattr__(self, "se", "newey-west" if self.cluster is None else "cluster")
         if self.se == "cluster" and self.cluster is None:
@@ -147,7 +155,10 @@ class Options:
     def roles(self) -> dict[str, str]:
         """The options that name a column."""
         names = (option.name for option in fields(self) if "column" in option.metadata)
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        roles = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        if isinstance(self.cluster, list):
+            roles["cluster"], roles["cluster 2"] = self.cluster
+        return roles
 
     @property
     def shrinks(self) -> bool:
@@ -170,6 +181,32 @@ DEFAULTS: dict[str, Any] = {option.name: option.default for option in fields(Opt
 PLAIN_METHODS = {name: DEFAULTS[name] for name in METHODS}
 
 
+# What a formula may hold, each with the options that it needs and the reason.
+TERM_RULES: dict[str, tuple[Mapping[str, tuple[str | None, ...]], str]] = {
+    "s(x)": (
+        {"penalty": (None,), "solver": ("exact",), "errors": (None,)},
+        "it has a penalty of its own, chosen for independent errors; ns(x, 4) has none",
+    ),
+    "y ~ x | firm": (
+        {
+            "family": ("gaussian", "poisson"),
+            "loss": ("squared",),
+            "penalty": (None,),
+            "solver": ("exact",),
+            "errors": (None,),
+        },
+        "effects are absorbed only in least squares and Poisson regression; C(firm) goes with all",
+    ),
+}
+
+
+def require_options_for(part: str, options: Options) -> None:
+    needed, reason = TERM_RULES[part]
+    for name, allowed in needed.items():
+        if (value := getattr(options, name)) not in allowed:
+            raise OptionError(f"{part} does not go with {name}={value!r}: {reason}.")
+
+
 def described(option: Field[Any]) -> str:
     text = option.metadata["meaning"]
     if "choices" in option.metadata:
@@ -182,6 +219,9 @@ def _require_value(name: str, value: Any, kind: Mapping[str, Any]) -> None:
         require_choice(name, value, kind["choices"])
     elif "bounds" in kind:
         require_number(name, value, **kind["bounds"])
+    elif kind["several"] and isinstance(value, list | tuple):
+        if len(value) not in (1, 2) or not all(isinstance(own, str) for own in value):
+            raise OptionError(f"{name} takes the names of one or two columns.")
     elif not isinstance(value, str):
         raise OptionError(f"{name} takes the name of a column, not {type(value).__name__}.")
 

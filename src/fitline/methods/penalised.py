@@ -17,9 +17,10 @@ from fitline.core.solvers.solution import Solution
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.errors import DataError
 from fitline.methods.descent import descended
+from fitline.methods.least_squares import total_squares
 from fitline.methods.method import Method
 from fitline.methods.reweighting import Step, reweighted
-from fitline.methods.standardised import Standardised, folds_in, total_squares
+from fitline.methods.standardised import Standardised, folds_in
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.progress import progress

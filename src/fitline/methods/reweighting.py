@@ -104,15 +104,23 @@ class DirectStep(Step):
             fit.objective.reweights_information,
         )
 
-    def __call__(self, working: Summariser, current: Solution) -> Solution:
+    def started(self, fit: Fit) -> Fit:
+        return fit
+
+    def finished(self, fit: Fit) -> Fit:
+        return fit
+
+    def _change(self, working: Summariser, current: Solution) -> tuple[Summary, Solution]:
         goal = Goal(self.intercept, current.columns, tolerance=1e-8)
         summary = working.gram(current.shift, self.exact)
         attempt = try_solve(summary, goal)
         if attempt is None or attempt.root_error > 1e-9:  # the weights have made it ill-conditioned
             summary = summary if self.exact else working.gram(current.shift, True)
             self.exact, (summary, attempt) = True, working.refine(summary, goal)
+        return summary, attempt.solution
 
-        solved = attempt.solution
+    def __call__(self, working: Summariser, current: Solution) -> Solution:
+        summary, solved = self._change(working, current)
         plain = _squares(self.plain, solved.coef, solved) * self.typical_weight
         self.flatness = _squares(summary, solved.coef, solved) / plain if plain else 1.0
         moved = replace(current, coef=current.coef + solved.coef)

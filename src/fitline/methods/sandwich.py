@@ -29,18 +29,34 @@ def fit_sandwich(fit: Fit, plain: Regression, meat: Sandwich) -> Fit:
     """`plain` has rows whose errors would be independent and even, were the model right."""
     if plain.df_resid < 1:
         raise DataError(f"se={meat.kind!r} needs more rows than coefficients.")
-    fit = replace(fit, df=meat.df(fit.df), covariance=meat.finished())
+    fit = replace(
+        fit, df=meat.df(fit.df), covariance=meat.finished(), notes=(*fit.notes, *meat.notes())
+    )
     scores = fit.objective.scores(plain)
     if np.isnan(fit.stats.sigma) or not scores.solution.rank or scores.df_resid < 1:
         return with_cov_factor(fit, fit.solution.inverse_cholesky * np.nan)  # there is no scatter
     root, matrix = scores.solution.inverse_cholesky, meat.quickly(scores, fit.summary.exact)
+    if fit.smoothing:  # the penalty's own rows stand for the bias of smoothing
+        penalised = root.hi * np.sqrt(fit.smoothing.strengths)[:, None]
+        matrix = matrix + penalised.T @ penalised * (scores.rss / scores.df_resid)
+    if fit.absorbed:  # the constant is lost among the effects, and its meat does not matter
+        matrix[0], matrix[:, 0] = 0.0, 0.0
+        matrix[0, 0] = scores.rss / scores.df_resid
     factor = symmetric_root(matrix)
+    if isinstance(fit.options.cluster, list) and np.linalg.eigvalsh(matrix)[0] < -1e-8 * abs(
+        matrix.trace()
+    ):
+        fit = fit.with_note(
+            "The two-way covariance has negative variances, which were set to zero. That is a "
+            "sign of too few clusters."
+        )
     if not fit.is_perfect:
         # Residuals are blind only along directions in which the meat is zero.
         if np.square(factor).sum(axis=0).min() < (1e-7 / scores.df_resid + 1e-10) * scores.rss:
             blind = meat.blind_directions(scores, fit.summary.exact)
             fit = replace(fit, blind=root.hi @ blind if blind.size else None)
-        is_plain = not fit.objective.iterates and not fit.ar1  # the others keep fewer digits anyway
+        # The others keep fewer digits anyway.
+        is_plain = not (fit.objective.iterates or fit.ar1 or fit.smoothing or fit.absorbed)
         if is_plain and not _has_all_digits(fit, matrix, _least_variance(fit, factor, meat)):
             return _in_double_double(fit, scores, meat)
         if (hessian := fit.objective.hessian(plain)) is not None:
@@ -62,7 +78,7 @@ def _through_hessian(fit: Fit, hessian: Array, factor: Array) -> tuple[Fit, Arra
 def with_cov_factor(fit: Fit, cov_factor: DoubleDouble) -> Fit:
     """The fit with another covariance, and the F test of all its slopes that goes with that."""
     fit, slopes, f = replace(fit, own_cov_factor=cov_factor), 1 + fit.solution.columns, np.nan
-    if len(slopes) and not fit.unbounded.any() and fit.can_test(slopes):
+    if len(slopes) and not (fit.unbounded.any() or fit.smoothing) and fit.can_test(slopes):
         f = wald(fit.solution.coef.hi[slopes, 0], cov_factor.hi[slopes]) / len(slopes)
     stats = replace(fit.stats, f=f, f_p=float(f_upper(f, len(slopes), fit.df)))
     return replace(fit, stats=stats)

@@ -217,8 +217,3 @@ class Standardised:
         with progress("Cross-validation", "folds") as advance:
             errors, weights = cross_validate((fold for _, fold in squares.folds()), path, advance)
         return errors @ weights / weights.sum()
-
-
-def total_squares(fit: Fit) -> float:
-    (loss,) = Quadratic.each_of(fit.summary.of_targets(), fit.design.spec.intercept)
-    return loss.square * loss.weight

@@ -27,10 +27,12 @@ from fitline.passes.summaries import Summariser
 from fitline.stats.fit_stats import FitStats
 
 if TYPE_CHECKING:
+    from fitline.methods.absorbed import Absorbed
     from fitline.methods.ar1 import Ar1
     from fitline.methods.descent import DescentLog
     from fitline.methods.families.likelihood import Likelihood
     from fitline.methods.penalised import PenaltyPath
+    from fitline.methods.smoothing import Smoothing
 
 _BLIND = 1e-3  # of a standard error: above this share, what a sandwich cannot see matters
 _FLAT = 1e-14  # of the classic standard error: below this, a robust one is the rounding of the data
@@ -63,6 +65,8 @@ class Fit:
     penalty: PenaltyPath | None = None
     descent: DescentLog | None = None
     ar1: Ar1 | None = None
+    smoothing: Smoothing | None = None
+    absorbed: Absorbed | None = None
     own_cov_factor: DoubleDouble | None = None
     blind: Array | None = None
     read_settings: ReadSettings = field(default_factory=ReadSettings)
@@ -71,7 +75,8 @@ class Fit:
 
     @property
     def methods(self) -> list[Method]:
-        parts = self.objective, self.ar1, self.penalty, self.covariance, self.descent
+        fitting = self.objective, self.absorbed, self.smoothing, self.ar1, self.penalty
+        parts = *fitting, self.covariance, self.descent
         return [part for part in parts if part is not None]
 
     @property
@@ -81,7 +86,23 @@ class Fit:
 
     def regression(self, dataset: Dataset) -> Regression:
         rows = Summariser.of(dataset, self.design)
-        return Regression(rows.dataset, self.design, rows.rows_of, self.solution, self.tally.used)
+        projection = self.absorbed.projection if self.absorbed else None
+        rows = rows if projection is None else projection.within(rows)
+        plain = Regression(rows.dataset, self.design, rows.rows_of, self.solution, self.tally.used)
+        return replace(plain, extra_df=self.extra_df, absorbed=projection)
+
+    @property
+    def extra_df(self) -> int:
+        if not (self.smoothing or self.absorbed):
+            return 0
+        return round(self.stats.n - self.stats.df_resid) - self.solution.rank
+
+    @cached_property
+    def listed(self) -> Array:
+        """Which coefficients mean something alone: not a smooth's, nor a constant among effects."""
+        design = self.design
+        hidden = [1 + j for j, own in enumerate(design.columns) if own.term in design.smooth_terms]
+        return ~np.isin(design.reported, [0, *hidden] if design.spec.absorbed else hidden)
 
     @cached_property
     def change(self) -> BasisChange:

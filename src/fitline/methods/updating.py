@@ -29,6 +29,11 @@ from fitline.tables.block import Block
 
 
 def require_updatable(fit: Fit) -> None:
+    if parts := fit.design.spec.needs_all_rows:
+        raise OptionError(
+            f"A model with {parts[0]} cannot be updated: more rows would change what it makes of "
+            "the old ones. Fit all the rows anew; fit takes a list of files."
+        )
     if any(method.needs_all_rows for method in fit.methods):
         raise OptionError(
             f"A model with {fit.options.methods[0]} cannot be updated: it has to meet every old "

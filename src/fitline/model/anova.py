@@ -13,8 +13,8 @@ from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.basis_change import with_centring
 from fitline.formula.design import Design
 from fitline.methods.fitting import fit_design
+from fitline.methods.smoothing import smooth_tests
 from fitline.methods.state import Fit
-from fitline.passes.dataset import Dataset
 from fitline.passes.model_frame import ModelFrame
 from fitline.stats.distributions import f_upper
 from fitline.stats.fit_stats import FamilyStats, ratio
@@ -28,8 +28,13 @@ def anova_table(fit: Fit, frame: Callable[[], ModelFrame]) -> Table:
     """Only likelihood-ratio tests ask for the `frame`."""
     if not fit.has_errors:
         raise OptionError("A penalised fit has no tests, and so no ANOVA. Refit with penalty=None.")
-    if fit.likelihood and not fit.likelihood.firth and fit.own_cov_factor is None:
-        return _likelihood_ratios(fit, frame().dataset)
+    if (
+        fit.likelihood
+        and not fit.likelihood.firth
+        and fit.own_cov_factor is None
+        and not fit.smoothing
+    ):
+        return _likelihood_ratios(fit, frame())
 
     terms, rows = fit.design.spec.terms, fit.design.term_rows(fit.solution.kept)
     classic = fit.own_cov_factor is None and fit.likelihood is None
@@ -40,6 +45,7 @@ def anova_table(fit: Fit, frame: Callable[[], ModelFrame]) -> Table:
 
     table: list[tuple[Any, ...]] = []
     open_ended = fit.design.term_rows(fit.design.reported[fit.unbounded])
+    smooths = dict(zip(fit.design.smooth_terms, smooth_tests(fit), strict=True))
     for place, own in rows.items():
         above = [other for other in rows if set(terms[place]) < set(terms[other])]
         # A polynomial is tested in its stable basis, which spans the same hypothesis.
@@ -49,15 +55,17 @@ def anova_table(fit: Fit, frame: Callable[[], ModelFrame]) -> Table:
         statistic = np.nan
         if not open_ended.keys() & {place, *above} and fit.can_test(index, shown=as_shown):
             statistic = wald(estimates[index], root[index], len(index) - len(own))
+        df = len(own)
+        if place in smooths:
+            _, _, statistic, df, _ = smooths[place]
+            statistic *= fit.stats.sigma**2 if classic else 1.0
         with np.errstate(divide="ignore", invalid="ignore"):
-            f = np.float64(statistic) / len(own) / (fit.stats.sigma**2 if classic else 1.0)
-        p = f_upper(f, len(own), fit.df)
+            f = np.float64(statistic) / df / (fit.stats.sigma**2 if classic else 1.0)
+        p = f_upper(f, df, fit.df)
         if fit.likelihood:
-            table.append((term_text(terms[place]), statistic, len(own), p))
+            table.append((term_text(terms[place]), statistic, df, p))
         else:
-            table.append(
-                (term_text(terms[place]), statistic if classic else np.nan, len(own), f, p)
-            )
+            table.append((term_text(terms[place]), statistic if classic else np.nan, df, f, p))
     if fit.likelihood:
         table += [
             (term_text(terms[t]), np.nan, len(own), np.nan)
@@ -69,7 +77,7 @@ def anova_table(fit: Fit, frame: Callable[[], ModelFrame]) -> Table:
     )
 
 
-def _likelihood_ratios(fit: Fit, dataset: Dataset) -> Table:
+def _likelihood_ratios(fit: Fit, frame: ModelFrame) -> Table:
     """Each term's fall in deviance, over the dispersion. Theta and the degrees stay as they are."""
     design, likelihood = fit.design, fit.likelihood
     assert likelihood is not None and isinstance(fit.stats, FamilyStats)
@@ -78,12 +86,12 @@ def _likelihood_ratios(fit: Fit, dataset: Dataset) -> Table:
     @cache
     def without(dropped: frozenset[Term]) -> tuple[float, int]:
         kept = [term for term in terms if term not in dropped]
-        if not dropped or not kept:
+        if not dropped or not (kept or fit.absorbed):
             return (fit.stats.deviance, fit.stats.rank) if kept else (null, design.spec.intercept)
         spec = replace(design.spec, built=design.spec.parts._replace(terms=kept))
         bases = [basis for basis in design.bases if basis in spec.factors]
         smaller = with_centring(Design(spec, bases, design.ranges))
-        stats = fit_design(dataset, smaller, fit.options, fit.tally, held).stats
+        stats = fit_design(frame, smaller, fit.options, held).stats
         return stats.deviance, stats.rank
 
     table = []

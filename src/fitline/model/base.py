@@ -14,6 +14,7 @@ from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
 from fitline.model.predict.answering import BlockPredictor, answers_as_table
 from fitline.model.saving.archive import write_archive
+from fitline.passes.derived import with_derived
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.read_settings import ReadSettings
 from fitline.render.description import Description
@@ -135,11 +136,11 @@ class FittedModel(ABC):
     def _new_rows(self, data: Any, reading: Reading | None) -> Source:
         """Rows to predict, read as the model's own were."""
         plan = self._read_settings.plan(reading, every_row=True)
-        return open_source(data, plan, list(self._spec.kinds))
+        return _opened(self._spec, data, plan)
 
     def _more_rows(self, data: Any, reading: Reading | None) -> ModelFrame:
         plan = self._read_settings.plan(reading)
-        source = open_source(data, plan, list(self._spec.kinds))
+        source = _opened(self._spec, data, plan)
         return source.settling(lambda: ModelFrame.of_spec(self._spec, source, plan))
 
     def _predict(self, data: Any, predictor: BlockPredictor, reading: Reading | None) -> Any:
@@ -159,8 +160,13 @@ class FittedModel(ABC):
         spec, read_settings = self._spec, self._read_settings
 
         def predict(partition: Any) -> Any:
-            source = open_source(partition, read_settings.plan(reading), list(spec.kinds))
+            source = _opened(spec, partition, read_settings.plan(reading))
             answers = answers_as_table(source, predictor).to_pandas()
             return answers.set_axis(partition.index).astype({"note": object})
 
         return frame.map_partitions(predict, meta=predict(frame._meta))
+
+
+def _opened(spec: Specification, data: Any, plan: Reading) -> Source:
+    table = open_source(data, plan, spec.table_columns)
+    return with_derived(table, spec.parts.derived, spec.roles, spec.learned)

@@ -10,7 +10,7 @@ from fitline.formula.matrix import design_rows
 from fitline.methods.state import Fit, is_blind
 from fitline.model.linear import Model
 from fitline.model.predict.screening import screen
-from fitline.passes.model_frame import dataset_for
+from fitline.passes.dask.cluster import dataset_for
 from fitline.passes.regression import ResidualBlock
 from fitline.stats.distributions import chi2_upper, f_upper
 from fitline.stats.fit_stats import ratio
@@ -55,6 +55,10 @@ def _test(small: Model, large: Model) -> tuple[float, float, str]:
     extra, kinds = outer.stats.rank - inner.stats.rank, (_kind(inner), _kind(outer))
     if inner.ar1 or outer.ar1 or inner.covariance != outer.covariance:
         return np.nan, np.nan, f"no {name}: it needs the same errors in both, and not AR(1)"
+    if inner.smoothing or outer.smoothing:
+        return np.nan, np.nan, f"no {name}: a smooth's df are chosen from the data"
+    if set(inner.design.spec.absorbed) != set(outer.design.spec.absorbed):
+        return np.nan, np.nan, f"no {name}: the absorbed effects differ"
     adds_theta = kinds == (("poisson", "log"), ("negative-binomial", "log")) and not extra
     if kinds[0] != kinds[1] and not (adds_theta and outer.own_cov_factor is None):
         return np.nan, np.nan, f"no {name}: the families or links differ"
@@ -119,8 +123,8 @@ def _require_comparable(a: Fit, b: Fit) -> None:
             "missing values. Fit both to the rows that are complete."
         )
     marks_a, marks_b = _response_marks(a), _response_marks(b)
-    if any(fit.design.spec.offsets and not fit.likelihood for fit in (a, b)):
-        marks_b = marks_b[0], *marks_a[1:]  # their sums are of the response less the offset
+    if any((fit.design.spec.offsets or fit.absorbed) and not fit.likelihood for fit in (a, b)):
+        marks_b = marks_b[0], *marks_a[1:]  # their sums are of the response less some part
     weight, _, squares = marks_a
     if not np.allclose(marks_a, marks_b, rtol=1e-9, atol=1e-9 * (squares / weight) ** 0.5):
         raise OptionError("The models were fitted to different rows, or with different weights.")
@@ -143,6 +147,12 @@ def _span_within(small: Model, large: Model) -> Array | None:
     inner, outer = small._fit, large._fit
     if inner.design.spec.offsets.keys() != outer.design.spec.offsets.keys():
         return None
+    if outer.absorbed:  # whose columns can be matched only by name
+        names = [list(map(fit.design.name, fit.solution.kept)) for fit in (inner, outer)]
+        if not set(names[0]) <= set(names[1]) or inner.design.centred or outer.design.centred:
+            return None
+        columns = np.linalg.inv(outer.solution.inverse_cholesky.hi[outer.solution.kept])
+        return columns[:, np.isin(names[1], names[0])]
     frame = large._training_frame("compare")
     dataset = frame.dataset
     fields = [*outer.design.spec.fields, *inner.design.spec.predictor_fields]

@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.core.solvers.degree import CRITERIA
 from fitline.errors import counted, listed, quoted
+from fitline.formula.bases.basis import term_text
 from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.expressions import text_of
 from fitline.formula.survey import Tally
@@ -34,24 +35,25 @@ def printed_columns(fit: Fit, coefficients: Table) -> Table:
     )
 
 
-def describe(fit: Fit, coefficients: Table) -> Description:
+def describe(fit: Fit, coefficients: Table, smooths: Table) -> Description:
     if fit.has_errors and fit.blind_coefficients.any():
         errors = np.where(fit.blind_coefficients, np.nan, fit.standard_errors)
-        coefficients = Table(coefficients.to_dict() | {"se": errors})
+        coefficients = Table(coefficients.to_dict() | {"se": errors[fit.listed]})
+    tables = {"Coefficients": printed_columns(fit, coefficients), "Smooths": smooths}
 
     return Description(
         title=fit.design.spec.formula,
         method=_method(fit),
         equation=equation(fit),
         lead=[*fit.objective.lead(), *_degree_lines(fit)],
-        tables={"Coefficients": printed_columns(fit, coefficients)},
+        tables={title: table for title, table in tables.items() if len(table)},
         facts=_facts(fit) if fit.likelihood is None else _family_facts(fit, fit.likelihood),
         notes=[rows_line(fit.tally), *notes_of(fit)],
     )
 
 
 def equation(fit: Fit, limit: float = _EQUATION_TERMS) -> str:
-    design, present = fit.design, np.flatnonzero(np.nan_to_num(fit.estimates))
+    design, present = fit.design, np.flatnonzero(np.nan_to_num(fit.estimates) * fit.listed)
     # Terms that cancel each other need more digits, or the printed equation would be another curve.
     largest = [_largest_power(fit, row) for row in design.reported[present]]
     sizes = np.abs(fit.estimates[present]) * largest
@@ -65,7 +67,9 @@ def equation(fit: Fit, limit: float = _EQUATION_TERMS) -> str:
         text += f"*{design.name(row, as_powers=True)}" if row else ""
     text = "-" + text[3:] if text.startswith(" - ") else text.removeprefix(" + ") or "0"
     more = f" + ({len(present) - limit:,.0f} more)" if len(present) > limit else ""
-    more += "".join(f" + {offset}" for offset in design.spec.offsets)
+    smooths = (term_text(design.terms[place]) for place in design.smooth_terms)
+    effects = (f"effect[{key.name}]" for key in design.spec.absorbed)
+    more += "".join(f" + {part}" for part in (*smooths, *design.spec.offsets, *effects))
     if fit.unbounded.any():
         more += " + (terms with no finite estimate)"
     if likelihood:
@@ -91,7 +95,8 @@ def _method(fit: Fit) -> str:
     if fit.options.weights:
         words.append(f"weighted by {fit.options.weights}")
     if fit.options.order:
-        words.append(f"in order of {fit.options.order}")
+        within = f" within {fit.options.panel}" if fit.options.panel else ""
+        words.append(f"in order of {fit.options.order}{within}")
     line = ", ".join(filter(None, words))
     return line[0].upper() + line[1:]
 
@@ -108,18 +113,23 @@ def _degree_lines(fit: Fit) -> Iterator[str]:
         yield line
 
 
+def _slopes(fit: Fit) -> int:
+    return fit.stats.rank - (fit.absorbed.df if fit.absorbed else fit.design.spec.intercept)
+
+
 def _facts(fit: Fit) -> dict[str, str]:
     stats = fit.stats
     facts = {
         "R2": stats.r2,
         "adjusted R2": stats.adj_r2,
+        "within R2": fit.absorbed.within_r2 if fit.absorbed else np.nan,
         "sigma": stats.sigma,
         "AIC": stats.aic,
         "BIC": stats.bic,
     }
     shown = {name: number_text(value) for name, value in facts.items() if np.isfinite(value)}
     if np.isfinite(stats.f):
-        df = f"{stats.rank - fit.design.spec.intercept:,} and {fit.df:,.0f} df"
+        df = f"{_slopes(fit):,} and {fit.df:,.0f} df"
         shown["F"] = f"{stats.f:.5g} on {df}, {p_text(stats.f_p)}"
     return shown
 
@@ -137,7 +147,7 @@ def _family_facts(fit: Fit, likelihood: "Likelihood") -> dict[str, str]:
     shown |= {name: number_text(value) for name, value in facts.items() if np.isfinite(value)}
     if np.isfinite(stats.f):
         test = "likelihood ratio" if fit.own_cov_factor is None else "Wald"
-        slopes = stats.rank - fit.design.spec.intercept
+        slopes = _slopes(fit)
         shown[test] = f"{stats.f * slopes:.5g} on {slopes:,} df, {p_text(stats.f_p)}"
     return shown
 
@@ -145,10 +155,12 @@ def _family_facts(fit: Fit, likelihood: "Likelihood") -> dict[str, str]:
 def rows_line(tally: Tally) -> str:
     if not tally.dropped:
         return f"Used all {counted(tally.total, 'row')}."
+    if tally.perfect == tally.dropped:
+        return f"Used {tally.used:,} rows. Dropped {tally.reasons()}."
     if not tally.examples:
         return (
             f"Used {tally.used:,} rows. Dropped {tally.dropped:,} that had a missing value or no "
-            "weight."
+            f"weight{', or a level that fits perfectly' if tally.perfect else ''}."
         )
     where = ", ".join(tally.examples)
     origin = " of " + tally.examples[0].partition(" of ")[2]
@@ -165,9 +177,13 @@ def notes_of(fit: Fit) -> list[str]:
     design, notes = fit.design, []
     if fit.aliased.any():
         names = listed(design.name(row) for row in design.reported[fit.aliased])
-        notes.append(
-            f"Aliased, so not estimated: {names}. The columns before it add up to such a column."
-        )
+        cause = "The columns before it add up to such a column."
+        if fit.absorbed:
+            cause = (
+                "The absorbed effects explain such a column, alone or with those before it, as "
+                "they do a trait that never changes within a level."
+            )
+        notes.append(f"Aliased, so not estimated: {names}. {cause}")
     for name, levels in design.levels.items():
         if len(levels) == 1:
             notes.append(
@@ -190,10 +206,10 @@ def notes_of(fit: Fit) -> list[str]:
 
 
 def _missing_errors(fit: Fit) -> Iterator[str]:
-    cluster = fit.options.cluster
+    cluster = " or ".join(quoted(column.name) for column in fit.design.spec.clusters)
     if cluster:
         blind = (
-            f"a single cluster of {quoted(cluster)}, in which the fit makes the residuals add up "
+            f"a single cluster of {cluster}, in which the fit makes the residuals add up "
             "to zero. One cluster cannot show how clusters vary"
         )
     else:

@@ -60,8 +60,10 @@ def subject_of(fit: Fit, frame: ModelFrame) -> Subject | CannotRun:
         1e-16 * regression.count if fit.likelihood else rounding_rss(fit.summary)
     )
     if fit.ar1:
-        regression = ordered = fit.ar1.innovations(ordered)
+        regression = ordered = fit.ar1.innovations(ordered, frame.timeline_by(fit.ar1.clock))
     series = None if frame.repeats_times else ordered
+    if series is not None and fit.options.panel:
+        series = replace(series, panel=frame.timeline)
     unclipped = None if scale is None else replace(own, scale=scale)
     return Subject(
         regression,
@@ -79,6 +81,8 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
     subject = subject_of(fit, frame)
     if isinstance(subject, CannotRun):
         raise DataError(str(subject))
+    if fit.absorbed:
+        fit.absorbed.require_leverages("influence")
     regression = subject.unclipped or subject.regression
     rss = np.nan if subject.perfect else regression.rss
     df, scale = regression.df_resid, regression.scale
@@ -99,8 +103,8 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
             part = ResidualBlock(part.block, rows_of(part.block, True), solution)
             columns["fitted"] = objective.inverse_link(part.linear + spec.offset(part.block))
             columns["residual"] = spec.response_values(part.block) - columns["fitted"]
-        elif not in_family:
-            columns["fitted"] = columns["fitted"] + spec.offset(part.block)
+        elif not in_family and (spec.offsets or spec.absorbed):
+            columns["fitted"] = spec.response_values(part.block) - columns["residual"]
         columns.pop("least_quantile", None)
         if scale is not None:
             columns["weight"] = objective.working_rows(part).weights / part.weights

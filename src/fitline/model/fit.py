@@ -4,7 +4,7 @@ import inspect
 from dataclasses import fields
 from typing import Any, overload
 
-from fitline.methods.fitting import fit_frame
+from fitline.methods.fitting import fit_frame, usable_frame
 from fitline.methods.options import RULES, Options, described
 from fitline.model.groups.groups import Groups
 from fitline.model.linear import Model
@@ -46,6 +46,7 @@ def fit(
     frame = ModelFrame.of_formula(formula, data, chosen.roles, reading, labelled=chosen.labelled)
     if chosen.by is not None:
         return Groups._of(frame, chosen)
+    frame = usable_frame(frame, chosen)
     return Model(fit_frame(frame, chosen), frame)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,9 @@ from fitline.checks.finding import CannotRun
 from fitline.checks.subject import Subject
 from fitline.errors import DataError, OptionError, require_number
 from fitline.formula.expressions import Name, text_of
-from fitline.methods.fitting import refit
+from fitline.methods.fitting import fit_frame, refit, usable_frame
 from fitline.methods.options import PLAIN_METHODS, Options
+from fitline.methods.smoothing import smooth_tests
 from fitline.methods.state import Fit
 from fitline.methods.updating import require_updatable, updated
 from fitline.model import describing
@@ -75,7 +76,34 @@ class Model(FittedModel):
             sources = {ratio: "estimate", "ratio_low": "ci_low", "ratio_high": "ci_high"}
             with np.errstate(over="ignore"):
                 columns |= {name: np.exp(columns[source]) for name, source in sources.items()}
-        return Table({"term": terms, **columns, "se": fit.standard_errors})
+        return Table({"term": terms, **columns, "se": fit.standard_errors}).take(fit.listed)
+
+    @property
+    def smooths(self) -> Table:
+        """term, edf, f, df, p: each smooth's effective df, and the test that it has no effect."""
+        rows = [(term, edf, f / df, df, p) for term, edf, f, df, p in smooth_tests(self._fit)]
+        return Table.of_rows(("term", "edf", "f", "df", "p"), rows)
+
+    @property
+    def absorbed(self) -> Table:
+        """effect, level, estimate. The first effect holds the intercept, and the others start at 0.
+
+        Levels that the rows do not connect cannot be compared.
+        """
+        fit = self._fit
+        if fit.absorbed is None:
+            return Table.of_rows(("effect", "level", "estimate"), [])
+        pairs = zip(fit.absorbed.numberings, fit.absorbed.effects, strict=True)
+        by_column, tables = {own.column: (own, values) for own, values in pairs}, list[Table]()
+        constant = fit.estimates[0] + sum(by_column[key][1][0] for key in self._spec.absorbed)
+        for numbering, values in map(by_column.__getitem__, self._spec.absorbed):
+            columns = {
+                "effect": [numbering.column.name] * len(values),
+                "level": list(map(numbering.name, range(len(values)))),
+                "estimate": values - values[0] + (0.0 if tables else constant),
+            }
+            tables.append(Table(columns))
+        return Table.stacked(tables)
 
     @property
     def stats(self) -> FitStats:
@@ -190,9 +218,12 @@ class Model(FittedModel):
 
     def with_data(self, data: Any, *, reading: Reading | None = None) -> Model:
         """A loaded or updated model, joined again with all the rows that it was fitted to."""
-        frame = self._more_rows(data, reading)
-        require_same_rows(self._fit, frame)
-        return Model(self._fit, frame)
+        fit, frame = self._fit, usable_frame(self._more_rows(data, reading), self.options)
+        if fit.absorbed:  # what the effects take out of each column is not saved
+            again = fit_frame(frame, self.options)
+            fit = replace(again, stats=fit.stats, tally=fit.tally)
+        require_same_rows(fit, frame)
+        return Model(fit, frame)
 
     def _checked_frame(self, purpose: str) -> ModelFrame:
         frame = self._training_frame(purpose)
@@ -263,13 +294,14 @@ class Model(FittedModel):
         return self.check()
 
     def _describe(self) -> Description:
-        return describing.describe(self._fit, self.coefficients)
+        return describing.describe(self._fit, self.coefficients, self.smooths)
 
     def to_dict(self) -> dict[str, Any]:
         """The results as `--json` prints them."""
         return self._plain(
             equation=self.equation,
             coefficients=self.coefficients,
+            smooths=self.smooths,
             stats=asdict(self.stats),
             degrees=self.degrees,
             degree_search=self.degree_search,

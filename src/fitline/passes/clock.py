@@ -12,8 +12,10 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.formula.specification import Specification
 from fitline.passes.dataset import Dataset
+from fitline.passes.keys import Numbering, distinct_values
+from fitline.passes.local import LocalDataset
 from fitline.stats.lagged import Pairs
-from fitline.tables.block import Field
+from fitline.tables.block import Block, Field
 from fitline.tables.parse.dates import DAY
 
 MONTH = 365.2425 / 12  # in days. No run of calendar months is more than four days off this pace.
@@ -83,12 +85,9 @@ class Clock:
         }
 
     @staticmethod
-    def restored(details: Mapping[str, Any], spec: Specification) -> Clock | None:
-
-        if "clock" not in details:
-            return None
+    def restored(details: Mapping[str, Any], column: Field) -> Clock:
         return Clock(
-            spec.number_field(details["clock"]),
+            column,
             details["time_step"],
             details.get("whole_steps", True),
             details.get("date_code", ""),
@@ -110,36 +109,85 @@ def _decoded(codes: Array, code: str) -> Array:
     return np.where(valid, first + day - 1, np.nan)
 
 
-def series_clock(series: Dataset, spec: Specification, count: int) -> Clock | None:
+@dataclass(frozen=True)
+class Timeline:
+    """When each row is, and in a panel whose. With no clock, each row of the table is a step."""
+
+    clock: Clock | None
+    units: Numbering | None = None
+    dropped: Array | None = None  # of one group, between whose rows lie those of the others
+
+    def marks(self, block: Block) -> Array:
+        """Rows x (unit, time)."""
+        units = np.zeros(block.size) if self.units is None else self.units.codes(block)
+        times = block.row_numbers() if self.clock is None else block[self.clock.column]
+        return np.column_stack((units, times))
+
+    def steps(self, earlier: Array, later: Array) -> Array:
+        """Between rows that start with their marks. Different units are infinitely far apart."""
+        start, stop = earlier[:, 1], later[:, 1]
+        if self.clock is not None:
+            steps = self.clock.steps(start, stop)
+        elif self.dropped is None:
+            steps = stop - start
+        else:
+            steps = 1 + np.searchsorted(self.dropped, stop) - np.searchsorted(self.dropped, start)
+        return np.where(earlier[:, 0] == later[:, 0], steps, np.inf)
+
+    def lags(self, marks: Array, apart: int) -> Array:
+        """From each row to that so many rows on. Uneven times have no gaps to count."""
+        steps = self.steps(marks[:-apart], marks[apart:])
+        if self.clock is not None and self.clock.whole:
+            return steps
+        return np.where(np.isinf(steps), steps, apart)
+
+
+def rises_in_units(dataset: Dataset, timeline: Timeline, *, strictly: bool) -> bool:
+    def in_order(earlier: Array, later: Array) -> bool:
+        units, times = (later - earlier).T
+        return bool(np.where(units == 0, times > 0 if strictly else times >= 0, units > 0).all())
+
+    return dataset.reduce(lambda block: Pairs.of(timeline.marks(block), in_order, min)).total
+
+
+def series_clock(series: Dataset, spec: Specification, units: Numbering | None) -> Clock | None:
     """The clock of `order`; or else of a predictor that is a rising date, or rises evenly."""
     if order := spec.role_field("order"):
-        return _learned(series, order, count)[0]
+        return learn_clock(series, order, units)[0]
     for column in spec.number_fields:
         if series.is_sorted_by(lambda block, column=column: block[column], strictly=True):  # type: ignore[misc]
-            clock, typical_steps = _learned(series, column, count)
+            clock, typical_steps = learn_clock(series, column, None)
             if clock.whole and (column.kind != "number" or typical_steps <= 2):
                 return clock
     return None
 
 
-def _learned(series: Dataset, column: Field, count: int) -> tuple[Clock, float]:
-    """The coarsest grid that holds the rising times, and the steps in a typical gap."""
-    clock = _with_calendar(series, column)
+def learn_clock(series: Dataset, column: Field, units: Numbering | None) -> tuple[Clock, float]:
+    """The coarsest grid that holds each unit's rising times, and the steps in a typical gap."""
+    calendar = series
+    if units is not None:
+        times = distinct_values(series, lambda block: block[column])
+        calendar = LocalDataset.of_block(Block.of_columns({column: times}))
+    clock = _with_calendar(calendar, column)
+    marks = Timeline(clock, units).marks
 
     def over_gaps(measure: Callable[[Array], Any], merge: Callable[[Any, Any], Any] = add) -> Any:
         def of_pairs(earlier: Array, later: Array) -> Any:
-            return measure(later - earlier)
+            gaps = clock.ticks(later[:, 1]) - clock.ticks(earlier[:, 1])
+            return measure(gaps[earlier[:, 0] == later[:, 0]])
 
-        return series.reduce(lambda b: Pairs.of(clock.ticks(b[column]), of_pairs, merge)).total
+        return series.reduce(lambda block: Pairs.of(marks(block), of_pairs, merge)).total
 
     least = over_gaps(lambda gaps: gaps.min(initial=np.inf), min)
+    if least == np.inf:  # no row follows another
+        return clock, 1.0
 
     def sums(gaps: Array) -> Array:
         short = gaps[gaps < 1.5 * least]
-        return np.array([np.log(gaps).sum(), short.sum(), len(short)])
+        return np.array([np.log(gaps).sum(), len(gaps), short.sum(), len(short)])
 
-    logs, short_total, short_count = over_gaps(sums)
-    typical = float(np.exp(logs / (count - 1)))
+    logs, count, short_total, short_count = over_gaps(sums)
+    typical = float(np.exp(logs / count))
     steps, allowed = np.array(list(_grids(least, short_total / short_count, clock.day))).T
 
     def misses(gaps: Array) -> Array:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from operator import add
+from itertools import islice
+from operator import add, or_
 from typing import Any
 
 from fitline.errors import DataError, OptionError, listed, quoted
@@ -15,21 +16,22 @@ from fitline.formula.expressions import names_in
 from fitline.formula.parser import parse
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Survey, Tally
-from fitline.passes.dask.cluster import ClusterDataset
+from fitline.formula.terms import Formula
+from fitline.passes.clock import Clock, Timeline, rises_in_units, series_clock
+from fitline.passes.dask.cluster import dataset_for
 from fitline.passes.dataset import Dataset
-from fitline.passes.local import LocalDataset
+from fitline.passes.derived import DerivedSource, repeated_times, with_derived
+from fitline.passes.keys import Numbering, are_exact_keys
 from fitline.passes.pile import Pile
+from fitline.passes.quantiles import quantiles
 from fitline.passes.read_settings import ReadSettings
 from fitline.tables.block import Block, Field
+from fitline.tables.parse.column_parser import WordError
 from fitline.tables.read.opening import open_source
 from fitline.tables.reading import USUALLY_MISSING, Reading
-from fitline.tables.source import Source
+from fitline.tables.source import Source, tasks_by_name
 
 _UNITS = {"days": "days since 1970-01-01", "seconds": "seconds since 1970-01-01 00:00 UTC"}
-
-
-def dataset_for(source: Source) -> Dataset:
-    return ClusterDataset() if source.is_remote else LocalDataset(source.in_memory)
 
 
 def _surveyed(spec: Specification, block: Block) -> Pile[Survey]:
@@ -40,15 +42,48 @@ def survey_of(spec: Specification, dataset: Dataset) -> Survey:
     return dataset.reduce(partial(_surveyed, spec)).total()
 
 
+def _number_keys(spec: Specification) -> list[Field]:
+    return [key for key in spec.keys if key.kind == "number"]
+
+
+def _with_text_keys(spec: Specification, keys: Iterable[Field]) -> Specification:
+    return replace(spec, text_keys=sorted({*spec.text_keys, *(key.name for key in keys)}))
+
+
+def _inexact_keys(spec: Specification, dataset: Dataset) -> set[Field]:
+    if not (numbers := _number_keys(spec)):
+        return set()
+    return dataset.reduce(lambda b: {key for key in numbers if not are_exact_keys(b[key])}, or_)
+
+
+def _with_padded_keys(spec: Specification, source: Source) -> Specification:
+    """Codes such as 011 and 11 are one number. The first block shows whether there are any."""
+
+    def is_padded(key: Field) -> bool:
+        if source.is_remote or not source.holds_text(source.resolve(key.name)):
+            return False
+        text = Field(key.name, "category")
+        blocks = (task() for task in islice(tasks_by_name(source, [text]), 1))
+        return any(level != "0" and level[:1] == "0" for b in blocks for level in b[text].levels)
+
+    padded = list(filter(is_padded, _number_keys(spec)))
+    return _with_text_keys(spec, padded) if padded else spec
+
+
 @dataclass(frozen=True)
 class ModelFrame:
-    """The usable rows of the columns that a formula names, with their survey."""
+    """The usable rows of the columns that a formula names, with their survey.
+
+    If absorbed levels that fit perfectly were dropped, `whole` is the frame that had them.
+    """
 
     source: Source
     reading: Reading
     spec: Specification
     dataset: Dataset
     survey: Survey
+    whole: ModelFrame | None = None
+    numberings: dict[Field, Numbering] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of_formula(
@@ -60,9 +95,14 @@ class ModelFrame:
         labelled: bool | None = False,
     ) -> ModelFrame:
         parsed = parse(formula)
-        source = open_source(data, reading, [*parsed.names, *roles.values()])
+        wanted = [name for name in parsed.names if name != "pi"]
+        table = open_source(data, reading, [*wanted, *roles.values()])
+        parsed = parse(formula, table.has("pi"))
+        source = with_derived(table, parsed.derived, roles)
         bind = partial(Specification.bind, parsed, source, roles, labelled=labelled)
-        frame = source.settling(lambda: ModelFrame.of_spec(bind(), source, reading))
+        frame = source.settling(
+            lambda: ModelFrame.of_spec(_with_padded_keys(bind(), source), source, reading)
+        )
         return (
             frame.without_identifiers() if labelled else frame.without_identifiers().with_outcomes()
         )
@@ -89,10 +129,21 @@ class ModelFrame:
     @staticmethod
     def of_spec(spec: Specification, source: Source, reading: Reading | None) -> ModelFrame:
         dataset = dataset_for(source)
-        pile = dataset.scan(source, spec.fields, spec.usable_rows, partial(_surveyed, spec), add)
+        try:
+            pile = dataset.scan(
+                source, spec.fields, spec.usable_rows, partial(_surveyed, spec), add
+            )
+        except WordError:  # an ID may be a number in most rows only
+            if not (numbers := _number_keys(spec)):
+                raise
+            return ModelFrame.of_spec(_with_text_keys(spec, numbers), source, reading)
         survey = Survey(Tally(), {}, {}, {}) if pile is None else pile.total()
         survey.tally.require_rows(source.title)
 
+        if isinstance(source, DerivedSource):
+            spec = replace(spec, learned=dict(source.learned) or None)
+        if inexact := _inexact_keys(spec, dataset):
+            return ModelFrame.of_spec(_with_text_keys(spec, inexact), source, reading)
         frame = ModelFrame(source, reading or Reading(), spec, dataset, survey)
         if source.is_text and (found := next(frame._case_twins(), None)):
             name, twins = found
@@ -101,27 +152,37 @@ class ModelFrame:
 
     def revised(self, formula: str, roles: Mapping[str, str], labelled: bool | None) -> ModelFrame:
         """The same data for another formula. Rows that are already parsed are not read again."""
-        return self.source.settling(partial(self._revised, formula, roles, labelled))
+        parsed = parse(formula, self.source.has("pi"))
+        frame = self.whole or self
+        # A group's rows keep the columns that were derived for the whole table.
+        learned = frame.spec.learned if frame.dataset.is_subset else None
+        source = with_derived(frame.source, parsed.derived, roles, learned)
+        return source.settling(
+            partial(replace(frame, source=source)._revised, parsed, roles, labelled)
+        )
 
-    def _revised(self, formula: str, roles: Mapping[str, str], labelled: bool | None) -> ModelFrame:
+    def _revised(
+        self, parsed: Formula, roles: Mapping[str, str], labelled: bool | None
+    ) -> ModelFrame:
         old = self.spec  # its dot keeps its meaning, whatever the new options name
-        had_dot = set(old.kinds) - {*parse(old.formula).names, *old.roles.values()}
-        parsed = parse(formula)
+        had_dot = set(old.table_columns) - {*parse(old.formula).names, *old.roles.values()}
         same_dot = had_dot and set(names_in(parsed.response)) == set(names_in(old.response))
         dot = old.dot if same_dot else None
         spec = Specification.bind(parsed, self.source, roles, labelled=labelled, dot=dot)
+        spec = _with_padded_keys(replace(spec, text_keys=old.text_keys), self.source)
         fields, old_fields = set(spec.fields), set(old.fields)
         same_rows = fields == old_fields or (fields < old_fields and not self.survey.tally.dropped)
-        same_weights = roles.get("weights") == old.roles.get("weights")
+        same_roles = all(roles.get(r) == old.roles.get(r) for r in ("weights", "order", "panel"))
+        same_roles &= set(spec.keys) <= set(old.keys)
         if self.dataset.is_subset and not fields <= old_fields:
             raise OptionError("A group's model can be refitted only with the columns that it has.")
-        if not self.dataset.is_subset and not (same_rows and same_weights):
+        if not self.dataset.is_subset and not (same_rows and same_roles):
             return (
                 ModelFrame.of_spec(spec, self.source, self.reading)
                 .without_identifiers()
                 .with_outcomes()
             )
-        frame = self.resurveyed(spec, self.dataset, self.survey.tally)
+        frame = self.resurveyed(replace(spec, learned=old.learned), self.dataset, self.survey.tally)
         return frame.with_outcomes()
 
     def resurveyed(self, spec: Specification, dataset: Dataset, tally: Tally) -> ModelFrame:
@@ -129,24 +190,45 @@ class ModelFrame:
         survey = replace(survey_of(spec, dataset), tally=tally)
         return replace(self, spec=spec, dataset=dataset, survey=survey)
 
+    def numbering(self, column: Field) -> Numbering:
+        if column not in self.numberings:
+            self.numberings[column] = Numbering.of(self.dataset, column)
+        return self.numberings[column]
+
+    @cached_property
+    def _raw_timeline(self) -> Timeline:
+        order, panel = map(self.spec.role_field, ("order", "panel"))
+        return Timeline(order and Clock(order), panel and self.numbering(panel))
+
     @cached_property
     def ordered(self) -> Dataset:
-        key = self.spec.role_field("order")
-        return self.dataset if key is None else self.dataset.sorted_by(lambda block: block[key])
+        """By time, within the units of any panel."""
+        clock, units = self._raw_timeline.clock, self._raw_timeline.units
+        if clock is None or rises_in_units(self.dataset, self._raw_timeline, strictly=False):
+            return self.dataset
+        by_time = self.dataset.sorted_by(lambda block: block[clock.column])
+        return by_time if units is None else by_time.sorted_by(units.codes)
 
     @cached_property
     def repeats_times(self) -> bool:
-        key = self.spec.role_field("order")
-        return key is not None and not self.ordered.is_sorted_by(lambda b: b[key], strictly=True)
+        timeline = self._raw_timeline
+        return bool(timeline.clock) and not rises_in_units(self.ordered, timeline, strictly=True)
 
     def series(self, purpose: str) -> Dataset:
         """The rows in order of time, for a method that takes each to follow the one before."""
         if self.repeats_times:
-            raise DataError(
-                f"{purpose} follows one series, but {quoted(self.spec.roles['order'])} has "
-                "repeated values, as in a panel. For several series, use by or cluster."
-            )
+            raise repeated_times(purpose, self.spec.roles)
         return self.ordered
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        """Of rows whose times do not repeat."""
+        units = self._raw_timeline.units
+        return self.timeline_by(series_clock(self.ordered, self.spec, units))
+
+    def timeline_by(self, clock: Clock | None) -> Timeline:
+        dropped = None if clock or not self.dataset.dropped_rows else self.dataset.dropped_rows()
+        return Timeline(clock, self._raw_timeline.units, dropped)
 
     @cached_property
     def read_settings(self) -> ReadSettings:
@@ -154,7 +236,15 @@ class ModelFrame:
 
     def sample(self, max_degree: int = 20, penalised: bool = False) -> Sample:
         orders, total = self.declared_orders(), self.dataset.reduce
-        return Sample(self.spec, self.survey, orders, total, max_degree, penalised)
+        return Sample(
+            self.spec,
+            self.survey,
+            orders,
+            total,
+            max_degree,
+            penalised,
+            partial(quantiles, total, self.survey.tally.total),
+        )
 
     def declared_orders(self) -> dict[str, Sequence[str] | None]:
         source = self.source

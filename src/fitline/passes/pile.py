@@ -21,12 +21,14 @@ class Pile(Generic[Item]):
     items: tuple[Item, ...]
     join: Callable[[Sequence[Item]], Item]
     size: Callable[[Item], int]
+    patience: int = 0  # so much may wait in any case
     waiting: int = 0  # the size of the items after the first
 
     def __add__(self, later: Pile[Item]) -> Pile[Item]:
         waiting = self.waiting + self.size(later.items[0]) + later.waiting
         pile = replace(self, items=self.items + later.items, waiting=waiting)
-        if waiting >= (first := self.size(self.items[0])) or first < _SMALL:
+        first = max(self.size(self.items[0]), self.patience)
+        if waiting >= first or first < _SMALL:
             return replace(self, items=(pile.total(),), waiting=0)
         return pile
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import add
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,17 +19,23 @@ from fitline.passes.summaries import RowsOf, Summariser
 from fitline.stats.lagged import Lagged
 from fitline.tables.block import Block
 
+if TYPE_CHECKING:
+    from fitline.passes.absorbing import Projection
+    from fitline.passes.clock import Timeline
+
 _PART_CELLS = 250_000
 
 
 class ResidualBlock:
     """One block of a regression. Each quantity is computed when it is first asked for."""
 
-    def __init__(self, block: Block, rows: Rows, solution: Solution) -> None:
-        self.block, self.rows, self.solution = block, rows, solution
+    def __init__(
+        self, block: Block, rows: Rows, solution: Solution, absorbed: Projection | None = None
+    ) -> None:
+        self.block, self.rows, self.solution, self.absorbed = block, rows, solution, absorbed
 
     def __getitem__(self, span: slice) -> ResidualBlock:
-        return ResidualBlock(self.block.take(span), self.rows[span], self.solution)
+        return ResidualBlock(self.block.take(span), self.rows[span], self.solution, self.absorbed)
 
     def pieces(self, rows: int) -> Iterable[ResidualBlock]:
         if len(self.rows) <= rows:
@@ -61,12 +68,14 @@ class ResidualBlock:
     @cached_property
     def hat(self) -> Array:
         hat = self.weights * self.solution.variances(self.rows, self.solution.inverse_cholesky)
+        if self.absorbed is not None:
+            hat += self.weights * self.absorbed.variances(self.block)
         return np.where(hat > 1 - 1e-10, 1.0, hat)
 
     def slack(self) -> Array:
         """1 - hat. Where the two nearly cancel, it is taken in double-double precision."""
         slack, solution = 1 - self.hat, self.solution
-        if len(close := np.flatnonzero((slack > 0) & (slack < 1e-3))):
+        if not self.absorbed and len(close := np.flatnonzero((slack > 0) & (slack < 1e-3))):
             basis = self.rows[close].times_exactly(solution.shift, solution.inverse_cholesky)
             hat = (basis * basis) @ np.ones((solution.rank, 1))
             slack[close] = (1 - hat[:, 0] * self.weights[close]).hi
@@ -85,7 +94,10 @@ class ResidualBlock:
 
 @dataclass(frozen=True)
 class Regression:
-    """`scale` is a standard deviation of the errors that no outlier inflates, if there is one."""
+    """`scale` is a standard deviation of the errors that no outlier inflates, if there is one.
+
+    `extra_df` is what absorbed effects use besides the rank, less what penalties give back.
+    """
 
     dataset: Dataset
     design: Design
@@ -94,10 +106,13 @@ class Regression:
     count: int
     joinable: bool = True
     scale: float | None = None
+    extra_df: int = 0
+    absorbed: Projection | None = None
+    panel: Timeline | None = None
 
     @property
     def df_resid(self) -> int:
-        return self.count - self.solution.rank
+        return self.count - self.solution.rank - self.extra_df
 
     @property
     def rss(self) -> float:
@@ -109,8 +124,11 @@ class Regression:
         """A pass over the parts. Work that holds `width` numbers for each row gets small parts."""
         rows_of, solution, rows = self.rows_of, self.solution, max(256, _PART_CELLS // width)
 
+        absorbed = self.absorbed
+
         def on_block(block: Block) -> Result:
-            part = ResidualBlock(block, rows_of(block, solution.needs_extended_precision), solution)
+            own = rows_of(block, solution.needs_extended_precision)
+            part = ResidualBlock(block, own, solution, absorbed)
             return reduce(merge, map(work, part.pieces(rows)))
 
         return self.dataset.reduce(on_block, merge)
@@ -128,14 +146,21 @@ class Regression:
         return self.reduce(work, lambda a, b: tuple(map(add, a, b)), width=width)
 
     def lagged(self, rows: Callable[[ResidualBlock], Array], kernels: Array, width: int) -> Lagged:
-        return self.reduce(lambda part: Lagged.of(rows(part), kernels), width=width)
+        panel = self.panel
+
+        def of_part(part: ResidualBlock) -> Lagged:
+            if panel is None:
+                return Lagged.of(rows(part), kernels)
+            return Lagged.of(np.hstack((panel.marks(part.block), rows(part))), kernels, panel.lags)
+
+        return self.reduce(of_part, width=width)
 
     def derived(self, change: Callable[[ResidualBlock], Rows]) -> Summariser:
         """A summariser of other rows with the same columns, such as those with other weights."""
-        rows_of, solution = self.rows_of, self.solution
+        rows_of, solution, absorbed = self.rows_of, self.solution, self.absorbed
 
         def changed(block: Block, exact: bool) -> Rows:
             rows = rows_of(block, exact or solution.needs_extended_precision)
-            return change(ResidualBlock(block, rows, solution))
+            return change(ResidualBlock(block, rows, solution, absorbed))
 
         return Summariser(self.dataset, self.design, changed, self.joinable)

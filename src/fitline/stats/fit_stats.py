@@ -45,13 +45,13 @@ def ratio(top: float, bottom: float) -> float:
     return float(top / bottom) if bottom else np.inf if top else np.nan
 
 
-def information(loglik: Any, parameters: int, n: Any) -> dict[str, Any]:
+def information(loglik: Any, parameters: float, n: Any) -> dict[str, Any]:
     aic, bic = 2 * parameters - 2 * loglik, np.log(n) * parameters - 2 * loglik
     return {"loglik": loglik, "aic": aic, "bic": bic}
 
 
 def least_squares_columns(
-    n: Any, rank: int, intercept: bool, rss: Any, explained: Any, log_weight: Any
+    n: Any, rank: Any, intercept: bool, rss: Any, explained: Any, log_weight: Any
 ) -> dict[str, Any]:
     """For one fit or an array of fits.
 

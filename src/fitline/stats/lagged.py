@@ -12,13 +12,15 @@ import numpy as np
 from fitline.core.arrays import Array
 
 Total = TypeVar("Total")
+Lags = Callable[[Array, int], Array]
 
 
 @dataclass(frozen=True)
 class Lagged:
     """`sums[i]` adds `kernels[i, lag] * outer(z[t], z[t - lag])` over the rows t and the lags.
 
-    `head` and `tail` are the first and last rows, as many as there are lags.
+    `head` and `tail` are the first and last rows, as many as there are lags. In a panel each
+    row starts with two marks, from which `lags` tells the steps between rows so many apart.
     """
 
     kernels: Array
@@ -26,23 +28,38 @@ class Lagged:
     head: Array
     tail: Array
 
+    lags: Lags | None = None
+
     @staticmethod
-    def of(rows: Array, kernels: Array) -> Lagged:
-        lags = kernels.shape[1] - 1
-        tail = rows[max(len(rows) - lags, 0) :]
-        return Lagged(kernels, _sums(rows, kernels), rows[:lags].copy(), tail.copy())
+    def of(rows: Array, kernels: Array, lags: Lags | None = None) -> Lagged:
+        most = kernels.shape[1] - 1
+        tail = rows[max(len(rows) - most, 0) :]
+        return Lagged(kernels, _sums(rows, kernels, lags), rows[:most].copy(), tail.copy(), lags)
 
     def __add__(self, later: Lagged) -> Lagged:
-        lags, kernels = self.kernels.shape[1] - 1, self.kernels
+        most = self.kernels.shape[1] - 1
         seam = np.concatenate((self.tail, later.head))
-        across = _sums(seam, kernels) - _sums(self.tail, kernels) - _sums(later.head, kernels)
+        both, left, right = (
+            _sums(r, self.kernels, self.lags) for r in (seam, self.tail, later.head)
+        )
         tail = np.concatenate((self.tail, later.tail))
-        head = np.concatenate((self.head, later.head))[:lags]
-        sums = self.sums + later.sums + across
-        return Lagged(kernels, sums, head, tail[max(len(tail) - lags, 0) :])
+        head = np.concatenate((self.head, later.head))[:most]
+        sums = self.sums + later.sums + (both - left - right)
+        return replace(self, sums=sums, head=head, tail=tail[max(len(tail) - most, 0) :])
 
 
-def _sums(rows: Array, kernels: Array) -> Array:
+def _panel_sums(marks: Array, rows: Array, kernels: Array, lags: Lags) -> Array:
+    count, padded = kernels.shape[1], np.pad(kernels, ((0, 0), (0, 1)))
+    earlier = kernels[:, :1, None] * rows
+    for apart in range(1, min(count, len(rows))):
+        weights = padded[:, np.minimum(lags(marks, apart), count).astype(np.intp)]
+        earlier[:, apart:] += weights[:, :, None] * rows[:-apart]
+    return rows.T @ earlier
+
+
+def _sums(rows: Array, kernels: Array, in_panel: Lags | None) -> Array:
+    if in_panel is not None:
+        return _panel_sums(rows[:, :2], rows[:, 2:], kernels, in_panel)
     sums = np.zeros((len(kernels), rows.shape[1], rows.shape[1]))
     for total, kernel in zip(sums, kernels, strict=True):
         lags = np.flatnonzero(kernel[: len(rows)])

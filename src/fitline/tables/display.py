@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections.abc import Sequence
 
-_DIGITS = {"t": 4, "z": 4, "chi2": 5, "f": 4, "p": 3}
+_DIGITS = {"t": 4, "z": 4, "chi2": 5, "f": 4, "edf": 3, "p": 3}
 
 
 def printable(text: object) -> str:

@@ -68,6 +68,10 @@ class Source(ABC):
         """For a remote source: a function that reads a share of the rows, and the shares."""
         raise NotImplementedError
 
+    def holds_text(self, name: str) -> bool:
+        """Whether the column's numbers or dates are read from text."""
+        return self.is_text
+
     @property
     def copies(self) -> Mapping[str, Any]:
         """A unique name for each column to be read "verbatim", with its Arrow type or None."""

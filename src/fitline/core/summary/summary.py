@@ -118,10 +118,10 @@ class Summary:
             log_weight=self.log_weight * factor,
         )
 
-    def with_ridge(self, strength: float) -> Summary:
+    def with_ridge(self, strength: float | Array) -> Summary:
         """The summary with one more row for each predictor, which pulls its coefficient to zero."""
         p, gram, pilot = self.width, self.gram.copy(), self.centring.pilot
-        own, pulled = np.arange(1, 1 + p), two_product(pilot, strength)
+        own, pulled = np.arange(1, 1 + p), two_product(pilot, np.reshape(strength, (-1, 1)))
         gram[own, own] = gram[own, own] + strength
         for side in (gram, gram.T):
             side[1 : 1 + p, 1 + p :] = side[1 : 1 + p, 1 + p :] - pulled

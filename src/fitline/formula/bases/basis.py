@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+from fitline.core.arrays import Array
 from fitline.core.polynomial import Exponents
 from fitline.formula.expressions import Expression, names_in, text_of
 from fitline.tables.block import Block
@@ -19,7 +20,10 @@ Label = str | Exponents  # of one column of a basis: a level, or the powers of a
 
 
 class Sample(NamedTuple):
-    """The rows that a basis learns from. `total` makes a pass over them and adds up its results."""
+    """The rows that a basis learns from. `total` makes a pass over them and adds up its results.
+
+    `quantiles` takes a function that gives some values of each block, and the shares.
+    """
 
     spec: Specification
     survey: Survey
@@ -27,6 +31,7 @@ class Sample(NamedTuple):
     total: Callable[[Callable[[Block], Any]], Any]
     max_degree: int
     penalised: bool
+    quantiles: Callable[[Callable[[Block], Array], Array], Array] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,9 @@ class Basis:
     arguments: tuple[Expression, ...]  # the numbers that it is built on
 
     SETTINGS: ClassVar[Mapping[str, type]] = {}  # of its call; the first may go without its name
+
+    IS_MULTIVARIATE: ClassVar[bool] = False  # whether its call may name several columns
+    needs_all_rows: ClassVar[bool] = False  # so that a fit cannot be updated
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Basis) and other.text == self.text

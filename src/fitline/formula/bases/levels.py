@@ -20,6 +20,7 @@ class Category(Basis):
     column: Field
     asked_base: str | None = None
     levels: Sequence[str] = ()
+    is_derived: bool = False
 
     @property
     def column_names(self) -> list[str]:
@@ -58,6 +59,8 @@ class Category(Basis):
         return asked
 
     def name(self, label: Label, as_powers: bool) -> str:
+        if as_powers and self.is_derived:
+            return f"[{self.column.name} = {label}]"
         if as_powers:
             return f"[{formula_name(self.column.name)} = {label}]"
         return f"{self.text}{label}"

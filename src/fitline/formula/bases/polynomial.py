@@ -44,6 +44,7 @@ class Polynomial(Basis):
     moments: DoubleDouble | None = None
 
     SETTINGS: ClassVar[Mapping[str, type]] = {"degree": int, "raw": bool}
+    IS_MULTIVARIATE: ClassVar[bool] = True
 
     @classmethod
     def of_call(cls, arguments: tuple[Expression, ...], settings: Mapping[str, Any]) -> Self:

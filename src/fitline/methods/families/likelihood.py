@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fitline.core.families import FAMILIES, POISSON_THETA, Binomial, Family, Neg
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.errors import OptionError, counted, listed, quoted
+from fitline.formula.bases.splines import Smooth
 from fitline.formula.expressions import Name, text_of
 from fitline.formula.specification import Specification
 from fitline.methods.families.response import Response
@@ -27,6 +28,9 @@ from fitline.passes.summaries import Summariser
 from fitline.stats.distributions import f_upper
 from fitline.stats.fit_stats import FamilyStats, information
 from fitline.tables.block import Block
+
+if TYPE_CHECKING:
+    from fitline.methods.absorbed import Absorbed
 
 _LARGEST_RESIDUAL = 1e10  # a working residual is held to this by a floor on its weight
 _NO_SPEC = Specification("", (), {})
@@ -58,6 +62,7 @@ class Likelihood(Objective):
     separation: Separation = field(default_factory=Separation)
     dispersion: float = 1.0
     leverage_factor: DoubleDouble | None = None
+    absorbed: Absorbed | None = None  # whose effects act as an offset
 
     iterates: ClassVar[bool] = True
     reweights_information: ClassVar[bool] = True
@@ -82,7 +87,7 @@ class Likelihood(Objective):
         return replace(self, spec=frame.spec, response=response)
 
     def for_submodels(self) -> Self:
-        return replace(self, holds_theta=True, separation=Separation())
+        return replace(self, holds_theta=True, separation=Separation(), absorbed=None)
 
     @property
     def _is_unitless(self) -> bool:
@@ -91,6 +96,10 @@ class Likelihood(Objective):
     @property
     def link_unit(self) -> float:
         return 1.0 if self._is_unitless else self.family.linear(self.response.mean)
+
+    @property
+    def has_unit_dispersion(self) -> bool:
+        return self.family.discrete and (self.is_binary or not self.allows_quasi)
 
     # The rows.
 
@@ -108,7 +117,7 @@ class Likelihood(Objective):
         repeats = 1.0 if self.allows_quasi else mean_weight
         if self.is_binary:
             return mean_weight / repeats
-        estimate = float(pearson / max(rows * repeats - fit.solution.rank, 1))
+        estimate = float(pearson / max(rows * repeats - fit.solution.rank - fit.extra_df, 1))
         if self.response.quasi or not self.family.discrete:
             return estimate
         return max(estimate, mean_weight / repeats)
@@ -120,6 +129,8 @@ class Likelihood(Objective):
         if self.separation.directions:
             weights = weights * (self.separation.sides(part.solution, part.rows) == 0)
         eta = part.linear if linear is None else linear.T
+        if self.absorbed is not None:
+            eta = eta + self.absorbed.of(part.block)
         return Observed(
             y, weights, eta + self.spec.offset(part.block) if self.spec.offsets else eta
         )
@@ -153,7 +164,9 @@ class Likelihood(Objective):
         return part.rows.with_targets(score / weights, own.weights * weights)
 
     def working_rows(self, part: ResidualBlock) -> Rows:
-        return self._working(part, self._adjusted(part), observed=True)
+        # REML takes a row's weight for its precision, which only the expected information is.
+        has_smooths = any(isinstance(factor, Smooth) for factor in self.spec.factors)
+        return self._working(part, self._adjusted(part), observed=not has_smooths)
 
     def _expected_rows(self, part: ResidualBlock) -> Rows:
         return self._working(part, self.observed(part), observed=False)
@@ -258,7 +271,8 @@ class Likelihood(Objective):
 
     def concluded(self, fit: Fit, regression: Regression, converged: bool) -> Fit:
         family, spec, height = self.family, self.spec, self._null_height(regression)
-        if fit.has_errors and fit.solution.rank and (self.firth or not family.is_canonical):
+        is_expected = (family.is_canonical and not self.firth) or fit.smoothing
+        if fit.has_errors and fit.solution.rank and not is_expected:
             factor = self._expected_factor(fit, regression)
             fit = replace(fit, solution=replace(fit.solution, inverse_cholesky=factor))
 
@@ -291,9 +305,12 @@ class Likelihood(Objective):
     ) -> FamilyStats:
         """As in R's glm. `fit.stats` has the rank, and for a penalty the effective one."""
         n, rank, df_resid, family = fit.stats.n, fit.stats.rank, fit.stats.df_resid, self.family
-        dispersion, loglik, parameters = 1.0, saturated - deviance / 2, rank
+        dispersion, loglik, parameters = 1.0, saturated - deviance / 2, n - df_resid
         if not family.discrete:
-            dispersion, parameters = pearson / df_resid if df_resid > 0.5 else np.nan, rank + 1
+            dispersion, parameters = (
+                pearson / df_resid if df_resid > 0.5 else np.nan,
+                parameters + 1,
+            )
             shape, one = self.response.weight / max(deviance, 1e-300), np.ones(1)
             change = (family.saturated(one, shape) - family.saturated(one, 1.0))[0]
             loglik = saturated + self.response.weight * (change - 0.5)
@@ -302,7 +319,7 @@ class Likelihood(Objective):
 
         slopes, is_maximum = rank - self.spec.intercept, not fit.options.penalty
         f = np.nan
-        if is_maximum and slopes and dispersion > 0:
+        if is_maximum and slopes and dispersion > 0 and not (fit.smoothing or fit.absorbed):
             f = max(null - deviance, 0.0) / slopes / dispersion
         f_p = float(f_upper(f, slopes, np.inf if family.discrete else df_resid))
         likelihood = information(
@@ -330,6 +347,7 @@ class Likelihood(Objective):
             )
         if self.separation.rows:
             names = listed(map(fit.design.name, fit.design.reported[fit.unbounded]))
+            names = names or "some absorbed effects"
             notes.append(
                 f"Separation: there is no finite estimate for {names}, because ever larger ones "
                 f"fit {counted(self.separation.rows, 'row')} ever more exactly. "
@@ -340,6 +358,8 @@ class Likelihood(Objective):
         return notes
 
     def separation_advice(self) -> str:
+        if self.absorbed or any(isinstance(factor, Smooth) for factor in self.spec.factors):
+            return "The other estimates hold."
         if self.family.is_canonical:
             return "penalty='firth' gives finite estimates."
         default = "the default link" if isinstance(self.family, Binomial) else "family='poisson'"

@@ -34,6 +34,7 @@ def effect_charts(fit: Fit, frame: ModelFrame, subject: Subject | CannotRun) -> 
 
     block = Block.joined(fit.regression(frame.dataset).dataset.collect(sample))
     exposures = {f for f in spec.predictor_fields if f.kind != "category"} - set(spec.number_fields)
+    exposures |= set(spec.absorbed) - {*spec.number_fields, *(c.column for c in spec.categories)}
     fields = list({f.name: f for f in spec.predictor_fields[::-1] if f not in exposures}.values())[
         ::-1
     ]
@@ -83,9 +84,9 @@ def _effect_chart(
     ) -> dict[str, Array]:
         columns = {key: _typical(column, len(values)) for key, column in block.columns.items()}
         rows = Block.of_columns(columns | {field: values})
-        return Predictor(fit, interval if fit.has_errors else None, 0.95, scale, forecast=False)(
-            rows
-        )
+        return Predictor(
+            fit, interval if fit.has_errors else None, 0.95, scale, forecast=False, mean_effect=True
+        )(rows)
 
     linear = curve(block[field], None, "link")["fit"]
     heights = linear + residuals

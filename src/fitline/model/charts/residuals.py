@@ -23,7 +23,11 @@ def residual_charts(subject: Subject) -> list[Chart]:
         quantile_chart(raw),
         _scale(raw, shown, note),
         _leverage(raw, shown, note),
-        *([autocorrelation_chart(subject.ordered)] if subject.ordered else []),
+        *(
+            [autocorrelation_chart(subject.ordered)]
+            if subject.ordered and not raw.regression.absorbed
+            else []
+        ),
     ]
 
 
@@ -114,7 +118,7 @@ def _leverage(subject: Subject, shown: Columns, note: str) -> Chart:
 
 def autocorrelation_chart(series: Regression) -> Chart:
     n, order = series.count, series.design.spec.roles.get("order")
-    lags, limit = int(min(10 * np.log10(n), n - 1, 30)), 1.96 / n**0.5
+    lags, limit = int(min(10 * np.log10(n), n - 1, 8 if series.panel else 30)), 1.96 / n**0.5
     layers: list[Layer] = [
         Band(np.array([0.5, lags + 0.5]), np.full(2, -limit), np.full(2, limit)),
         Rule(0.0),

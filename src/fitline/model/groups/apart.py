@@ -9,6 +9,7 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.errors import FitlineError
+from fitline.formula.expressions import names_behind
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
 from fitline.passes.dataset import Dataset
@@ -21,7 +22,7 @@ _LARGE_GROUP = 200_000
 
 def one_group_spec(spec: Specification) -> Specification:
     own = replace(spec, roles={role: name for role, name in spec.roles.items() if role != "by"})
-    needed = {field.name for field in own.fields}
+    needed = {name for field in own.fields for name in names_behind(own.node(field.name))}
     return replace(own, kinds={name: kind for name, kind in own.kinds.items() if name in needed})
 
 

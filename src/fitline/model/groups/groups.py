@@ -15,7 +15,7 @@ from fitline.formula.bases.levels import sorted_levels
 from fitline.formula.expressions import text_of
 from fitline.formula.specification import Specification
 from fitline.formula.survey import Tally
-from fitline.methods.fitting import fit_frame
+from fitline.methods.fitting import fit_frame, usable_frame
 from fitline.methods.options import Options
 from fitline.methods.state import Fit
 from fitline.model.base import FittedModel
@@ -81,6 +81,8 @@ class Groups(FittedModel):
         for name, own in groups._frames.items():
             try:
                 alone = replace(options, by=None)
+                if not isinstance(own, str):
+                    groups._frames[name] = own = usable_frame(own, alone)
                 groups._fits[name] = own if isinstance(own, str) else fit_frame(own, alone)
             except FitlineError as error:
                 groups._fits[name] = str(error)

@@ -23,7 +23,7 @@ from fitline.tables.source import Source
 
 def is_shared(design: Design) -> bool:
     """Whether its columns are the same for any group that has the same levels."""
-    return not (design.centred or design.spec.offsets) and all(
+    return not (design.centred or design.spec.offsets or design.spec.absorbed) and all(
         isinstance(basis, Category)
         or (isinstance(basis, Polynomial) and basis.degree and not basis.orthonormal)
         for basis in design.bases

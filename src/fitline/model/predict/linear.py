@@ -15,7 +15,7 @@ from fitline.methods.covariances import Sandwich
 from fitline.methods.state import Fit, is_blind
 from fitline.model.predict.screening import Notes, screen, usable_rows
 from fitline.stats.distributions import t_critical
-from fitline.tables.block import Block, Field
+from fitline.tables.block import Block, Field, is_missing
 from fitline.tables.source import Source
 
 _SEPARATED = "separation: this is a limit, and has no interval"
@@ -32,7 +32,10 @@ def require_interval(interval: str | None, level: float, scale: str) -> None:
 
 @dataclass(frozen=True)
 class Predictor:
-    """With `forecast`, a model of AR(1) errors carries its last residual forward."""
+    """With `forecast`, a model of AR(1) errors carries its last residual forward.
+
+    With `mean_effect`, the mean of the absorbed effects stands for each row's own.
+    """
 
     fit: Fit
     interval: str | None = None
@@ -40,6 +43,7 @@ class Predictor:
     scale: str = "response"
     forecast: bool = True
     weight: float | None = None  # of every new row, in the place of a column of weights
+    mean_effect: bool = False
 
     def __post_init__(self) -> None:
         require_interval(self.interval, self.level, self.scale)
@@ -54,6 +58,11 @@ class Predictor:
             )
             raise OptionError(
                 f"There is no prediction interval {reason}. Use interval='confidence'."
+            )
+        if self.interval and self.fit.absorbed and not self.mean_effect:
+            raise OptionError(
+                "Absorbed effects have no standard errors, so their predictions have no intervals. "
+                "For those, write the effect as C(name)."
             )
         if self.interval and not self.fit.has_errors:
             raise OptionError(
@@ -76,6 +85,7 @@ class Predictor:
     def __call__(self, block: Block) -> dict[str, Array]:
         design, solution, likelihood = self.fit.design, self.fit.solution, self.fit.likelihood
         notes = screen(design, block)
+        effects = self._effects(block, notes)
         linear, variances = np.full(block.size, np.nan), np.full(block.size, np.nan)
         decay, carried = self._forecast(block, notes)
         weights = self._weights(block, notes) if self.interval == "prediction" else None
@@ -94,7 +104,7 @@ class Predictor:
                     limits = index[sides != 0]
                     linear[limits], variances[limits] = np.inf * sides[sides != 0], np.nan
                     notes.add(limits, _SEPARATED, fatal=True)
-            linear += design.spec.offset(block)
+            linear += design.spec.offset(block) + effects
             if self.fit.ar1:
                 linear += carried * self.fit.ar1.last_residual
 
@@ -111,6 +121,23 @@ class Predictor:
                     )
                 answers["low"], answers["high"] = self._bounds(linear, variances, weights, decay)
         return answers | {"note": notes.texts}
+
+    def _effects(self, block: Block, notes: Notes) -> Array | float:
+        absorbed = self.fit.absorbed
+        if absorbed is None or self.mean_effect:
+            return 0.0 if absorbed is None else absorbed.mean
+        effects, probe = np.zeros((2, block.size))
+        for numbering, values, marks in zip(
+            absorbed.numberings, absorbed.effects, absorbed.probes, strict=True
+        ):
+            codes, column = numbering.codes_of_new(block), numbering.column
+            unseen = (codes < 0) & ~is_missing(block[column])
+            notes.add(unseen, f"unseen level of {column.name}", fatal=True)
+            effects += values[codes]
+            probe += marks[codes]
+        apart = notes.usable & (np.abs(probe) > 1e-7)
+        notes.add(apart, "the data do not connect these absorbed levels", fatal=True)
+        return effects
 
     def _on_scale(self, linear: Array) -> Array:
         return linear if self.scale == "link" else self.fit.objective.inverse_link(linear)
@@ -137,7 +164,7 @@ class Predictor:
     def _forecast(self, block: Block, notes: Notes) -> tuple[Array, Array]:
         """Phi to the number of steps ahead; and how much of the last residual reaches each row."""
         ar1, spec = self.fit.ar1, self.fit.design.spec
-        if ar1 is None or not self.forecast:
+        if ar1 is None or not self.forecast or self.fit.options.panel:
             return np.zeros(block.size), np.zeros(block.size)
         steps = ar1.steps_ahead(block)
         if ar1.clock:
@@ -216,7 +243,7 @@ class Predictor:
         return rows, relations, 1e-6 * own + 1e-11 * (typical @ np.abs(relations.hi))
 
     def _broken_aliases(self, rows: Rows) -> Iterator[tuple[str, Array]]:
-        if self.fit.aliased.any() and self.fit.summary.count:
+        if self.fit.aliased.any() and self.fit.summary.count and not self.fit.absorbed:
             aliased, relations, tolerance = self._aliases
             broken = np.abs(self.fit.solution.apply(rows, relations)) > tolerance
             for j in np.flatnonzero(broken.any(axis=0)):

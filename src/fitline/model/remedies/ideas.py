@@ -55,11 +55,11 @@ class Ideas:
             yield from sorted(ideas, key=self._bic) if len(ideas) > 1 else ideas
         if finding.terms:  # one curve for all the groups, where one for each is too many
             square = f"I({text_of(spec.arguments[finding.terms[0]], 5)}^2)"
-            yield _rewrite(f"{spec.rewritten()} + {square}", f"Add {square}")
+            yield _rewrite(spec.rewritten(added=square), f"Add {square}")
         mains = [term_text(term) for term in spec.terms if len(term) == 1]
         present = {frozenset(f.text for f in term) for term in spec.terms}
         products = [
-            _rewrite(f"{spec.rewritten()} + {b}:{a}", f"Let the effect of {b} depend on {a}")
+            _rewrite(spec.rewritten(added=f"{b}:{a}"), f"Let the effect of {b} depend on {a}")
             for i, a in enumerate(mains)
             for b in mains[:i]
             if frozenset((a, b)) not in present
@@ -69,6 +69,8 @@ class Ideas:
         yield from self._transforms
 
     def _for_autocorrelation(self, finding: Finding) -> Iterator[Idea]:
+        if panel := self.fit.options.panel:
+            yield Idea({"cluster": panel}, f"Cluster the standard errors by {panel}")
         if not self.fit.objective.iterates:
             yield Idea({"errors": "ar1"}, "Model the errors as AR(1)")
         correlation = finding.statistics["lag1_correlation"]

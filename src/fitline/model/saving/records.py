@@ -17,6 +17,7 @@ from fitline.formula.survey import Tally
 from fitline.methods.ar1 import Ar1
 from fitline.methods.fitting import methods_for
 from fitline.methods.options import Options
+from fitline.methods.smoothing import Smoothing
 from fitline.methods.state import Fit
 from fitline.passes.read_settings import ReadSettings
 from fitline.stats.fit_stats import FamilyStats, FitStats
@@ -49,14 +50,16 @@ class Keys(Generic[Value]):
         return self.kind(**own | others)
 
 
-SPECIFICATION = Keys(Specification, "formula dot kinds roles labelled", later="outcomes")
+SPECIFICATION = Keys(
+    Specification, "formula dot kinds roles labelled", later="outcomes learned text_keys"
+)
 OPTIONS = Keys(
     Options,
     "weights se cluster lag order errors loss penalty alpha l1_ratio solver by criterion "
     "max_degree",
-    later="family link",
+    later="family link panel",
 )
-TALLY = Keys(Tally, "total used zero_weight blank_lines missing examples")
+TALLY = Keys(Tally, "total used zero_weight blank_lines missing examples", later="perfect")
 _STATS = Keys(FitStats, "n rank df_resid sigma rss r2 adj_r2 f f_p loglik aic bic")
 _FAMILY_STATS = Keys(FamilyStats, " ".join((*_STATS.attributes, "deviance", "null_deviance")))
 _DEGREE_SEARCH = Keys(DegreeSearch, "degrees rss scores chosen cut_short")
@@ -135,7 +138,8 @@ def fit_record(fit: Fit) -> Record:
 
 
 def fit_from(record: Record) -> Fit:
-    from fitline.methods.descent import DescentLog  # a plain fit does not wait for their solvers
+    from fitline.methods.absorbed import Absorbed  # a plain fit does not wait for their solvers
+    from fitline.methods.descent import DescentLog
     from fitline.methods.penalised import PenaltyPath
 
     design, options = design_from(record["design"]), options_from(record["options"])
@@ -159,6 +163,8 @@ def fit_from(record: Record) -> Fit:
         covariance=covariance.restored(details),
         penalty=PenaltyPath.restored(details) if options.shrinks else None,
         descent=DescentLog(details["losses"]) if options.solver == "gd" else None,
+        smoothing=Smoothing.restored(details) if design.smooth_terms else None,
+        absorbed=Absorbed.restored(details, design.spec) if design.spec.absorbed else None,
         ar1=Ar1.restored(details, design.spec) if options.errors else None,
         read_settings=read_settings_from(record["carried"], design.spec, design.levels),
         **_notes_from(record),

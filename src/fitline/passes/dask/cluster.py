@@ -9,6 +9,7 @@ from fitline.core.arrays import Array, spread_sample
 from fitline.errors import OptionError
 from fitline.passes.dask.tasks import first_result, map_merge, merged, require_unchanged
 from fitline.passes.dataset import Dataset, Merge, Result, Work
+from fitline.passes.local import LocalDataset
 from fitline.tables.block import Block, Field, Places, row_hashes
 from fitline.tables.source import Source
 
@@ -126,9 +127,14 @@ class ClusterDataset(Dataset):
     def sorted_by(self, key: Work[Array]) -> Dataset:
         if not self.is_sorted_by(key):
             raise OptionError(
-                "On a cluster the rows must already be sorted by the order column. Sort them first."
+                "On a cluster the rows must already be sorted by the order column, within any "
+                "panel. Sort them first."
             )
         return self
 
     def blocks(self) -> Iterator[Block]:
         raise OptionError("This needs the rows in one process, so it cannot run on a cluster.")
+
+
+def dataset_for(source: Source) -> Dataset:
+    return ClusterDataset() if source.is_remote else LocalDataset(source.in_memory)

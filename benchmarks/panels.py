@@ -95,7 +95,7 @@ def smooths() -> Race:
     formula, peers = "y ~ s(a) + s(b) + s(c)", []
     if _RSCRIPT:
         cubic = "y ~ s(a, bs = 'cr') + s(b, bs = 'cr') + s(c, bs = 'cr')"
-        run = in_r(frame, "mgcv", f"bam({cubic}, data = d, discrete = TRUE, nthreads = 2)$sig2^0.5")
+        run = in_r(frame, "mgcv", f"bam({cubic}, data = d, discrete = TRUE)$sig2^0.5")
         peers.append(Peer("mgcv bam, discrete", run, 3, lambda x, y: near(x, y, 1e-3)))
     return Race(lambda: fitline.fit(formula, frame).stats.sigma, peers)
 

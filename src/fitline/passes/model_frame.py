@@ -26,7 +26,6 @@ from fitline.passes.pile import Pile
 from fitline.passes.quantiles import quantiles
 from fitline.passes.read_settings import ReadSettings
 from fitline.tables.block import Block, Field
-from fitline.tables.parse.column_parser import WordError
 from fitline.tables.read.opening import open_source
 from fitline.tables.reading import USUALLY_MISSING, Reading
 from fitline.tables.source import Source, tasks_by_name
@@ -133,7 +132,7 @@ class ModelFrame:
             pile = dataset.scan(
                 source, spec.fields, spec.usable_rows, partial(_surveyed, spec), add
             )
-        except WordError:  # an ID may be a number in most rows only
+        except DataError:  # an ID may be a number in most rows only
             if not (numbers := _number_keys(spec)):
                 raise
             return ModelFrame.of_spec(_with_text_keys(spec, numbers), source, reading)

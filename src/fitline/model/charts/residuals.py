@@ -49,6 +49,10 @@ def running_mean(x: Array, y: Array) -> Line:
     return Line(np.array([x[g].mean() for g in groups]), np.array(means), accent=True)
 
 
+def _fitted_label(subject: Subject) -> str:
+    return "fitted value, within the effects" if subject.regression.absorbed else "fitted value"
+
+
 def _against_fitted(subject: Subject, shown: Columns, note: str) -> Chart:
     regression, sample = subject.regression, subject.overview.sample
     scale = (regression.rss / regression.count) ** 0.5
@@ -63,7 +67,7 @@ def _against_fitted(subject: Subject, shown: Columns, note: str) -> Chart:
     y_label = "weighted residual" if "weights" in regression.design.spec.roles else "residual"
     reading = "Healthy: a level band about zero. A curve calls for a polynomial or a transform."
     title = "Residuals against fitted"
-    return Chart("residuals", title, "fitted value", y_label, layers, reading + note)
+    return Chart("residuals", title, _fitted_label(subject), y_label, layers, reading + note)
 
 
 def quantile_chart(subject: Subject, y_label: str = "standardised residual") -> Chart:
@@ -93,7 +97,9 @@ def _scale(subject: Subject, shown: Columns, note: str) -> Chart:
     ]
     y_label = "root of |standardised residual|"
     reading = "Healthy: a level line. A slope calls for robust errors, weights or a transform."
-    return Chart("scale", "Scale and location", "fitted value", y_label, layers, reading + note)
+    return Chart(
+        "scale", "Scale and location", _fitted_label(subject), y_label, layers, reading + note
+    )
 
 
 def _leverage(subject: Subject, shown: Columns, note: str) -> Chart:

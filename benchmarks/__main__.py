@@ -9,6 +9,7 @@ from benchmarks import (  # noqa: F401
     files,
     panels,
     penalties,
+    plans,
     regression,
 )
 from benchmarks.harness import CASES, rows

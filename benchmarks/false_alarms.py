@@ -33,12 +33,18 @@ def draw(problem: str, n: int, seed: int) -> Data:
     elif problem == "collinearity":
         b = a + 0.05 * b
     mean = 1 + a + b + c + bend
-    return {"a": a, "b": b, "c": c, "mean": mean, "y": mean + noise}
+    time = {"week": np.arange(n)} if problem in ("", "autocorrelation") else {}
+    return {**time, "a": a, "b": b, "c": c, "mean": mean, "y": mean + noise}
 
 
 def false_alarms(n: int, draws: int) -> float:
     fits = (fitline.fit(FORMULA, draw("", n, seed)) for seed in range(draws))
     return float(np.mean([bool(model.check(remedies=False).flagged) for model in fits]))
+
+
+def needless_plans(n: int, draws: int) -> float:
+    fits = (fitline.fit(FORMULA, draw("", n, seed)) for seed in range(draws))
+    return float(np.mean([model.check().plan is not None for model in fits]))
 
 
 def _coverage(model: fitline.Model, data: Data) -> float:
@@ -77,7 +83,7 @@ def planted(problem: str, n: int, draws: int) -> tuple[float, float, float]:
 
 
 if __name__ == "__main__":
-    print("| Rows | Draws | Any flag |\n|--:|--:|--:|")
+    print("| Rows | Draws | Any flag | A plan |\n|--:|--:|--:|--:|")
     for rows, count in (
         (40, 1000),
         (100, 1000),
@@ -86,7 +92,8 @@ if __name__ == "__main__":
         (10_000, 200),
         (1_000_000, 20),
     ):
-        print(f"| {rows:,} | {count:,} | {false_alarms(rows, count):.1%} |", flush=True)
+        shares = false_alarms(rows, count), needless_plans(rows, count)
+        print(f"| {rows:,} | {count:,} | {shares[0]:.1%} | {shares[1]:.1%} |", flush=True)
     print("\n| Problem | Found | Measure | Before | After the remedy |\n|---|--:|---|--:|--:|")
     for name, (title, _) in MEASURES.items():
         share, old, new = planted(name, 200, 300)

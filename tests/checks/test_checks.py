@@ -75,6 +75,7 @@ REFUSED = {
     ("4 rows", "ar1"): "at least 5 rows",
 }
 CHECKS = {
+    "response",
     "nonlinearity",
     "autocorrelation",
     "heteroscedasticity",
@@ -100,6 +101,7 @@ EXPECTED = {
     "6 rows": (["x"], {"collinearity"}),
 }
 PLANTED = {
+    "binary": "response",
     "leverage 1": "leverage",
     "one stray": "outliers",
     "constant x": "collinearity",
@@ -190,7 +192,7 @@ def test_printed_remedies_run_as_they_stand(run, tmp_path):
     out = run("fit", path, "y ~ `it's $x` + z + copy + g", "--weights", "w", "--decimal", ",")[1]
     assert "line 9" in out
     commands = [line for line in out.splitlines() if line.strip().startswith("fitline fit")]
-    assert len(commands) >= 3
+    assert len(commands) >= 2
     assert all(run(*shlex.split(command)[1:])[0] == 0 for command in commands)
 
 

@@ -44,6 +44,8 @@ def test_after_a_fork_and_in_threads(tmp_path):
 def test_pipelines_and_searches_under_joblib(estimator):
     X = np.random.default_rng(0).normal(size=(150, 2))
     y = X[:, 0] > 0 if is_classifier(estimator) else 20 * X[:, 0] + X[:, 1]
+    if isinstance(estimator, fitline.PoissonRegressor | fitline.GammaRegressor):
+        y, estimator = np.exp(y / 40), type(estimator)(alpha=0.01)
     pipeline = make_pipeline(StandardScaler(), estimator)
     search = GridSearchCV(
         pipeline, {"standardscaler__with_mean": [True, False]}, n_jobs=2, error_score="raise"

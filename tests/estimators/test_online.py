@@ -79,7 +79,7 @@ def test_update_equals_one_fit_even_with_a_new_base_level(formula, tmp_path):
     fitline.fit(formula, table[:200], weights="w").save(tmp_path / "m.json")
     model = fitline.load(tmp_path / "m.json").update(table[200:201]).update(table[201:])
     same_fit(model, fitline.fit(formula, table, weights="w"))
-    assert len(model.with_data(table).check()) == 7
+    assert len(model.with_data(table).check()) == 8
 
 
 def test_update_with_a_penalty_or_forgetting():

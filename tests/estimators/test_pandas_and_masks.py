@@ -55,7 +55,7 @@ def test_results_keep_the_index(index):
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=str)
 def test_estimators_refuse_masked_values(estimator):
     X = np.random.default_rng(0).normal(size=(40, 2))
-    given = {"X": X, "y": (X[:, 0] > 0) * 1 if is_classifier(estimator) else X[:, 0]}
+    given = {"X": X, "y": (X[:, 0] > 0) * 1 if is_classifier(estimator) else np.exp(X[:, 0])}
     if has_fit_parameter(estimator, "sample_weight"):
         given["sample_weight"] = np.ones(40)
     model = clone(estimator).fit(**{name: np.ma.array(value) for name, value in given.items()})

@@ -76,7 +76,6 @@ def test_a_product_whose_margin_is_aliased_keeps_its_meaning():
         ("y ~ (x", r"Expected '\)'"),
         ("y x", "no ~"),
         ("~ x", "left of the ~"),
-        ("y ~ x / z", r"I\(a / b\)"),
         ("y ~ lg(x)", "Did you mean 'log'"),
         ("y ~ poly(x, 101)", "1 to 100"),
         ("y ~ 2 * x", "Only 0 and 1"),

@@ -103,7 +103,7 @@ def test_fewer_clusters_than_coefficients_withhold_nothing():
 
 
 def test_many_clusters_are_merged_in_linear_time(monkeypatch):
-    table = simulated(60_000).assign(site=np.arange(60_000) // 2)
+    table = simulated(60_000).assign(site=[f"s{row // 2}" for row in range(60_000)])
     whole = fitline.fit("y ~ x", table, cluster="site")
     joined, total = [], pile.Pile.total
 
@@ -114,7 +114,8 @@ def test_many_clusters_are_merged_in_linear_time(monkeypatch):
     monkeypatch.setattr(typed, "BLOCK_ROWS", 256)
     monkeypatch.setattr(pile.Pile, "total", counting)
     same_fit(fitline.fit("y ~ x", table, cluster="site"), whole)
-    assert 2 * 30_000 <= sum(joined) < 8 * 30_000  # joining at each block would copy 60 times all
+    # The survey and the numbering each join them. Doing so at each block would copy 60 times all.
+    assert 2 * 30_000 <= sum(joined) < 8 * 30_000
 
 
 @pytest.mark.parametrize("seed", range(6))

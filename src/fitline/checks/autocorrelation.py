@@ -1,12 +1,16 @@
-"""Does each residual lean on the one before it? Durbin-Watson and Breusch-Godfrey."""
+"""Do the residuals of some rows lean on each other: in time, by season, or within a group?"""
+
+from typing import Any
 
 import numpy as np
 
-from fitline.checks.finding import ALARM, CannotRun, Finding, verdict
+from fitline.checks.finding import ALARM, CannotRun, Cause, Finding, verdict
+from fitline.checks.structure import FEW_LEVELS, Grouping, Structure, correlation_at, season_of
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.errors import quoted
 from fitline.passes.keys import LevelSums
+from fitline.passes.other_columns import HEAD_ROWS
 from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.distributions import chi2_upper, normal_lower, quadratic_form_below_zero
 from fitline.stats.lagged import Lagged, Pairs
@@ -19,37 +23,121 @@ _MOMENT_COLUMNS = 200
 
 def check(subject: Subject) -> Finding:
     subject.require_residuals(3)
-    order = subject.regression.design.spec.roles.get("order")
-    if subject.ordered is None:
+    series, order = subject.ordered, subject.regression.design.spec.roles.get("order")
+    if series is not None and series.panel:
+        return _in_panel(subject, series)
+    is_one_series = series is not None and not series.absorbed and (order or not subject.likelihood)
+    statistics = _statistics(series) if series is not None and is_one_series else {}
+    if series is not None and statistics and (order or subject.differenced):
+        residuals = np.concatenate(series.reduce(_first_residuals, _up_to_head))
+        return _in_time(subject, order or "", residuals, statistics)
+    structure = Structure(subject)
+    in_time = None
+    if time := structure.time():
+        field, residuals = time
+        correlation = correlation_at(residuals, 1)
+        z = (correlation + 1 / len(residuals)) * len(residuals) ** 0.5
+        in_time = _in_time(subject, field.name, residuals, statistics, float(normal_lower(-z)))
+        if in_time.status != "ok":
+            return in_time
+    if groupings := structure.groupings():
+        return _in_groups(subject, structure, groupings[0], statistics)
+    if in_time is not None:
+        return in_time
+    if order and series is None:
         raise CannotRun(
             f"{quoted(order)} has repeated values, as in a panel, so the rows are not one series. "
             "Give panel, the column that tells the series apart."
         )
-    if subject.ordered.panel or subject.ordered.absorbed:
-        return _in_panel(subject, subject.ordered)
-    statistics = _statistics(subject.ordered)
-    correlation, p = statistics["lag1_correlation"], statistics["durbin_watson_p"]
-    either_way = min(2 * min(p, 1 - p), 1.0)
-    present = either_way < ALARM and abs(correlation) >= _CORRELATION_THAT_MATTERS
-    where = f"In order of {order}" if order else "In file order"
-    evidence = (
-        f"correlation {correlation:.2f}; Durbin-Watson {statistics['durbin_watson']:.2f}, "
-        f"{p_text(either_way)}"
+    return _in_file_order(subject, statistics)
+
+
+def _first_residuals(part: ResidualBlock) -> list[Array]:
+    return [part.weighted_residuals]
+
+
+def _up_to_head(earlier: list[Array], later: list[Array]) -> list[Array]:
+    return earlier if sum(map(len, earlier)) >= HEAD_ROWS else earlier + later
+
+
+def _is_clear(correlation: float, lower_p: float) -> tuple[bool, float]:
+    either_way = min(2 * min(lower_p, 1 - lower_p), 1.0)
+    return either_way < ALARM and abs(correlation) >= _CORRELATION_THAT_MATTERS, either_way
+
+
+def _in_time(
+    subject: Subject,
+    time: str,
+    residuals: Array,
+    statistics: dict[str, Any],
+    p: float | None = None,
+) -> Finding:
+    """`p` is for a column that was found in the table, whose order may not be the file's."""
+    where = f"In order of {time}" if time else "In file order"
+    if p is None:
+        correlation, p = statistics["lag1_correlation"], statistics["durbin_watson_p"]
+    else:
+        correlation = correlation_at(residuals, 1)
+    present, p = _is_clear(correlation, p)
+    statistics = statistics | {"time_correlation": correlation}
+    if time and not subject.differenced and (season := season_of(residuals)):
+        message = (
+            f"{where}, the residuals come back every {season[0]} rows (correlation "
+            f"{season[1]:.2f}), as with a season that the model lacks."
+        )
+        cause = Cause("season", time, season[0])
+        status = verdict(True, "autocorrelation" in subject.handled)
+        return Finding("autocorrelation", status, message, statistics, cause=cause)
+    evidence = f"(correlation {correlation:.2f}, {p_text(p)})."
+    message = (
+        f"{where}, neighbouring residuals show no link that is both clear and large {evidence}"
     )
+    handled = "autocorrelation" in subject.handled
     if present:
         link, size = ("resembles", "small") if correlation > 0 else ("opposes", "large")
+        message = f"{where}, each residual {link} the one before {evidence}"
         advice = f" The standard errors are likely too {size}."
-        if not order:
-            advice += " If the rows are merely sorted, and not in time, look for a missing term."
-        message = f"{where}, each residual {link} the one before ({evidence})."
         message += subject.handled.get("autocorrelation", advice)
-    else:
+    cause = Cause("time", time)
+    return Finding("autocorrelation", verdict(present, handled), message, statistics, cause=cause)
+
+
+def _in_groups(
+    subject: Subject, structure: Structure, found: Grouping, statistics: dict[str, Any]
+) -> Finding:
+    evidence = f"(correlation {found.correlation:.2f}, {p_text(found.p)})."
+    statistics = statistics | {"group": found.column, "group_correlation": found.correlation}
+    if found.levels < FEW_LEVELS and not found.time:
         message = (
-            f"{where}, neighbouring residuals show no link that is both clear and large "
-            f"({evidence})."
+            f"The residuals differ between the {found.levels} levels of {found.column}, which the "
+            f"model leaves out {evidence} The estimates may owe much to that."
         )
-    status = verdict(present, "autocorrelation" in subject.handled)
-    return Finding("autocorrelation", status, message, statistics)
+        cause = Cause("category", found.column)
+        return Finding("autocorrelation", "flagged", message, statistics, cause=cause)
+    which = f" that are next in {found.time}" if found.time else ""
+    message = f"Rows of the same {found.column}{which} have like residuals {evidence}"
+    handled = structure.is_within_clusters(found)
+    advice = " The standard errors are likely too small."
+    message += subject.handled["autocorrelation"] if handled else advice
+    cause = Cause("clusters", found.column)
+    return Finding("autocorrelation", verdict(True, handled), message, statistics, cause=cause)
+
+
+def _in_file_order(subject: Subject, statistics: dict[str, Any]) -> Finding:
+    message = "No column of the table groups the residuals, or orders them in time."
+    if statistics:
+        correlation = statistics["lag1_correlation"]
+        present, p = _is_clear(correlation, statistics["durbin_watson_p"])
+        if present and "autocorrelation" in subject.handled:
+            return _in_time(subject, "", np.zeros(2), statistics, None)
+        if present:
+            message = (
+                f"Neighbouring rows have linked residuals (correlation {correlation:.2f}, "
+                f"{p_text(p)}). The table is probably just sorted. If it is in order of time, give "
+                "order."
+            )
+            return Finding("autocorrelation", "remark", message, statistics)
+    return Finding("autocorrelation", "ok", message, statistics)
 
 
 def _in_panel(subject: Subject, series: Regression) -> Finding:
@@ -59,8 +147,7 @@ def _in_panel(subject: Subject, series: Regression) -> Finding:
     taken off first (Wooldridge, 2010, section 10.5.4).
     """
     timeline, spec = series.panel, series.design.spec
-    if timeline is None or timeline.units is None:
-        raise CannotRun("With absorbed effects, this check needs panel and order.")
+    assert timeline is not None and timeline.units is not None
     units, built_in = timeline.units, np.zeros(len(timeline.units))
     if units.column in spec.absorbed:
         rows = series.dataset.reduce(lambda b: LevelSums.of(len(units), units.codes(b), [None]))
@@ -86,9 +173,8 @@ def _in_panel(subject: Subject, series: Regression) -> Finding:
     evidence = f"(correlation {correlation:.2f}, {p_text(p)})."
     where = f"Within {units.column.name}, in order of {spec.roles['order']},"
     # Clusters by year leave the rows of one firm as correlated as they were.
-    handled = "autocorrelation" in subject.handled and spec.clusters != [
-        spec.key_field(spec.roles["order"])
-    ]
+    by_time = [key.name for key in spec.clusters] == [spec.roles["order"]]
+    handled = "autocorrelation" in subject.handled and not by_time
     message = f"{where} neighbouring residuals show no link that is both clear and large {evidence}"
     if present:
         link, size = ("resembles", "small") if correlation > 0 else ("opposes", "large")
@@ -99,7 +185,8 @@ def _in_panel(subject: Subject, series: Regression) -> Finding:
             else f" The standard errors are likely too {size}."
         )
     statistics = {"lag1_correlation": correlation, "lag1_p": p}
-    return Finding("autocorrelation", verdict(present, handled), message, statistics)
+    cause = Cause("clusters", units.column.name)
+    return Finding("autocorrelation", verdict(present, handled), message, statistics, cause=cause)
 
 
 def _statistics(regression: Regression) -> dict[str, float]:

@@ -4,18 +4,21 @@ from importlib import import_module
 
 from fitline.checks import (
     autocorrelation,
+    codes,
     collinearity,
     heteroscedasticity,
     leverage,
     nonlinearity,
     normality,
     outliers,
+    response,
 )
 from fitline.checks.finding import CannotRun, DoesNotApply, Finding
 from fitline.checks.subject import Subject
 from fitline.methods.state import Fit
 
 CHECKS = {
+    "response": response.check,
     "nonlinearity": nonlinearity.check,
     "autocorrelation": autocorrelation.check,
     "heteroscedasticity": heteroscedasticity.check,
@@ -35,6 +38,7 @@ FAMILY_CHECKS = {
 
 # The statistics that a finding always has. They are None where the check has no verdict.
 _ALWAYS = {
+    "response": (),
     "nonlinearity": ("reset_f", "reset_p"),
     "autocorrelation": ("durbin_watson", "durbin_watson_p", "breusch_godfrey", "breusch_godfrey_p"),
     "heteroscedasticity": ("breusch_pagan", "breusch_pagan_p"),
@@ -57,7 +61,9 @@ def run_check(name: str, subject: Subject | CannotRun) -> Finding:
     try:
         if isinstance(subject, CannotRun):
             raise subject
-        finding = _family_check(name, subject) if subject.likelihood else CHECKS[name](subject)
+        finding = codes.find(subject) if name == "outliers" else None
+        if finding is None:
+            finding = _family_check(name, subject) if subject.likelihood else CHECKS[name](subject)
     except CannotRun as reason:
         applies = not isinstance(reason, DoesNotApply)
         finding = Finding(name, "not run", str(reason), applies=applies)
@@ -71,10 +77,6 @@ def _family_check(name: str, subject: Subject) -> Finding:
         raise DoesNotApply("This family does not assume normal errors.")
     if name == "heteroscedasticity" and subject.likelihood.family.discrete:
         raise DoesNotApply("In this family the variance follows from the mean.")
-    if name == "autocorrelation" and "order" not in subject.regression.design.spec.roles:
-        raise DoesNotApply(
-            "Such tables are often sorted by their response. For a series, give order."
-        )
     if name in FAMILY_CHECKS:
         return import_module(f"fitline.checks.families.{FAMILY_CHECKS[name]}").check(subject)
     if not subject.regression.solution.rank:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-Status = Literal["flagged", "ok", "handled", "not run"]
+Status = Literal["flagged", "ok", "handled", "remark", "not run"]
 
 # Each check's chance of a false alarm. Six of them, and leverage, stay within 5% together.
 ALARM = 0.006
@@ -27,11 +27,29 @@ class Remedy(NamedTuple):
     outcome: str
 
 
+class Plan(NamedTuple):
+    """Options of `refit`, sentences on what they do and bring, and the findings that are `left`."""
+
+    options: dict[str, Any]
+    actions: Sequence[str]
+    outcomes: Sequence[str]
+    left: Sequence[str]
+
+
+class Cause(NamedTuple):
+    """What in the table is behind a finding, where a remedy needs to know."""
+
+    kind: Literal["code", "clusters", "category", "time", "season", "yes/no", "count"]
+    column: str = ""
+    value: float = 0.0  # the code, or the steps in a season
+
+
 @dataclass
 class Finding:
     """The verdict of one check.
 
-    `status` is "flagged", "ok", "handled" (present, but the model allows for it) or "not run".
+    `status` is "flagged", "ok", "handled" (present, but the model allows for it), "not run", or
+    "remark": worth knowing, but no cause for a refit, such as too few rows to tell.
     `rows` are the data rows to blame, counted from 0, and `terms` the terms. `applies` is false
     for a check that was not run because the model's family makes no such assumption.
     """
@@ -43,6 +61,7 @@ class Finding:
     rows: Sequence[int] = ()
     terms: Sequence[str] = ()
     applies: bool = True
+    cause: Cause | None = field(default=None, repr=False)
     trial: Callable[[], Remedy] | None = field(default=None, repr=False)
     tried: Remedy | None = None
 
@@ -62,6 +81,11 @@ class Finding:
 
 
 class FindingsByName(Mapping[str, Finding]):
+    """`is_planned` says whether a plan has been looked for, and `planned` is what was found."""
+
+    is_planned = False
+    planned: Plan | None = None
+
     def __init__(self, findings: Sequence[Finding]) -> None:
         self._findings = {finding.name: finding for finding in findings}
 

@@ -33,6 +33,7 @@ def check(subject: Subject) -> Finding:
     # The test along the fitted values has one degree of freedom, so more power where it applies.
     least_p = min(p, slope_p)
     present = 2 * least_p < ALARM and ratio >= _RATIO_THAT_MATTERS
+    in_doubt = not present and (regression.df_resid < 8 or (ratio >= 2 and least_p < 0.1))
     evidence = f"Breusch-Pagan {p_text(p)}"
     if present and slope_p < p:
         evidence += f"; along the fitted values {p_text(slope_p)}"
@@ -46,9 +47,9 @@ def check(subject: Subject) -> Finding:
         warning = " Standard errors and intervals cannot be trusted."
         message += subject.handled.get("heteroscedasticity", warning)
     else:
+        lead = "Too few rows to tell" if in_doubt else "No clear change in scatter"
         message = (
-            f"No clear change in scatter: {ratio:.2f} times as large in the noisier rows as in "
-            f"the rest ({evidence})."
+            f"{lead}: {ratio:.2f} times as large in the noisier rows as in the rest ({evidence})."
         )
     statistics = {
         "breusch_pagan": statistic,
@@ -56,7 +57,7 @@ def check(subject: Subject) -> Finding:
         "breusch_pagan_p": p,
         "spread_ratio": ratio,
     }
-    status = verdict(present, "heteroscedasticity" in subject.handled)
+    status = "remark" if in_doubt else verdict(present, "heteroscedasticity" in subject.handled)
     return Finding("heteroscedasticity", status, message, statistics)
 
 

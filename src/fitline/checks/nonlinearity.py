@@ -24,6 +24,7 @@ _CURVED = "The residuals curve with the fitted values: the curve"
 _LACK_OF_FIT = (
     "Rows with the same predictors agree better with each other than with the model: the gap"
 )
+_FEW_ROWS = 8  # to spare, below which only a vast bend could be shown
 _MOST_GROUPS = 20_000  # of replicates
 _Values = Callable[[ResidualBlock], Array]
 _Groups = tuple[Array, Array] | None  # keys, and for each the sums of w, w e and w e^2
@@ -82,6 +83,7 @@ def check(subject: Subject) -> Finding:
     statistics: dict[str, Any] = {"curvature_p": curvature_p}
     for name, test in (("reset", reset), ("lack_of_fit", lack)):
         statistics |= {f"{name}_{key}": test and getattr(test, key) for key in ("f", "df", "p")}
+    status = verdict(bool(failed))
     if bent:
         worst = by_predictor[bent[0]]
         message = f"The effect of {bent[0]} bends in a way that the model does not follow: a curve"
@@ -90,6 +92,9 @@ def check(subject: Subject) -> Finding:
         message = _LACK_OF_FIT if worst is lack else _CURVED
     else:
         worst, message = reset or tests[0][0], "No clear bend: a curve"
+        largest = max((test for test, _ in tests), key=lambda test: test.share)
+        if regression.df_resid < _FEW_ROWS or (largest.share > 0.25 and largest.p < 0.1):
+            worst, message, status = largest, "Too few rows to tell: a curve", "remark"
     whole = "residual variance"
     if subject.likelihood:
         whole = "explained deviance" if subject.likelihood.family.discrete else whole
@@ -97,7 +102,7 @@ def check(subject: Subject) -> Finding:
     message += f" accounts for {percent(worst.share)} of the {whole} ({p_text(worst.p)})."
     if len(bent) > 1:
         message += f" Also bent: {', '.join(bent[1:5])}."
-    return Finding("nonlinearity", verdict(bool(failed)), message, statistics, terms=bent)
+    return Finding("nonlinearity", status, message, statistics, terms=bent)
 
 
 def degrees_in_model(design: Design) -> dict[str, int]:

@@ -28,6 +28,8 @@ def check(subject: Subject) -> Finding:
     evidence = f"skewness {skew:.2f}, excess kurtosis {kurtosis:.2f}; Shapiro-Wilk {p_text(p)}"
     if len(sample) < n:
         evidence += f" on {len(sample):,} of the rows"
+    statistics = {"shapiro_wilk": w, "shapiro_wilk_p": p}
+    statistics |= {"skewness": skew, "excess_kurtosis": kurtosis}
     if present:
         if skewed:
             shape = f"have a long {'upper' if skew > 0 else 'lower'} tail"
@@ -37,8 +39,8 @@ def check(subject: Subject) -> Finding:
             f"The residuals {shape} ({evidence}). Prediction intervals will be off; the estimates "
             "remain unbiased."
         )
+    elif subject.regression.df_resid < 8:
+        return Finding("normality", "remark", f"Too few rows to tell ({evidence}).", statistics)
     else:
         message = f"The residuals are near enough to normal ({evidence})."
-    statistics = {"shapiro_wilk": w, "shapiro_wilk_p": p}
-    statistics |= {"skewness": skew, "excess_kurtosis": kurtosis}
     return Finding("normality", verdict(present), message, statistics)

@@ -35,6 +35,7 @@ def check(subject: Subject) -> Finding:
         distance = "off a fit that is otherwise perfect"
     evidence = f"{distance}, Bonferroni {p_text(min(n * p, 1.0))}"
     present = share >= _SHARE_THAT_MATTERS
+    status = verdict(present)
     if present:
         many = ("At least " if len(rows) >= 200 else "") + counted(len(rows), "row")
         if len(rows) > 1:
@@ -44,9 +45,13 @@ def check(subject: Subject) -> Finding:
             f"{subject.places(rows)} ({evidence})."
         )
     elif rows:
+        status = "remark"
         message = (
             f"Too few rows are far from the fit to move it. The furthest is {worst} ({evidence})."
         )
+    elif largest > 4 and df < 30:
+        status = "remark"
+        message = f"Too few rows to tell whether {worst} is an outlier ({evidence})."
     else:
         message = f"No row is too far from the fit. The furthest is {worst} ({evidence})."
     statistics = {
@@ -55,7 +60,9 @@ def check(subject: Subject) -> Finding:
         "p": p,
         "p_bonferroni": min(n * p, 1.0),
     }
-    return Finding("outliers", verdict(present), message, statistics, rows=rows if present else ())
+    return Finding(
+        "outliers", status, message, statistics | {"share": share}, rows=rows if present else ()
+    )
 
 
 def _masked(subject: Subject, descending: Array) -> int:

@@ -9,6 +9,7 @@ from fitline.checks.finding import CannotRun
 from fitline.checks.influence import Overview
 from fitline.formula.basis_change import BasisChange
 from fitline.methods.state import Fit
+from fitline.passes.model_frame import ModelFrame
 from fitline.passes.regression import Regression
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Subject:
     handled: dict[str, str]
     unclipped: Regression | None = None
     fit: Fit | None = None
+    frame: ModelFrame | None = None
 
     @property
     def likelihood(self) -> "Likelihood | None":

@@ -81,7 +81,8 @@ def _fit_options(parser: argparse.ArgumentParser) -> None:
     _model_options(parser)
     checking = parser.add_mutually_exclusive_group().add_argument
     checking("--no-check", action="store_true", help="skip the checks")
-    checking("--remedies", action="store_true", help="try remedies even on large data")
+    checking("--remedies", action="store_true", help="look for a plan even on large data")
+    checking("--mend", action="store_true", help="follow the plan, and give the mended model")
     add = parser.add_argument_group("the model").add_argument
     for option in fields(Options):
         kind: dict[str, Any] = {"metavar": "COLUMN" if "column" in option.metadata else "KIND"}
@@ -125,7 +126,8 @@ def _predict_options(parser: argparse.ArgumentParser) -> None:
     add("--interval", choices=("confidence", "prediction"), help=interval)
     neighbors = "show the training rows behind each answer"
     add("--neighbors", action="store_const", const=True, help=neighbors)
-    add("--scale", choices=("response", "link"), help="link gives a family's linear predictor")
+    scale = "link gives a family's linear predictor; original undoes a transformed response"
+    add("--scale", choices=("response", "link", "original"), help=scale)
     add("--level", type=float, help="the interval's coverage (default: 0.95)")
 
 

@@ -13,7 +13,7 @@ from fitline.cli.process import discard_output, ignore_stops
 from fitline.errors import OptionError, quoted, shell_option, shell_word
 from fitline.methods.options import Options, with_changes
 from fitline.model.saving.archive import write_archive
-from fitline.render.findings import findings_text
+from fitline.render.findings import plan_text, verdicts_text
 from fitline.tables.reading import Reading
 from fitline.tables.write.atomic import MODEL, REPORT, locked
 
@@ -59,21 +59,35 @@ def _data(arguments: Namespace) -> Iterator[Any]:
 def fit(arguments: Namespace) -> None:
     guard_outputs(arguments, save=MODEL, report=REPORT)
     options = given(arguments, (field.name for field in fields(Options)))
-    if arguments.by and arguments.remedies:
-        raise OptionError("--by runs no checks, so it does not go with --remedies.")
+    if arguments.by and (arguments.remedies or arguments.mend):
+        raise OptionError("--by gives no plan, so it does not go with --remedies or --mend.")
     spell = partial(_as_command, arguments, options)
     with _data(arguments) as data:
         model = fitline.fit(arguments.formula, data, reading=reading_of(arguments), **options)
+        applied, lead = None, ""
+        if arguments.mend:
+            first = model.check(remedies=True)
+            applied, lead, model = first.plan, plan_text(first, spell, "Mended"), model.mend()
+            spell = partial(_as_command, arguments, with_changes(options, applied or {}))
         checking = not arguments.no_check and not arguments.by
         findings = model.check(remedies=arguments.remedies or None) if checking else None
         _report(model, arguments.report, findings, spell)
         if arguments.json:
-            checks = {} if findings is None else {"findings": findings.to_dict()}
+            checks: dict[str, Any] = {"mended": applied} if arguments.mend else {}
+            if findings is not None:
+                plan = findings.plan if findings.is_planned else None
+                checks |= {"findings": findings.to_dict(), "plan": plan}
             results = json_text(model.to_dict() | checks)
         elif findings is None:
             results = str(model)
         else:
-            results = f"{model}\n\n{findings_text(findings, spell, '--remedies')}"
+            parts = (
+                lead,
+                plan_text(findings, spell),
+                model,
+                verdicts_text(findings, spell, "--remedies"),
+            )
+            results = "\n\n".join(filter(None, map(str, parts)))
         if arguments.by and not arguments.no_check and not arguments.json:
             note("The checks are not run with --by. In Python, use groups[name].check().")
         _finish(model, arguments.save, results)

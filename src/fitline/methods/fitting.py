@@ -26,6 +26,7 @@ from fitline.methods.method import Objective
 from fitline.methods.options import DEFAULTS, Options, require_options_for, with_changes
 from fitline.methods.reweighting import DirectStep, reweighted
 from fitline.methods.sandwich import fit_sandwich
+from fitline.methods.smearing import is_curved, residual_points
 from fitline.methods.state import Fit
 from fitline.passes.dataset import Dataset
 from fitline.passes.local import LocalDataset
@@ -79,6 +80,8 @@ def fit_frame(frame: ModelFrame, options: Options) -> Fit:
         fit = fit_sandwich(fit, regression, covariance)
     if series is not None and fit.ar1:
         fit = replace(fit, ar1=fit.ar1.with_last_row(fit, series))
+    if fit.likelihood is None and is_curved(fit.design):
+        fit = replace(fit, smearing=residual_points(fit.regression(frame.dataset)))
     return fit
 
 

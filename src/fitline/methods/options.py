@@ -237,9 +237,3 @@ def with_changes(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict
         if rule.setting and rule.other in changes and changes[rule.other] != kept.get(rule.other):
             kept[rule.option] = None
     return kept | dict(changes)
-
-
-def resets_for(options: Options, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that have to go back to their defaults to make room for some changes."""
-    clashing = (rule[:2] for rule in broken_rules(with_changes(vars(options), changes)))
-    return {name: DEFAULTS[name] for pair in clashing for name in pair if name not in changes}

@@ -90,6 +90,8 @@ class SmoothStep(DirectStep):
         index = np.append(1 + penalised, 1 + summary.width)
         along = root.T @ plain.gram[: len(root), index]
         gram = (plain.gram[index[:, None], index] - along.T @ along).hi
+        # Where the other columns make a penalised one, rounding may leave it less than nothing.
+        gram += np.diag(np.append(1e-11 * plain.lengths[1 + penalised] ** 2, 0.0))
         used = self.penalties[:, penalised].any(axis=1)
         if used.any():
             df = None if unit_variance else summary.count - root.shape[1] - self.absorbed_df

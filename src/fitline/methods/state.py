@@ -69,6 +69,7 @@ class Fit:
     absorbed: Absorbed | None = None
     own_cov_factor: DoubleDouble | None = None
     blind: Array | None = None
+    smearing: Array | None = None
     read_settings: ReadSettings = field(default_factory=ReadSettings)
     reading_notes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

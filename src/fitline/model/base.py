@@ -117,7 +117,9 @@ class FittedModel(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle, like a saved model, leaves the rows behind.
-        state = {name: value for name, value in vars(self).items() if name != "_subject"}
+        state = {
+            name: value for name, value in vars(self).items() if name not in ("_trial", "_mended")
+        }
         return state | {"_frame": None}
 
     def _training_frame(self, purpose: str) -> ModelFrame:

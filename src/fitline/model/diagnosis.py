@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from fitline.checks.finding import CannotRun, FindingsByName
+from fitline.checks.finding import CannotRun
 from fitline.checks.influence import Columns, influence_columns, joined
 from fitline.checks.subject import Subject
 from fitline.core.solvers.degree import rounding_rss
@@ -15,8 +14,7 @@ from fitline.methods.fitting import refit
 from fitline.methods.state import Fit
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.regression import ResidualBlock
-from fitline.render.findings import findings_text
-from fitline.tables.result import Table, plain
+from fitline.tables.result import Table
 
 
 def require_same_rows(fit: Fit, frame: ModelFrame) -> None:
@@ -74,6 +72,7 @@ def subject_of(fit: Fit, frame: ModelFrame) -> Subject | CannotRun:
         handled,
         unclipped,
         fit if fit.likelihood else None,
+        frame,
     )
 
 
@@ -115,24 +114,3 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
     index = None if labels is None else labels[columns["row"]]
     table = Table(columns | frame.dataset.locations(columns["row"]), index)
     return table.take(np.argsort(columns["row"])) if fit.options.order else table
-
-
-class Findings(FindingsByName):
-    """The findings by name, such as `findings["outliers"]`. It prints as the verdicts."""
-
-    def __repr__(self) -> str:
-        return findings_text(self)
-
-    def _repr_html_(self) -> str:
-        from fitline.render.page import notebook_view
-
-        return notebook_view(findings=self)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The findings as `--json` prints them. It tries no remedy that has not been tried."""
-        fields = "flagged", "status", "message", "statistics", "rows", "terms"
-        return {
-            name: plain({field: getattr(finding, field) for field in fields})
-            | dict(zip(("remedy", "remedy_outcome"), finding.tried or (None, None), strict=True))
-            for name, finding in self.items()
-        }

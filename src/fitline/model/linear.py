@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fitline.checks.battery import checks_for, run_check
 from fitline.checks.box_cox import BoxCox, box_cox
-from fitline.checks.finding import CannotRun
-from fitline.checks.subject import Subject
+from fitline.checks.finding import CannotRun, Plan
 from fitline.errors import DataError, OptionError, require_number
 from fitline.formula.expressions import Name, text_of
 from fitline.methods.fitting import fit_frame, refit, usable_frame
@@ -22,10 +20,14 @@ from fitline.methods.updating import require_updatable, updated
 from fitline.model import describing
 from fitline.model.anova import anova_table
 from fitline.model.base import FittedModel
-from fitline.model.diagnosis import Findings, influence_table, require_same_rows, subject_of
+from fitline.model.diagnosis import influence_table, require_same_rows
+from fitline.model.findings import Findings
 from fitline.model.predict.inversion import invert
 from fitline.model.predict.linear import Predictor
-from fitline.model.remedies.search import RemedySearch
+from fitline.model.remedies.plan import plan_for
+from fitline.model.remedies.search import remedy_for
+from fitline.model.remedies.stages import Stages
+from fitline.model.remedies.trial import Trial
 from fitline.model.saving import records
 from fitline.passes.model_frame import ModelFrame
 from fitline.render.description import Description
@@ -168,7 +170,8 @@ class Model(FittedModel):
 
         `interval` is "confidence", for the mean, or "prediction", for a new observation.
         Predictions are on the scale of the formula's left side. For a family they are its mean,
-        or with `scale="link"` the linear predictor.
+        or with `scale="link"` the linear predictor. `scale="original"` undoes a transform such as
+        log(y), and gives the mean of y itself.
 
         >>> model = fitline.fit("y ~ x", {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]})
         >>> model.predict({"x": [2.5, 10]})["note"].tolist()
@@ -182,20 +185,27 @@ class Model(FittedModel):
         return Predictor(self._fit, interval, level, scale)
 
     def invert(
-        self, y: Any, interval: str = "auto", level: float = 0.95, *, weight: float = 1.0
+        self,
+        y: Any,
+        interval: str = "auto",
+        level: float = 0.95,
+        *,
+        weight: float = 1.0,
+        scale: str = "response",
     ) -> Table:
         """For a model of one numeric predictor, the x that gives each y: y, x, low, high, note.
 
         The interval holds each x whose band contains y. `weight` is that of the new reading,
         such as 3 for the mean of three; a confidence band has no use for it. "auto" takes the
         prediction band, but for a binomial the confidence band: `invert(0.5)` is then the LD50.
+        `scale` is that of y, as in `predict`.
         """
         require_number("weight", weight, 0, strict=True)
         if interval is None:
             raise OptionError("invert needs an interval: 'confidence' or 'prediction'.")
         if interval == "auto":
             interval = "confidence" if self.options.family == "binomial" else "prediction"
-        return invert(self._fit, y, interval, level, weight)
+        return invert(self._fit, y, interval, level, weight, scale)
 
     def refit(self, formula: str | None = None, **options: Any) -> Model:
         """A new model of the same data, with another formula or other options of `fit`."""
@@ -232,28 +242,43 @@ class Model(FittedModel):
         return frame
 
     @cached_property
-    def _subject(self) -> Subject | CannotRun:
-        return subject_of(self._fit, self._training_frame("check"))
+    def _trial(self) -> Trial:
+        return Trial(self._fit, self._training_frame("check"))
+
+    @cached_property
+    def _mended(self) -> tuple[Plan | None, Trial]:
+        return plan_for(self._trial)
 
     def check(self, *, remedies: bool | None = None) -> Findings:
-        """Look for the classic problems of a regression, and try a remedy for each that is found.
+        """Look for the classic problems of a regression, and for one plan that mends them.
 
-        Remedies take more fits. By default they are tried at once on small data, and on large
-        data only when a finding's `remedy` is asked for.
+        That takes more fits. By default they are made at once on small data, and on large data only
+        when the `plan`, or a finding's own `remedy`, is asked for.
 
         >>> x = np.arange(30.0)
-        >>> model = fitline.fit("y ~ x", {"x": x, "y": x**2 + x % 3})
-        >>> model.check()["nonlinearity"].remedy
-        {'formula': 'y ~ poly(x)'}
+        >>> model = fitline.fit("y ~ x", {"x": x, "y": (x - 9) ** 2 + 7 * x % 5 + 0.5})
+        >>> model.check().plan
+        {'formula': 'y ~ x + I(x^2)'}
         """
-        search = RemedySearch(self._fit, self._checked_frame("check"))
-        findings = Findings([run_check(name, self._subject) for name in checks_for(self._fit)])
-        small = self.rows.used * len(self._fit.design.reported) <= _REMEDY_CELLS
+        self._checked_frame("check")
+        stages = Stages(self._trial)
+        findings = Findings(list(map(replace, self._trial.findings)), lambda: self._mended[0])
         for finding in map(findings.__getitem__, findings.flagged):
-            finding.trial = partial(search.remedy, finding)
-            if remedies or (remedies is None and small):
-                _ = finding.remedy
+            finding.trial = partial(remedy_for, stages, finding)
+        small = self.rows.used * len(self._fit.design.reported) <= _REMEDY_CELLS
+        if remedies or (remedies is None and small):
+            _ = findings.plan
+            # What the plan mends needs no remedy of its own in the printout.
+            left = findings.planned.left if findings.planned else findings.flagged
+            for name in set(left) & set(findings.flagged):
+                _ = findings[name].remedy
         return findings
+
+    def mend(self) -> Model:
+        """The model under `check().plan`; or this one, if there is no plan."""
+        self._checked_frame("mend")
+        plan, trial = self._mended
+        return self if plan is None else Model(trial.fit, trial.frame)
 
     def influence(self) -> Table:
         """row, fitted, residual, hat, rstandard, rstudent, cooks_d and dffits of each row used.
@@ -284,7 +309,7 @@ class Model(FittedModel):
         charts = list(search_charts(self._fit))
         if self._frame is None and charts:
             return charts
-        frame, subject = self._checked_frame("plot"), self._subject
+        frame, subject = self._checked_frame("plot"), self._trial.subject
         charts = [*effect_charts(self._fit, frame, subject), *charts]
         if isinstance(subject, CannotRun) or subject.perfect or subject.regression.df_resid < 3:
             return charts

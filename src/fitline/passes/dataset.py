@@ -27,6 +27,7 @@ class Dataset(ABC):
 
     is_remote = False
     joining = False
+    lost_blocks = False  # whether some had no usable row
     is_subset = False  # one group of a table
     dropped_rows: Callable[[], Array] | None = None  # the numbers of such a group's unusable rows
 

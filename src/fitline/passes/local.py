@@ -80,6 +80,8 @@ class LocalDataset(Dataset):
             self.places.append(raw.places)
             if block.size:
                 self._append(block)
+            elif raw.size:
+                self.lost_blocks = True
         return total
 
     def _reduce(self, work: Work[Result], merge: Merge[Result]) -> Result:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
@@ -234,7 +234,7 @@ class ModelFrame:
         return ReadSettings.of(self.source, self.reading, self.spec)
 
     def sample(self, max_degree: int = 20, penalised: bool = False) -> Sample:
-        orders, total = self.declared_orders(), self.dataset.reduce
+        orders, total = self.declared_orders(), self._total_with_dropped
         return Sample(
             self.spec,
             self.survey,
@@ -244,6 +244,13 @@ class ModelFrame:
             penalised,
             partial(quantiles, total, self.survey.tally.total),
         )
+
+    def _total_with_dropped(self, work: Callable[[Block], Any]) -> Any:
+        """A pass that meets the dropped rows too, even in blocks of nothing else."""
+        if not self.dataset.lost_blocks or self.dataset.is_subset:
+            return self.dataset.reduce(work)
+        spec, source = self.spec, self.source
+        return dataset_for(source).scan(source, spec.fields, spec.usable_rows, work, add)
 
     def declared_orders(self) -> dict[str, Sequence[str] | None]:
         source = self.source

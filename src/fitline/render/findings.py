@@ -1,14 +1,15 @@
 """Findings in words: the verdicts, and each remedy as a call or a command."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from fitline.checks.finding import Finding, FindingsByName
+from fitline.checks.finding import Finding, FindingsByName, Plan
 from fitline.errors import counted
 from fitline.render.text import wrapped
 from fitline.tables.display import printable
 
 TITLES = {
+    "response": "Response",
     "nonlinearity": "Non-linearity",
     "autocorrelation": "Correlated errors",
     "heteroscedasticity": "Non-constant variance",
@@ -21,14 +22,48 @@ TITLES = {
     "overdispersion": "Overdispersion",
     "excess_zeros": "Excess zeros",
 }
-_PROBLEMS = {"normality": "non-normality", "calibration": "poor calibration"}
-_LABELS = {"flagged": "PROBLEM", "ok": "ok", "handled": "handled", "not run": "not run"}
+_PROBLEMS = {
+    "response": "the kind of response",
+    "normality": "non-normality",
+    "calibration": "poor calibration",
+}
+_LABELS = {
+    "flagged": "PROBLEM",
+    "ok": "ok",
+    "handled": "handled",
+    "remark": "remark",
+    "not run": "not run",
+}
 
 Spelling = Callable[[Mapping[str, Any]], str]
 
 
 def as_call(options: Mapping[str, Any]) -> str:
     return f"model.refit({', '.join(f'{name}={value!r}' for name, value in options.items())})"
+
+
+def problem_names(names: Sequence[str]) -> str:
+    return ", ".join(_PROBLEMS.get(name, TITLES[name].lower()) for name in names)
+
+
+def plan_ending(plan: Plan) -> str:
+    left = f"It leaves {problem_names(plan.left)}." if plan.left else "No problem is left."
+    return " ".join((*plan.outcomes, left))
+
+
+def plan_text(findings: FindingsByName, spell: Spelling = as_call, title: str = "Plan") -> str:
+    if (plan := findings.planned) is None:
+        return ""
+    lines = [wrapped(f"{title}, for {problem_names(findings.flagged)}.")]
+    lines += [wrapped(own, f"  {n}. ", " " * 5) for n, own in enumerate(plan.actions, 1)]
+    lines += [f"    {printable(spell(plan.options))}", wrapped(plan_ending(plan), "  ")]
+    return "\n".join(lines)
+
+
+def shows_remedy(findings: FindingsByName, finding: Finding) -> bool:
+    return bool(
+        finding.tried and (findings.planned is None or finding.name in findings.planned.left)
+    )
 
 
 def headline(findings: FindingsByName) -> str:
@@ -38,7 +73,7 @@ def headline(findings: FindingsByName) -> str:
         return "No check could run."
     text = "No problem found."
     if findings.flagged:
-        names = ", ".join(_PROBLEMS.get(name, TITLES[name].lower()) for name in findings.flagged)
+        names = problem_names(findings.flagged)
         problems = counted(len(findings.flagged), "problem")
         text = f"{problems} found: {names}."
     if skipped:
@@ -53,18 +88,21 @@ def in_order(findings: FindingsByName) -> list[Finding]:
     )
 
 
-def findings_text(
+def findings_text(findings: FindingsByName) -> str:
+    return "\n\n".join(filter(None, (plan_text(findings), verdicts_text(findings))))
+
+
+def verdicts_text(
     findings: FindingsByName, spell: Spelling = as_call, ask: str = "check(remedies=True)"
 ) -> str:
     lines, indent = [wrapped(f"Checks. {headline(findings)}")], " " * 11
     for finding in in_order(findings):
         status = f"  {_LABELS[finding.status]:<9}"
         lines.append(wrapped(f"{TITLES[finding.name]}. {finding.message}", status, indent))
-        if finding.tried and finding.tried.options:
-            lines.append(wrapped(f"Remedy. {finding.tried.outcome}", indent, indent))
-            lines.append(f"{indent}  {printable(spell(finding.tried.options))}")
-        elif finding.tried:
-            lines.append(wrapped(finding.tried.outcome, indent, indent))
-    if any(finding.flagged and not finding.tried for finding in findings.values()):
-        lines.append(f"To try remedies, use {ask}.")
+        if finding.tried and shows_remedy(findings, finding):
+            options, outcome = finding.tried
+            lines.append(wrapped(f"Remedy. {outcome}" if options else outcome, indent, indent))
+            lines += [f"{indent}  {printable(spell(options))}"] if options else []
+    if findings.flagged and not findings.is_planned:
+        lines.append(f"For a plan that mends the fit, use {ask}.")
     return "\n".join(lines)

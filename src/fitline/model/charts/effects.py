@@ -14,6 +14,7 @@ from fitline.formula.expressions import text_of
 from fitline.methods.state import Fit
 from fitline.model.charts.residuals import notable_rows, sample_note
 from fitline.model.predict.linear import Predictor
+from fitline.model.remedies.held_out import typical
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.regression import ResidualBlock
 from fitline.render.chart import Band, Bars, Chart, Line, Points
@@ -68,12 +69,6 @@ def _pooled(fit: Fit, x: Array, linear: Array, residuals: Array, weights: Array)
     return Points(x, np.clip(inverse_link(centre) + slope * pull, 0.0, highest), solid=True)
 
 
-def _typical(column: Array | Labels, size: int) -> Array | Labels:
-    if isinstance(column, Labels):
-        return Labels(np.full(size, np.bincount(column.codes).argmax()), column.levels)
-    return np.full(size, np.sort(column)[len(column) // 2])
-
-
 def _effect_chart(
     fit: Fit, block: Block, field: Field, residuals: Array, weights: Array | None, *, alone: bool
 ) -> Chart:
@@ -82,7 +77,7 @@ def _effect_chart(
     def curve(
         values: Array | Labels, interval: str | None, scale: str = "response"
     ) -> dict[str, Array]:
-        columns = {key: _typical(column, len(values)) for key, column in block.columns.items()}
+        columns = {key: typical(column, len(values)) for key, column in block.columns.items()}
         rows = Block.of_columns(columns | {field: values})
         return Predictor(
             fit, interval if fit.has_errors else None, 0.95, scale, forecast=False, mean_effect=True

@@ -199,10 +199,11 @@ class Groups(FittedModel):
             raise OptionError(
                 "AR(1) forecasts follow one series. Use groups[name].predict for each."
             )
-        batch = self._batch if interval is None else None
+        plain = interval is None and scale != "original"
+        batch = self._batch if plain else None
         wanted = self.names if batch is None else [name for _, name in self._not_batched()]
         fits = {name: fit for name in wanted if isinstance(fit := self._fit_of(name), Fit)}
-        stack = batch.stack() if batch else None if interval else Stack.of(fits)
+        stack = batch.stack() if batch else Stack.of(fits) if plain else None
         predictors = {name: Predictor(fit, interval, level, scale) for name, fit in fits.items()}
 
         by = Field(str(self.options.by), "category")

@@ -16,7 +16,7 @@ from fitline.tables.result import Table
 _GRID, _REACH = 2001, 1e4  # the search goes out to so many times the range of x
 
 
-def invert(fit: Fit, y: Any, interval: str, level: float, weight: float) -> Table:
+def invert(fit: Fit, y: Any, interval: str, level: float, weight: float, scale: str) -> Table:
     spec = fit.design.spec
     if len(spec.predictor_fields) != 1 or spec.categories:
         names = listed(field.name for field in spec.predictor_fields) or "none"
@@ -27,7 +27,7 @@ def invert(fit: Fit, y: Any, interval: str, level: float, weight: float) -> Tabl
         raise DataError("invert takes a number or a list of numbers.") from None
     column = spec.predictor_fields[0]
     low, high = fit.design.range_of(column)
-    predictor = Predictor(fit, interval, level, forecast=False, weight=weight)
+    predictor = Predictor(fit, interval, level, scale, forecast=False, weight=weight)
 
     def bands(x: Array) -> dict[str, Array]:
         return predictor(Block.of_columns({column: x}))

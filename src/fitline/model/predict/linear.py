@@ -12,6 +12,7 @@ from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.errors import OptionError, require_choice, require_number
 from fitline.methods.covariances import Sandwich
+from fitline.methods.smearing import is_curved, is_reversed, normal_points, own_units, smeared
 from fitline.methods.state import Fit, is_blind
 from fitline.model.predict.screening import Notes, screen, usable_rows
 from fitline.stats.distributions import t_critical
@@ -23,7 +24,7 @@ _NO_INTERVAL = "no interval: the residuals do not show the variance of this mean
 
 
 def require_interval(interval: str | None, level: float, scale: str) -> None:
-    require_choice("scale", scale, ("response", "link"))
+    require_choice("scale", scale, ("response", "link", "original"))
     require_choice("interval", interval, (None, "confidence", "prediction"))
     require_number("level", level, 0, 0.999999, strict=True)
     if interval is None and level != 0.95:
@@ -59,6 +60,8 @@ class Predictor:
             raise OptionError(
                 f"There is no prediction interval {reason}. Use interval='confidence'."
             )
+        if self.scale == "original" and likelihood and is_curved(self.fit.design):
+            raise OptionError("A family gives no mean for the inside of a transformed response.")
         if self.interval and self.fit.absorbed and not self.mean_effect:
             raise OptionError(
                 "Absorbed effects have no standard errors, so their predictions have no intervals. "
@@ -109,9 +112,10 @@ class Predictor:
                 linear += carried * self.fit.ar1.last_residual
 
             answers = {"fit": self._on_scale(linear).copy()}
-            if likelihood:
+            if likelihood or self.scale == "original":
                 impossible = notes.usable & np.isfinite(linear) & np.isnan(answers["fit"])
-                notes.add(impossible, "the link gives no positive mean here", fatal=True)
+                cause = "link" if likelihood else "transform"
+                notes.add(impossible, f"the {cause} gives no positive mean here", fatal=True)
             notes.blank_overflows(answers["fit"])
             answers["fit"][np.isinf(answers["fit"])] = np.nan
             if self.interval:
@@ -119,7 +123,10 @@ class Predictor:
                     notes.add(
                         notes.usable, "no interval: the fit has no residual degrees of freedom"
                     )
-                answers["low"], answers["high"] = self._bounds(linear, variances, weights, decay)
+                bounds = self._bounds(linear, variances, weights, decay)
+                if self.scale == "original":
+                    bounds = self._bounds_in_own_units(bounds)
+                answers["low"], answers["high"] = bounds
         return answers | {"note": notes.texts}
 
     def _effects(self, block: Block, notes: Notes) -> Array | float:
@@ -140,7 +147,23 @@ class Predictor:
         return effects
 
     def _on_scale(self, linear: Array) -> Array:
-        return linear if self.scale == "link" else self.fit.objective.inverse_link(linear)
+        mean = linear if self.scale == "link" else self.fit.objective.inverse_link(linear)
+        return self._in_own_units(mean) if self.scale == "original" else mean
+
+    def _in_own_units(self, mean: Array) -> Array:
+        fit = self.fit
+        if not is_curved(fit.design):
+            return own_units(fit.design)[1](mean)
+        points = normal_points(fit.stats.sigma) if fit.smearing is None else fit.smearing
+        return smeared(own_units(fit.design)[1], points, mean)
+
+    def _bounds_in_own_units(self, bounds: list[Array]) -> list[Array]:
+        """The ends for a new row are quantiles, which need no smearing."""
+        undo = (
+            self._in_own_units if self.interval == "confidence" else own_units(self.fit.design)[1]
+        )
+        low, high = map(undo, bounds)
+        return [high, low] if is_reversed(self.fit.design) else [low, high]
 
     def _bounds(
         self, linear: Array, variances: Array, weights: Array | None, decay: Array

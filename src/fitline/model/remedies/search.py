@@ -1,130 +1,104 @@
-"""Try the ideas for a flagged finding, and offer the first that works."""
+"""The remedy for one finding alone."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator
 
-import numpy as np
-
-from fitline.checks.battery import run_check
 from fitline.checks.finding import Finding, Remedy
-from fitline.errors import FitlineError
-from fitline.methods.fitting import refit
-from fitline.methods.options import resets_for
-from fitline.methods.state import Fit
-from fitline.model.diagnosis import subject_of
-from fitline.model.remedies.ideas import Ideas
-from fitline.passes.model_frame import ModelFrame
+from fitline.formula.bases.basis import term_text
+from fitline.model.remedies.outcomes import change_in_error, change_in_estimates
+from fitline.model.remedies.shape import Path
+from fitline.model.remedies.stages import Stages, Step
+from fitline.model.remedies.trial import Trial
 
-_CLEAR_GAIN = 6.0  # in BIC, for an idea to be offered although it does not clear the flag
+_MOST_DROPPED = 6
 
 
-@dataclass(frozen=True)
-class RemedySearch:
-    fit: Fit
-    frame: ModelFrame
+def remedy_for(stages: Stages, finding: Finding) -> Remedy:
+    """The first step that clears the flag; or for a bend, one that helps."""
+    first = stages.trial
+    if finding.cause and finding.cause.kind == "code":
+        return Remedy(None, "Nothing else can be judged until then.")
+    for step in filter(None, _steps(stages, finding)):
+        if (trial := first.changed(step.changes)) is None:
+            continue
+        remains = trial.is_flagged(finding.name)
+        if not remains or finding.name in ("nonlinearity", "autocorrelation"):
+            outcomes = change_in_error(first, trial), change_in_estimates(first.fit, trial.fit)
+            words = [*step.actions, *outcomes, "Some of the problem remains." if remains else ""]
+            return Remedy(dict(step.changes), " ".join(filter(None, words)))
+    return Remedy(
+        None, (_ADVICE | _FAMILY_ADVICE if first.fit.likelihood else _ADVICE)[finding.name]
+    )
 
-    @cached_property
-    def _ideas(self) -> Ideas:
-        return Ideas(self.fit, self.frame)
 
-    def remedy(self, finding: Finding) -> Remedy:
-        best = Remedy(
-            None, (_ADVICE | _FAMILY_ADVICE if self.fit.likelihood else _ADVICE)[finding.name]
+def _steps(stages: Stages, finding: Finding) -> Iterator[Step | None]:
+    match finding.name:
+        case "response":
+            yield stages.family()
+        case "nonlinearity" | "calibration":
+            yield stages.shape()
+        case "autocorrelation":
+            yield from (stage() for stage in (stages.omitted, stages.clusters, stages.series))
+        case "heteroscedasticity":
+            yield from (stage() for stage in (stages.variance, stages.shape))
+        case "overdispersion" | "excess_zeros":
+            yield from (stage() for stage in (stages.dispersion, stages.variance))
+        case "outliers":
+            yield (
+                stages.dispersion() if stages.fit.likelihood else stages.outliers(must_matter=False)
+            )
+        case "leverage":
+            path = stages.search.unlevered(Path(stages.trial.sample))
+            yield path and Step(path.trial.changes, path.actions)
+        case "collinearity":
+            yield from _less_collinear(stages, finding)
+        case "normality":
+            yield stages.shape()
+            yield stages.outliers(must_matter=False)
+        case "separation":
+            yield stages.separation()
+            yield Step({"penalty": "ridge"}, ["Use a ridge penalty, which gives no p-values."])
+
+
+def _less_collinear(stages: Stages, finding: Finding) -> Iterator[Step]:
+    spec, sample = stages.fit.design.spec, stages.trial.sample
+    by_text = {term_text(term): set(term) for term in spec.terms}
+
+    def without(dropped: list[str]) -> dict[str, str]:
+        gone = [by_text[text] for text in dropped]
+        kept = [text for text, term in by_text.items() if not any(own <= term for own in gone)]
+        return {"formula": spec.rewritten(terms=kept)}
+
+    def score(trial: Trial | None) -> float:
+        return float("inf") if trial is None else round(trial.bic, 6)
+
+    suspects, dropped = list(finding.terms[:8]), list[str]()
+    while suspects and len(dropped) < _MOST_DROPPED:
+        dropped.append(
+            min(suspects, key=lambda own: score(sample.changed(without([*dropped, own]))))
         )
-        best_bic = self.fit.stats.bic - _CLEAR_GAIN
-        for idea in self._ideas.about(finding):
-            options = idea.options | resets_for(self.fit.options, idea.options)
-            try:
-                trial, frame = refit(self.fit, self.frame, options)
-            except FitlineError:  # the idea does not suit these data or these options
-                continue
-            if not self._worthwhile(trial):
-                continue
-            outcome = f"{idea.action}: {self._changes(trial)}."
-            if not run_check(finding.name, subject_of(trial, frame)).flagged:
-                return Remedy(options, outcome)
-            better = self._same_response(trial) and trial.stats.bic < best_bic
-            if finding.name == "nonlinearity" and better:
-                best = Remedy(options, outcome + " Some of the problem remains.")
-                best_bic = trial.stats.bic
-        return best
-
-    def _same_response(self, trial: Fit) -> bool:
-        return trial.design.spec.response == self.fit.design.spec.response
-
-    def _worthwhile(self, trial: Fit) -> bool:
-        same_methods = trial.options.methods == self.fit.options.methods
-        if same_methods and self._same_response(trial) and trial.stats.bic > self.fit.stats.bic + 2:
-            return False
-        separates_more = trial.unbounded.any() and not self.fit.unbounded.any()
-        return trial.tally.used == self.fit.tally.used and not separates_more
-
-    def _changes(self, trial: Fit) -> str:
-        old, new = self.fit.stats, trial.stats
-        if not self._same_response(trial):
-            return "the check then passes, with coefficients and predictions on the new scale"
-        if trial.design.spec.formula != self.fit.design.spec.formula:
-            parts = [
-                f"{text} takes degree {search.chosen}"
-                for text, search in trial.searches.items()
-                if text not in self.fit.searches
-            ]
-            name = "deviance" if trial.likelihood else "sigma"
-            parts.append(f"{name} goes from {getattr(old, name):.4g} to {getattr(new, name):.4g}")
-            if np.isfinite(old.bic + new.bic):
-                parts.append(f"BIC from {old.bic:,.1f} to {new.bic:,.1f}")
-            return ", ".join(parts)
-        if self.fit.unbounded.any() and trial.options.penalty:
-            place = np.flatnonzero(self.fit.unbounded)[-1]
-            name = self.fit.design.name(self.fit.design.reported[place])
-            return f"every estimate is then finite, such as {trial.estimates[place]:.3g} for {name}"
-        if (
-            trial.options.link != self.fit.options.link
-            and trial.options.family == self.fit.options.family
-        ):
-            return f"the deviance goes from {old.deviance:.4g} to {new.deviance:.4g}"
-        if trial.penalty and trial.likelihood and not self.fit.penalty:
-            return f"with alpha {trial.penalty.alpha:.3g}, and there are no p-values"
-        if trial.penalty and not self.fit.penalty:
-            name, before, after = (
-                ("R2", old.r2, new.r2) if old.r2 >= 0 else ("sigma", old.sigma, new.sigma)
-            )
-            return (
-                f"with alpha {trial.penalty.alpha:.3g} {name} goes from {before:.4g} to "
-                f"{after:.4g}, and there are no p-values"
-            )
-        return self._coefficient_change(trial)
-
-    def _coefficient_change(self, trial: Fit) -> str:
-        fit, slopes = self.fit, int(self.fit.design.spec.intercept and len(self.fit.estimates) > 1)
-        with np.errstate(all="ignore"):
-            if trial.options.loss != fit.options.loss:
-                what, before, after = "estimate", fit.estimates, trial.estimates
-                unit = np.abs(before) if trial.penalty else trial.standard_errors
-                size = np.abs(after - before) / unit
-            else:
-                what, before, after = "standard error", fit.standard_errors, trial.standard_errors
-                size = np.abs(np.log(after / before))
-        place = slopes + int(np.fmax(size[slopes:], 0.0).argmax())
-        name = fit.design.name(fit.design.reported[place])
-        if not trial.has_errors and not fit.has_errors and what != "estimate":
-            return "the check then passes"
-        if not np.isfinite(before[place]):
-            return "the penalty goes, and the coefficients get standard errors"
-        return f"the {what} of {name} changes most, from {before[place]:.4g} to {after[place]:.4g}"
+        suspects.remove(dropped[-1])
+        changes = without(dropped)
+        if score(sample.changed(changes)) <= sample.bic + 2 and stages.proven(changes):
+            yield Step(changes, [f"Drop {', '.join(dropped)}, which the other terms stand in for."])
+    if not finding.statistics["aliased"]:  # cross-validation chooses its strength
+        yield Step(
+            {"penalty": "ridge"},
+            ["Use a ridge penalty. It gives no p-values."],
+        )
 
 
 _ADVICE = {
+    "response": "The family that suits it does not go with this model, or predicts worse.",
     "nonlinearity": (
-        "No polynomial, interaction or transform that was tried removes it. Look at the residual "
-        "plots for a step or a missing predictor."
+        "No curve, interaction or transform that was tried holds up on held-out rows. Look at "
+        "the residual plots for a step or a missing predictor."
     ),
-    "autocorrelation": "Neither AR(1) errors nor Newey-West errors could be fitted.",
+    "autocorrelation": "No remedy that was tried goes with this model.",
     "heteroscedasticity": (
         "No remedy that was tried goes with this model. If you know each row's variance, give "
         "weights."
     ),
-    "outliers": "Check those rows. Huber regression could not be fitted.",
+    "outliers": "Check those rows. Huber regression does not suit this model, or predicts worse.",
     "leverage": (
         "Check that those rows are right and belong here; more data near them would steady the "
         "fit. No refit mends this."

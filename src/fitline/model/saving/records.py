@@ -134,6 +134,7 @@ def fit_record(fit: Fit) -> Record:
         "notes": [*fit.reading_notes, *fit.notes],
         "reading_notes": len(fit.reading_notes),
         **_FIT.record(fit),
+        **({} if fit.smearing is None else {"smearing": fit.smearing}),
     }
 
 
@@ -163,6 +164,7 @@ def fit_from(record: Record) -> Fit:
         covariance=covariance.restored(details),
         penalty=PenaltyPath.restored(details) if options.shrinks else None,
         descent=DescentLog(details["losses"]) if options.solver == "gd" else None,
+        smearing=record.get("smearing"),
         smoothing=Smoothing.restored(details) if design.smooth_terms else None,
         absorbed=Absorbed.restored(details, design.spec) if design.spec.absorbed else None,
         ar1=Ar1.restored(details, design.spec) if options.errors else None,

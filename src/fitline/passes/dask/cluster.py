@@ -84,7 +84,8 @@ class ClusterDataset(Dataset):
             if any(seen.used for seen in blocks):
                 checksums = tuple(seen.checksum for seen in blocks)
                 self._parts.append(_Part(share, start, len(self.starts), checksums))
-            for places, size, _, _ in blocks:
+            for places, size, used, _ in blocks:
+                self.lost_blocks |= bool(size and not used)
                 self.starts.append(start)
                 rows = range(start, start + size)
                 self.places.append(places if source.paths else Places("row", rows))

@@ -27,6 +27,8 @@ def check(subject: Subject) -> Finding:
     if series is not None and series.panel:
         return _in_panel(subject, series)
     is_one_series = series is not None and not series.absorbed and (order or not subject.likelihood)
+    if subject.is_trial and not (order or subject.differenced):
+        is_one_series = False  # the file's order would give a remark at most
     statistics = _statistics(series) if series is not None and is_one_series else {}
     if series is not None and statistics and (order or subject.differenced):
         residuals = np.concatenate(series.reduce(_first_residuals, _up_to_head))

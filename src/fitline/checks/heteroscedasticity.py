@@ -48,6 +48,8 @@ def check(subject: Subject) -> Finding:
         message += subject.handled.get("heteroscedasticity", warning)
     else:
         lead = "Too few rows to tell" if in_doubt else "No clear change in scatter"
+        if 2 * least_p < ALARM and not in_doubt:
+            lead = "No change in scatter that matters"
         message = (
             f"{lead}: {ratio:.2f} times as large in the noisier rows as in the rest ({evidence})."
         )

@@ -95,6 +95,8 @@ def check(subject: Subject) -> Finding:
         largest = max((test for test, _ in tests), key=lambda test: test.share)
         if regression.df_resid < _FEW_ROWS or (largest.share > 0.25 and largest.p < 0.1):
             worst, message, status = largest, "Too few rows to tell: a curve", "remark"
+        elif worst in significant:
+            message = "No bend that matters: a curve"
     whole = "residual variance"
     if subject.likelihood:
         whole = "explained deviance" if subject.likelihood.family.discrete else whole
@@ -177,7 +179,7 @@ def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Te
 def _lack_of_fit(regression: Regression) -> Test | None:
     within, groups = _pure_error(regression) or (0.0, 0)
     df, replicates = groups - regression.solution.rank, regression.count - groups
-    if df < 1 or replicates < max(5, regression.count / 20) or within <= 1e-12 * regression.rss:
+    if df < 1 or replicates < max(5, regression.count / 5) or within <= 1e-12 * regression.rss:
         return None
     return Test.of(regression.rss - within, df, regression)
 

@@ -89,6 +89,12 @@ class Structure:
                 if not _TIME_NAME.search(field.name.lower()) or not _are_numbers(values):
                     continue
                 values = np.array(values.levels, float)[values.codes]
+            first = values[:50]
+            is_regular = (first == np.rint(first)).all() or np.ptp(np.diff(first)) < np.ptp(
+                first
+            ) / 200
+            if not (is_regular or field.kind != "number" or _TIME_NAME.search(field.name.lower())):
+                continue  # a measurement, whose values need not be sorted to see that
             distinct = np.unique(values)
             gaps = np.diff(distinct)
             if len(distinct) < 4 or not np.isfinite(distinct).all():

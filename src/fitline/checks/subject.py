@@ -35,6 +35,7 @@ class Subject:
     unclipped: Regression | None = None
     fit: Fit | None = None
     frame: ModelFrame | None = None
+    is_trial: bool = False  # of a remedy, for which only what is flagged matters
 
     @property
     def likelihood(self) -> "Likelihood | None":

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from operator import add
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from fitline.tables.source import Source
 
 HEAD_ROWS = 60_000
 _MOST_COLUMNS = 60
+# Each remedy that is tried looks again.
+_READ: WeakKeyDictionary[Source, dict[str, dict[Field, Any]]] = WeakKeyDictionary()
 
 
 def head(block: Block) -> list[Block]:
@@ -25,15 +28,20 @@ def head(block: Block) -> list[Block]:
 
 def other_columns(frame: ModelFrame) -> dict[Field, Any]:
     """Those that the frame does not hold. Any that cannot be read is of no use, and is left out."""
-    source, fields = frame.source, list[Field]()
     if frame.dataset.is_subset and frame.whole is None:  # a group is refitted only with its own
         return {}
+    source = frame.source
     held = {source.resolve(field.name) for field in frame.spec.fields}
-    for name in [name for name in source.names if name and name not in held][:_MOST_COLUMNS]:
+    names = [name for name in source.names if name and name not in held][:_MOST_COLUMNS]
+    known, fields = _READ.setdefault(source, {}), list[Field]()
+    for name in (name for name in names if name not in known):
+        known[name] = {}
         with suppress(FitlineError, OSError):
             kind = source.kind(source.resolve(name))
             fields.append(Field(name, kind if kind in NUMERIC_KINDS else "category"))
-    return _read(source, fields)
+    for field, values in _read(source, fields).items():
+        known[field.name] = {field: values}
+    return {field: values for name in names for field, values in known[name].items()}
 
 
 def _read(source: Source, fields: Sequence[Field]) -> dict[Field, Any]:

@@ -1,6 +1,7 @@
 """One set of options for all the findings."""
 
 from collections.abc import Callable
+from typing import Any
 
 from fitline.checks.finding import Plan
 from fitline.model.remedies.outcomes import change_in_error, change_in_estimates
@@ -28,8 +29,9 @@ def plan_for(first: Trial) -> tuple[Plan | None, Trial]:
     trial, taken = first, list[tuple[Callable[..., Step | None], Step]]()
     if first.checked("outliers").cause or not any(own.flagged for own in first.findings):
         return None, first  # a code for missing values has to go before anything else is judged
+    searched: set[Any] = set()
     for _ in range(_MOST_STEPS):
-        stages = Stages(trial)
+        stages = Stages(trial, searched)
         for stage in _TRIED:
             step = stage(stages)
             mended = step and trial.changed(step.changes)

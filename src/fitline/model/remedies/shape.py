@@ -9,13 +9,17 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+import numpy as np
+
+from fitline.core.arrays import Array
 from fitline.formula.bases.basis import Basis, term_text
+from fitline.formula.bases.levels import Category
 from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.expressions import Name, text_of
 from fitline.model.remedies.trial import Trial
 
 CLEAR_GAIN = 6.0  # in BIC
-_MOST_CURVES, _MOST_PAIRS, _WIDEST_PRODUCT = 6, 10, 12
+_MOST_CURVES, _MOST_CROSSED, _WIDEST_PRODUCT = 6, 8, 12
 _LOG_RATIO, _WIDE_RATIO = 2.0, 30.0  # of the largest value to the smallest
 
 Judge = Callable[[Trial, Trial], bool]  # whether a trial holds up against the one before it
@@ -58,6 +62,10 @@ def _can_log(trial: Trial, text: str, whole: Trial, ratio: float = _LOG_RATIO) -
     return design.spec.kinds[argument.name] == "number" and 0 < ratio * low < high
 
 
+def _with_log(path: Path, x: str) -> Path | None:
+    return path.then(_replaced(path.trial, {x: [f"log({x})"]}), f"Use the logarithm of {x}.")
+
+
 def _is_bent(path: Path, x: str) -> bool:
     return bool({x, f"log({x})"} & set(path.trial.checked("nonlinearity").terms))
 
@@ -85,7 +93,7 @@ class ShapeSearch:
         if any(not isinstance(own, Polynomial) or len(own.arguments) > 1 for own in users):
             return
         if _can_log(trial, x, self.whole):
-            yield path.then(_replaced(trial, {x: [f"log({x})"]}), f"Use the logarithm of {x}.")
+            yield _with_log(path, x)
         if all(own.is_straight for own in users) and isinstance(spec.arguments[x], Name):
             square = f"I({text_of(spec.arguments[x], 5)}^2)"
             yield path.then(
@@ -103,48 +111,49 @@ class ShapeSearch:
     def _best(
         self, path: Path, options: Iterator[Path | None], least: float = 2.0, x: str = ""
     ) -> Path | None:
+        """The first option that takes the bend out of `x` is enough."""
         best, bar = None, path.trial.bic - least
         for option in filter(None, options):
             if option.trial.bic < bar and self.judge(option.trial, path.trial):
-                is_enough = not x or not _is_bent(option, x)
-                best, bar = option, option.trial.bic - is_enough * clear_gain(path.trial, 0.02)
+                best, bar = option, option.trial.bic - 2
+                if not _is_bent(option, x):
+                    break
         return best
 
-    def _interactions(self, path: Path) -> Iterator[Path | None]:
-        spec = path.trial.fit.design.spec
-        present = {frozenset(term) for term in spec.terms}
-        mains = [term[0] for term in path.trial.fit.design.terms if len(term) == 1]
-        mains = [own for own in mains if not own.text.startswith(("sin(", "cos("))]  # a season's
-        pairs = [
-            (a, b)
-            for a, b in combinations(
-                [own for own in mains if own.is_straight or not own.arguments], 2
-            )
-            if frozenset((a, b)) not in present and a.width * b.width <= _WIDEST_PRODUCT
-        ]
-        paths = (
-            path.then(
-                spec.rewritten(added=term_text(pair)),
-                f"Let the effect of {pair[0].text} depend on {pair[1].text}.",
-            )
-            for pair in (pairs if len(pairs) <= _MOST_PAIRS else ())
-        )
-        yield min(filter(None, paths), key=lambda own: own.trial.bic, default=None)
+    def _interaction(self, path: Path, least: float) -> Iterator[Path | None]:
+        design, block = path.trial.fit.design, path.trial.block
+        present, columns = {frozenset(term) for term in design.terms}, dict[Basis, Array]()
+        for (factor,) in (term for term in design.terms if len(term) == 1):
+            if isinstance(factor, Category) and factor.width <= _WIDEST_PRODUCT:
+                columns[factor] = np.eye(factor.width)[block[factor.column].codes_in(factor.levels)]
+            elif factor.is_straight and not factor.text.startswith(("sin(", "cos(")):  # a season's
+                values = design.spec.values(factor.arguments[0], block)
+                columns[factor] = (values - values.mean())[:, None]
+        gains = {}
+        for a, b in combinations(list(columns)[:_MOST_CROSSED], 2):
+            if frozenset((a, b)) not in present and a.width * b.width <= _WIDEST_PRODUCT:
+                products = (columns[a][:, :, None] * columns[b][:, None]).reshape(block.size, -1)
+                gains[a, b] = path.trial.gain_from(products)
+        if gains and max(gains.values()) > least:
+            a, b = max(gains, key=gains.__getitem__)
+            action = f"Let the effect of {a.text} depend on {b.text}."
+            yield path.then(design.spec.rewritten(added=term_text((a, b))), action)
 
-    def logged(self, path: Path, texts: Sequence[str]) -> Path | None:
-        texts = [
-            x for x in texts if _can_log(path.trial, x, self.whole) and _distinct(path.trial, x) > 8
-        ]
-        if not texts:
-            return None
-        formula = _replaced(path.trial, {x: [f"log({x})"] for x in texts})
-        return path.then(formula, f"Use the logarithm of {' and '.join(texts)}.")
+    def _worth_a_log(self, path: Path, ratio: float) -> Iterator[str]:
+        """The predictors whose logarithms may help, the likeliest first."""
+        trial, spec = path.trial, path.trial.fit.design.spec
+        gains = {
+            x: trial.gain_from(np.log(spec.values(argument, trial.block))[:, None])
+            for x, argument in spec.arguments.items()
+            if _can_log(trial, x, self.whole, ratio) and _distinct(trial, x) > 8
+        }
+        for x in sorted(gains, key=lambda x: -gains[x])[:_MOST_CURVES]:
+            if gains[x] > 2:
+                yield x
 
     def unlevered(self, path: Path) -> Path | None:
         """The logarithm of a predictor whose long tail holds the remote rows."""
-        arguments = path.trial.fit.design.spec.arguments
-        wide = [x for x in arguments if _can_log(path.trial, x, self.whole, 10.0)]
-        return self._best(path, (self.logged(path, [x]) for x in wide[:_MOST_CURVES]))
+        return self._best(path, (_with_log(path, x) for x in self._worth_a_log(path, 10.0)))
 
     def reshaped(self, path: Path) -> Path:
         """One change at a time, for as long as something is flagged and a change helps."""
@@ -160,7 +169,8 @@ class ShapeSearch:
                 and trial.is_flagged("nonlinearity", "calibration")
                 and "*" not in given_up
             ):
-                better = self._best(path, self._interactions(path), 2 * clear_gain(trial, 0.05))
+                least = 2 * clear_gain(trial, 0.05)
+                better = self._best(path, self._interaction(path, least), least)
                 given_up |= set() if better else {"*"}
             if better is None and trial.is_flagged("leverage"):
                 better = self.unlevered(path)
@@ -169,24 +179,40 @@ class ShapeSearch:
             path = better
         return path
 
-    def transformed(self, path: Path) -> Iterator[Path]:
-        """The logarithm and the root of a positive response, each with its own best shape."""
+    def _power_law(self, start: Path) -> Path:
+        """Sizes and prices often follow one: logarithms on both sides."""
+        for x in self._worth_a_log(start, _LOG_RATIO):
+            logged = _with_log(start, x)
+            if logged and (gain := start.trial.bic - logged.trial.bic) > 2:
+                start = (
+                    logged
+                    if gain > clear_gain(start.trial, 0.3) or not _is_bent(logged, x)
+                    else start
+                )
+        return start
+
+    def transformed(self, path: Path, rival: Path) -> tuple[Path, float] | None:
+        """The logarithm or root of the response in its own best shape, if it may beat the rival.
+
+        With it comes what it has to gain in BIC. A root has less meaning, and so has to gain more.
+        """
         fit = path.trial.fit
         spec, y = fit.design.spec, text_of(fit.design.spec.response)
         if fit.likelihood or spec.offsets or not isinstance(spec.response, Name):
-            return
+            return None
         low, high = self.whole.fit.design.ranges[y]
         if low < 0 or high < 1.5 * low or spec.kinds[spec.response.name] != "number":
-            return
-        for function in ("log", "sqrt") if low > 0 else ("sqrt",):
-            start = path.then(spec.rewritten(f"{function}({y})"), f"Model {function}({y}).")
-            if start is None:
+            return None
+        found = []
+        for rank, function in enumerate(("log", "sqrt") if low > 0 else ("sqrt",), 1):
+            response, action = f"{function}({y})", f"Model {function}({y})."
+            if (start := path.then(spec.rewritten(response), action)) is None:
                 continue
-            if function == "log":  # a power law, as sizes and prices often follow
-                for x in spec.arguments:
-                    power_law = self.logged(start, [x])
-                    if not power_law or (gain := start.trial.bic - power_law.trial.bic) < 2:
-                        continue
-                    if not _is_bent(power_law, x) or gain > clear_gain(start.trial, 0.3):
-                        start = power_law
-            yield self.reshaped(start)
+            start = self._power_law(start) if function == "log" else start
+            borrowed = rival.then(rival.trial.fit.design.spec.rewritten(response), action) or start
+            handicap = rank**2 * clear_gain(path.trial, 0.1)
+            found.append((min(start.trial.bic, borrowed.trial.bic) + handicap, handicap, start))
+        if not found:
+            return None
+        score, handicap, start = min(found, key=lambda own: own[0])
+        return (self.reshaped(start), handicap) if score < rival.trial.bic + handicap / 2 else None

@@ -26,6 +26,7 @@ _FAMILY_SLACK = 1.08  # a family is right for other reasons too
 _TRANSFORM_SLACK = 1.06  # against the best curve; it must still be as good as the first fit
 _OVERSHOOT = 0.5  # of the response's range
 _LARGE_COUNT = 100
+_CALL_FOR_A_TRANSFORM = "nonlinearity", "heteroscedasticity", "normality", "outliers"
 
 
 class Step(NamedTuple):
@@ -49,9 +50,13 @@ def _moves(a: Fit, b: Fit, errors: Fit) -> Array:
 
 
 class Stages:
-    """For one fit. What changes the fit is searched for on its `sample`."""
+    """For one fit. What changes the fit is searched for on its `sample`.
 
-    def __init__(self, trial: Trial) -> None:
+    `searched` holds the models for which no better shape was found.
+    """
+
+    def __init__(self, trial: Trial, searched: set[Any] | None = None) -> None:
+        self.searched = set() if searched is None else searched
         self.trial, self.fit = trial, trial.fit
         self.search = ShapeSearch(trial, self.holds_up)
 
@@ -125,7 +130,9 @@ class Stages:
             if not start.fit.unbounded.any():
                 path = self.search.reshaped(path)
             if start.fit.unbounded.any() or self.error_ratio(path.trial, sample) <= _FAMILY_SLACK:
-                return _step_to(path, sample)
+                step = _step_to(path, sample)
+                sample.adopt(step.changes if step else {}, path.trial)
+                return step
         return None
 
     def separation(self) -> Step | None:
@@ -190,28 +197,33 @@ class Stages:
         return sums
 
     def shape(self) -> Step | None:
-        """Stray rows are set aside for the search, lest a curve be bent to reach them."""
-        sample = self.trial.sample
-        start = Path(sample.without_strays)
-        if self.fit.unbounded.any() or self.fit.is_perfect:
+        """The search is by least squares or plain likelihood, which is quick.
+
+        Stray rows are set aside for it, lest a curve be bent to reach them.
+        """
+        options, sample = self.fit.options, self.trial.sample
+        key = self.fit.design.spec.formula, options.family, str(options.cluster), self.time
+        if self.fit.unbounded.any() or self.fit.is_perfect or key in self.searched:
             return None
-        paths = [self.search.reshaped(start)]
-        symptoms = "nonlinearity", "heteroscedasticity", "normality", "outliers"
+        plain = sample.changed({"loss": "squared"} if options.loss != "squared" else {})
+        start = Path((plain or sample).without_strays)
+        paths = [best := self.search.reshaped(start)]
         # Robust errors allow for uneven scatter, but do not explain it.
         is_uneven = start.trial.checked("heteroscedasticity").status == "handled"
-        if is_uneven or start.trial.is_flagged(*symptoms):
-            # The logarithm has a meaning, so a root has to be much better than it.
-            scores, best = [paths[0].trial.bic], paths[0].trial
-            for rank, path in enumerate(self.search.transformed(start), 1):
-                is_beyond_doubt = path.trial.bic < best.bic - clear_gain(best, 1.0)
-                if is_beyond_doubt or self.error_ratio(path.trial, best) <= _TRANSFORM_SLACK:
-                    paths.append(path)
-                    scores.append(path.trial.bic + rank**2 * clear_gain(best, 0.1))
-            paths = [paths[place] for place in np.argsort(scores)]
+        has_symptoms = is_uneven or start.trial.is_flagged(*_CALL_FOR_A_TRANSFORM)
+        if found := has_symptoms and self.search.transformed(start, best):
+            path, gain = found[0], best.trial.bic - found[0].trial.bic
+            if gain > clear_gain(best.trial, 1.0) or (
+                gain > found[1] and self.error_ratio(path.trial, best.trial) <= _TRANSFORM_SLACK
+            ):
+                paths.insert(0, path)
         for path in paths:
-            step = _step_to(path, start.trial)
-            if step is None or self.proven(step.changes):
+            if (step := _step_to(path, start.trial)) is None:
+                break
+            sample.adopt(step.changes, path.trial)
+            if self.proven(step.changes):
                 return step
+        self.searched.add(key)
         return None
 
     # What is left.

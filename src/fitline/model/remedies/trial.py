@@ -20,6 +20,7 @@ from fitline.methods.state import Fit
 from fitline.model.diagnosis import subject_of
 from fitline.model.remedies import held_out
 from fitline.passes.model_frame import ModelFrame
+from fitline.passes.regression import ResidualBlock
 from fitline.tables.block import Block
 
 # What a few stray rows can bring about all by themselves.
@@ -35,6 +36,7 @@ class Trial:
         self.fit, self.frame, self.changes = fit, frame, dict(changes or {})
         self._checked: dict[str, Finding] = {}
         self._tried: dict[str, Trial | None] = {}
+        self._errors: dict[bytes, float] = {}
 
     def changed(self, changes: Mapping[str, Any]) -> Trial | None:
         """None if the changes do not suit the data, cost rows, or undo an option of the user's."""
@@ -52,6 +54,12 @@ class Trial:
         loses_rows = fit.tally.used < self.fit.tally.used - fit.tally.perfect
         return None if loses_rows else Trial(fit, frame, self.changes | dict(changes))
 
+    def adopt(self, changes: Mapping[str, Any], found: Trial) -> None:
+        """Spare a refit, if a search came to the same one by several steps."""
+        rows = found.frame.dataset is self.frame.dataset
+        if rows and found.changes == self.changes | dict(changes):
+            self._tried[repr(changes)] = found
+
     def on(self, frame: ModelFrame) -> Trial | None:
         """The same model of some of the rows."""
         try:
@@ -61,7 +69,12 @@ class Trial:
 
     @cached_property
     def subject(self) -> Subject | CannotRun:
-        return subject_of(self.fit, self.frame)
+        subject = subject_of(self.fit, self.frame)
+        return (
+            replace(subject, is_trial=bool(self.changes))
+            if isinstance(subject, Subject)
+            else subject
+        )
 
     def checked(self, name: str) -> Finding:
         """The verdict of one check by itself."""
@@ -124,15 +137,40 @@ class Trial:
     def unpenalised(self) -> Trial | None:
         return self.changed({"penalty": None}) if self.fit.penalty else self
 
+    @cached_property
+    def _part(self) -> tuple[ResidualBlock, Array] | None:
+        if not isinstance(self.subject, Subject) or self.subject.differenced:
+            return None
+        rows_of, solution = self.subject.regression.rows_of, self.subject.regression.solution
+        part = ResidualBlock(self.block, rows_of(self.block, False), solution)
+        return part, part.basis()
+
+    def gain_from(self, columns: Array) -> float:
+        """About what more columns would add to twice the log-likelihood: the score statistic."""
+        if self._part is None:
+            return 0.0
+        (part, basis), n = self._part, self.block.size
+        weighted, e = columns * np.sqrt(part.weights)[:, None], part.weighted_residuals
+        along = basis.T @ weighted
+        values, vectors = np.linalg.eigh((squares := weighted.T @ weighted) - along.T @ along)
+        new = values > 1e-10 * squares.trace()
+        share = ((e @ weighted @ vectors[:, new]) ** 2 / values[new]).sum() / (e @ e + 1e-300)
+        return float(-n * np.log1p(-min(share, 0.999999)))
+
     def held_out_error(self, folds: Array) -> float:
         """The mean absolute error. A penalty is left out, as it is in the checks."""
         if (own := self.unpenalised) is None:
             return np.inf
-        means = held_out.held_out_means(own.fit, own.frame, own.block, folds)
-        errors = np.abs(held_out.own_response(own.fit, own.block) - means)
+        if (key := folds.tobytes()) not in self._errors:
+            self._errors[key] = own._mean_error(folds)
+        return self._errors[key]
+
+    def _mean_error(self, folds: Array) -> float:
+        means = held_out.held_out_means(self.fit, self.frame, self.block, folds)
+        errors = np.abs(held_out.own_response(self.fit, self.block) - means)
         return float(
             np.nan_to_num(
-                np.average(errors, weights=own.fit.design.spec.weights(own.block)), nan=np.inf
+                np.average(errors, weights=self.fit.design.spec.weights(self.block)), nan=np.inf
             )
         )
 

@@ -28,6 +28,20 @@ def in_memory(n: int, target: float) -> Race:
     )
 
 
+def slopes(family: str) -> Race:
+    frame, formula = yes_no(1_000_000)
+    formula += " + x0:x1" * (family == "gaussian")  # or no rows would be needed
+    model = fitline.fit(formula, frame, family=family)
+    peers = [
+        Peer("one fit", lambda: fitline.fit(formula, frame, family=family), 0.5, lambda *_: True)
+    ]
+    if family == "binomial":
+        fitted = smf.logit(formula, frame).fit(disp=0)
+        place = list(fitted.params.index).index("x0") - 1
+        peers.append(Peer("get_margeff", lambda: fitted.get_margeff().margeff_se[place], 10, rough))
+    return Race(lambda: model.slopes("x0")["se"][0], peers)
+
+
 def command() -> Race:
     frame, formula = yes_no(200, 3, 3)
     frame.to_csv(path := scratch("yes-no.csv"), index=False)
@@ -40,6 +54,8 @@ def command() -> Race:
 
 
 case("logistic formula, 1M rows, 10 numbers, 20 levels", in_memory, 1_000_000, 25)
+case("slopes, logistic, 1M rows", slopes, "binomial")
+case("slopes, least squares, 1M rows", slopes, "gaussian")
 case("logistic formula, 500 rows", in_memory, 500, 1)
 case("logistic command with checks, 200 rows, whole process", command)
 

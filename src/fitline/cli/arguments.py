@@ -83,6 +83,26 @@ def _fit_options(parser: argparse.ArgumentParser) -> None:
     checking("--no-check", action="store_true", help="skip the checks")
     checking("--remedies", action="store_true", help="look for a plan even on large data")
     checking("--mend", action="store_true", help="follow the plan, and give the mended model")
+    add = parser.add_argument_group(
+        "questions, such as --means 'type | sex + age=30,50'"
+    ).add_argument
+    add("--anova", action="store_const", const=True, help="test each term")
+    add(
+        "--means",
+        metavar="A|BY",
+        help="the mean for each level, with the other predictors balanced",
+    )
+    add("--contrasts", metavar="A|BY", help="the differences of those means")
+    add("--adjust", metavar="KIND", help="for contrasts: tukey, holm, bonferroni or none")
+    add("--versus", metavar="LEVEL", help="compare each level with this one only")
+    add("--slopes", metavar="X|BY", help="the mean slope, or the mean change from the base level")
+    add("--scale", choices=("response", "link", "original"), help="of those, as in predict")
+    add(
+        "--test",
+        action="append",
+        metavar="HYPOTHESIS",
+        help="such as 'a = b'; repeat for a joint test",
+    )
     add = parser.add_argument_group("the model").add_argument
     for option in fields(Options):
         kind: dict[str, Any] = {"metavar": "COLUMN" if "column" in option.metadata else "KIND"}

@@ -1,7 +1,7 @@
 """A recursive-descent parser for formulas. Nothing in a formula is ever run as Python."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TypeVar
@@ -76,6 +76,15 @@ def parse(text: str, pi_is_column: bool = True) -> Formula:
     return _parsed(text, pi_is_column)
 
 
+def parse_equation(text: str) -> list[Expression]:
+    """The sides of a = b, or of a = b = c."""
+    parser = _Parser(text[:MAX_LENGTH], True)
+    first, steps = parser.sum(), parser.steps(("=", "=="), parser.sum)
+    if parser.token.kind != "end":
+        parser.unexpected("an operator such as + or =")
+    return [first, *(side for _, side in steps)]
+
+
 @lru_cache(maxsize=8)
 def _parsed(text: str, pi_is_column: bool) -> Formula:
     return _Parser(text, pi_is_column).formula()
@@ -95,7 +104,9 @@ class _Parser(Cursor):
         yield
         self.depth -= 1
 
-    def steps(self, signs: str, operand: Callable[[], Operand]) -> tuple[tuple[str, Operand], ...]:
+    def steps(
+        self, signs: Container[str], operand: Callable[[], Operand]
+    ) -> tuple[tuple[str, Operand], ...]:
         steps = []
         while sign := self.accept(signs):
             steps.append((sign, operand()))

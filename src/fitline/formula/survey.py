@@ -85,6 +85,7 @@ class Survey:
     ranges: Mapping[str, tuple[float, float]]
     outlines: Mapping[str, Array]
     lost: Counter[str] = field(default_factory=Counter)  # dropped rows, by group
+    totals: Mapping[str, float] = field(default_factory=dict)  # of the predictors that are numbers
 
     @staticmethod
     def of(spec: Specification, block: Block) -> Survey:
@@ -113,7 +114,8 @@ class Survey:
                 raise _undefined(spec, expression, block, int(np.isfinite(values).argmin()))
             if text in curved:
                 outlines[text] = sketch(values)
-        return Survey(tally, levels, ranges, outlines)._within_limits(spec)
+        totals = {f.name: block[f].sum() for f in spec.predictor_fields if f.kind != "category"}
+        return Survey(tally, levels, ranges, outlines, totals=totals)._within_limits(spec)
 
     @staticmethod
     def joined(spec: Specification, surveys: Sequence[Survey]) -> Survey:
@@ -122,7 +124,8 @@ class Survey:
         ranges = _union([survey.ranges for survey in surveys], spanned)
         outlines = _union([s.outlines for s in surveys], lambda own: sketch(np.concatenate(own)))
         lost = _added([survey.lost for survey in surveys])
-        return Survey(tally, levels, ranges, outlines, lost)._within_limits(spec)
+        totals = _union([survey.totals for survey in surveys], sum)
+        return Survey(tally, levels, ranges, outlines, lost, totals)._within_limits(spec)
 
     def level_count(self) -> int:
         return sum(map(len, self.levels.values())) + len(self.lost)

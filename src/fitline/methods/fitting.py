@@ -68,6 +68,7 @@ def fit_frame(frame: ModelFrame, options: Options) -> Fit:
         require_options_for("s(x)", options)
     fit = fit_design(frame, design, options, objective)
     fit = replace(fit, read_settings=frame.read_settings, reading_notes=tuple(frame.notes()))
+    fit = replace(fit, totals=frame.survey.totals)
 
     series = frame.series("errors='ar1'") if options.errors else None
     if series is not None:

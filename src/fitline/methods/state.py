@@ -11,6 +11,7 @@ import numpy as np
 
 from fitline.core.arrays import Array, row_norms
 from fitline.core.solvers.degree import DegreeSearch, rounding_rss
+from fitline.core.solvers.least_squares import Goal, solve
 from fitline.core.solvers.solution import Solution
 from fitline.core.summary.double_double import DoubleDouble, rounded
 from fitline.core.summary.summary import Summary
@@ -70,6 +71,7 @@ class Fit:
     own_cov_factor: DoubleDouble | None = None
     blind: Array | None = None
     smearing: Array | None = None
+    totals: Mapping[str, float] = field(default_factory=dict)  # as in `Survey`
     read_settings: ReadSettings = field(default_factory=ReadSettings)
     reading_notes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -145,6 +147,22 @@ class Fit:
         """Which have no finite estimate, because of separation."""
         rows = () if self.likelihood is None else self.likelihood.separation.unbounded
         return np.isin(self.design.reported, rows)
+
+    def unseen_directions(self, rows: Array) -> DoubleDouble:
+        """For rows of the solution that were not kept: the combinations that are 0 in the data."""
+        summary, root = (
+            self.summary.seen_from(self.solution.centring()),
+            self.solution.inverse_cholesky,
+        )
+        size, intercept = len(root), self.design.spec.intercept
+        if not self.has_errors:
+            root = DoubleDouble.zeros(size, 1)
+            root[0] = intercept / summary.weight**0.5
+        elif self.likelihood or self.smoothing or self.ar1:  # whose own factors are of other rows
+            root = solve(summary, Goal(intercept, self.solution.columns)).solution.inverse_cholesky
+        relations = -(root @ (root.T @ summary.gram[:size, rows]))
+        relations[rows, np.arange(len(rows))] = 1.0
+        return relations
 
     @cached_property
     def estimates(self) -> Array:

@@ -69,6 +69,7 @@ def updated(fit: Fit, frame: ModelFrame, forgetting: float) -> Fit:
     error = max(attempt.error, attempt.rss_error, attempt.root_error)
     result = replace(
         fit_of(attempt, summary, change.design, options, fit.tally + frame.survey.tally, searches),
+        totals={name: own + frame.survey.totals[name] for name, own in fit.totals.items()},
         read_settings=fit.read_settings.completed_by(frame.read_settings),
         reading_notes=tuple(dict.fromkeys((*fit.reading_notes, *frame.notes()))),
         notes=tuple(_notes(fit, forgetting, summary.count, error)),

@@ -66,7 +66,11 @@ def anova_table(fit: Fit, frame: Callable[[], ModelFrame]) -> Table:
             table.append((term_text(terms[place]), statistic, df, p))
         else:
             table.append((term_text(terms[place]), statistic if classic else np.nan, df, f, p))
-    if fit.likelihood:
+    if not fit.likelihood:
+        table.append(
+            ("Residuals", fit.stats.rss if classic else np.nan, fit.stats.df_resid, np.nan, np.nan)
+        )
+    else:
         table += [
             (term_text(terms[t]), np.nan, len(own), np.nan)
             for t, own in open_ended.items()

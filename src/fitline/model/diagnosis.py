@@ -8,6 +8,7 @@ import numpy as np
 from fitline.checks.finding import CannotRun
 from fitline.checks.influence import Columns, influence_columns, joined
 from fitline.checks.subject import Subject
+from fitline.core.arrays import Array
 from fitline.core.solvers.degree import rounding_rss
 from fitline.errors import DataError
 from fitline.methods.fitting import refit
@@ -114,3 +115,17 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
     index = None if labels is None else labels[columns["row"]]
     table = Table(columns | frame.dataset.locations(columns["row"]), index)
     return table.take(np.argsort(columns["row"])) if fit.options.order else table
+
+
+def fitted_and_residuals(fit: Fit, frame: ModelFrame) -> Array:
+    spec, likelihood = fit.design.spec, fit.likelihood
+
+    def of_part(part: ResidualBlock) -> Array:
+        y = spec.response_values(part.block)
+        if likelihood is None:
+            return np.array([y - part.residuals, part.residuals])
+        from fitline.checks.families.influence import fitted_means
+
+        return np.array([fitted := fitted_means(likelihood, part), y - fitted])
+
+    return np.hstack(fit.regression(frame.dataset).collect(of_part))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,10 @@ import numpy as np
 
 from fitline.checks.box_cox import BoxCox, box_cox
 from fitline.checks.finding import CannotRun, Plan
+from fitline.core.arrays import Array
 from fitline.errors import DataError, OptionError, require_number
 from fitline.formula.expressions import Name, text_of
+from fitline.formula.matrix import rows_per_block
 from fitline.methods.fitting import fit_frame, refit, usable_frame
 from fitline.methods.options import PLAIN_METHODS, Options
 from fitline.methods.smoothing import smooth_tests
@@ -20,7 +23,7 @@ from fitline.methods.updating import require_updatable, updated
 from fitline.model import describing
 from fitline.model.anova import anova_table
 from fitline.model.base import FittedModel
-from fitline.model.diagnosis import influence_table, require_same_rows
+from fitline.model.diagnosis import fitted_and_residuals, influence_table, require_same_rows
 from fitline.model.findings import Findings
 from fitline.model.predict.inversion import invert
 from fitline.model.predict.linear import Predictor
@@ -29,6 +32,7 @@ from fitline.model.remedies.search import remedy_for
 from fitline.model.remedies.stages import Stages
 from fitline.model.remedies.trial import Trial
 from fitline.model.saving import records
+from fitline.passes.dataset import Dataset
 from fitline.passes.model_frame import ModelFrame
 from fitline.render.description import Description
 from fitline.stats.fit_stats import FitStats
@@ -37,6 +41,8 @@ from fitline.tables.reading import Reading
 from fitline.tables.result import Table
 
 if TYPE_CHECKING:  # a fit that draws nothing does not wait for the charts
+    from fitline.model.answers.cells import Asked
+    from fitline.model.answers.result import Answers
     from fitline.render.chart import Chart
 
 _REMEDY_CELLS = 250_000  # rows x columns, above which remedies wait until they are asked for
@@ -151,11 +157,116 @@ class Model(FittedModel):
         return ", ".join(a.name if isinstance(a, Name) else text_of(a) for a in arguments)
 
     def anova(self) -> Table:
-        """Type II tests: term, sum_sq, df, f, p; or for a family term, chi2, df, p.
+        """Type II tests: term, sum_sq, df, f, p, and a last row for the residuals; or
+        for a family term, chi2, df, p.
 
         They are Wald tests under robust errors, and otherwise F or likelihood-ratio tests.
         """
         return anova_table(self._fit, lambda: self._checked_frame("anova"))
+
+    @property
+    def vcov(self) -> Array:
+        """The covariance matrix of the `coefficients`, in their order. NaN where one has no `se`."""
+        fit = self._fit
+        if not fit.has_errors:
+            raise OptionError("A penalised fit has no covariance. Refit with penalty=None.")
+        factor = fit.shown(fit.cov_factor)[fit.design.reported]
+        factor[np.isnan(fit.standard_errors)] = np.nan
+        return factor[fit.listed] @ factor[fit.listed].T
+
+    @property
+    def fitted(self) -> Array:
+        """The fitted mean of each row that was used, in the table's order."""
+        return self._fitted_and_residuals("fitted")[0]
+
+    @property
+    def residuals(self) -> Array:
+        """The response less `fitted`."""
+        return self._fitted_and_residuals("residuals")[1]
+
+    def _fitted_and_residuals(self, purpose: str) -> Array:
+        return fitted_and_residuals(self._fit, self._checked_frame(purpose))
+
+    @cached_property
+    def _means(self) -> dict[str, float]:
+        fit = self._fit
+        totals, numbers = (
+            fit.totals,
+            [f for f in self._spec.predictor_fields if f.kind != "category"],
+        )
+        if numbers and not totals:  # an older file, or one of many groups
+            totals = self._training_frame("means").survey.totals
+        return {name: total / fit.tally.used for name, total in totals.items()}
+
+    def means(self, of: Asked, by: Asked = None, *, scale: str = "response") -> Answers:
+        """The mean for each level of a predictor, with the others balanced, as in R's emmeans.
+
+        Numbers stand at their means, and other categories count equally. `of` and `by` take a name,
+        a list of names, or a dict that gives values, such as `{"age": [30, 50]}`. `scale` is as in
+        `predict`.
+
+        >>> data = {"g": list("aabb"), "y": [1, 3, 6, 8]}
+        >>> fitline.fit("y ~ g", data).means("g")["estimate"]
+        array([2., 7.])
+        """
+        from fitline.model.answers.means import means_table
+
+        return means_table(self._fit, of, by, scale, self._means)
+
+    def contrasts(
+        self,
+        of: Asked,
+        by: Asked = None,
+        *,
+        adjust: str | None = None,
+        versus: Any = None,
+        scale: str = "response",
+    ) -> Answers:
+        """The differences of `means`: all pairs, or each level less that named by `versus`.
+
+        Within each value of `by`, p-values and intervals allow for their number by `adjust`:
+        "tukey" (the default for all pairs), "holm" (with `versus`), "bonferroni" or "none".
+
+        >>> data = {"g": list("aabb"), "y": [1, 3, 6, 8]}
+        >>> fitline.fit("y ~ g", data).contrasts("g").row("a - b")["estimate"]
+        -5.0
+        """
+        from fitline.model.answers.means import contrasts_table
+
+        return contrasts_table(self._fit, of, by, adjust, versus, scale, self._means)
+
+    def slopes(self, of: str, by: Asked = None, *, scale: str = "response") -> Answers:
+        """The mean over the rows of the slope in a number, or of the change from a base level.
+
+        A category in `by` takes each level's own rows, and a number is set to each value in turn.
+        The rows are needed unless the slope is the same in all of them.
+
+        >>> data = {"x": [1, 2, 3, 4, 5], "y": [1, 4, 9, 16, 25]}
+        >>> fitline.fit("y ~ x + I(x^2)", data).slopes("x")["estimate"].round(6)
+        array([6.])
+        """
+        from fitline.model.answers.slopes import slopes_table
+
+        def rows() -> Dataset:
+            return self._checked_frame("slopes").dataset.in_pieces(rows_per_block(self._fit.design))
+
+        return slopes_table(self._fit, of, by, scale, self._means, rows)
+
+    def test(self, *hypotheses: str | Sequence[str]) -> Table:
+        """Wald's test of linear hypotheses about the coefficients. Several make one joint test.
+
+        The row has hypothesis, estimate (left less right), se, ci_low, ci_high, f, df, p and note.
+
+        >>> data = {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]}
+        >>> fitline.fit("y ~ x", data).test("x = 1")["estimate"].round(6)
+        array([-0.4])
+        """
+        from fitline.model.answers.hypotheses import test_table
+
+        texts = [text for own in hypotheses for text in ([own] if isinstance(own, str) else own)]
+        if not texts or not self._fit.has_errors:
+            raise OptionError("test needs a hypothesis such as 'x = 0', and a fit with no penalty.")
+        return test_table(self._fit, texts)
 
     def predict(
         self,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.errors import listed, quoted
+from fitline.errors import listed, quoted, suggestion
 from fitline.tables.display import aligned, cell_text
 
 
@@ -79,6 +79,14 @@ class Table:
         """Each row as a dict of Python's own values."""
         values = zip(*(column.tolist() for column in self._columns.values()), strict=True)
         return [dict(zip(self._columns, row, strict=True)) for row in values]
+
+    def row(self, name: object) -> dict[str, Any]:
+        """The row whose first column holds this name, such as a coefficient by its term."""
+        names = self[self.columns[0]].tolist()
+        if names.count(name) != 1:
+            hint = suggestion(str(name), map(str, names)) if name not in names else ""
+            raise KeyError(f"{names.count(name)} rows are called {quoted(name)}.{hint}")
+        return self.take(np.array([names.index(name)])).rows()[0]
 
     def take(self, index: Array | slice) -> Table:
         """The rows at some positions, or where a mask is true."""

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from fitline.core.arrays import Array, row_norms
-from fitline.core.solvers.least_squares import Goal, solve
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.errors import OptionError, require_choice, require_number
@@ -111,7 +110,7 @@ class Predictor:
             if self.fit.ar1:
                 linear += carried * self.fit.ar1.last_residual
 
-            answers = {"fit": self._on_scale(linear).copy()}
+            answers = {"fit": self.on_scale(linear).copy()}
             if likelihood or self.scale == "original":
                 impossible = notes.usable & np.isfinite(linear) & np.isnan(answers["fit"])
                 cause = "link" if likelihood else "transform"
@@ -146,7 +145,7 @@ class Predictor:
         notes.add(apart, "the data do not connect these absorbed levels", fatal=True)
         return effects
 
-    def _on_scale(self, linear: Array) -> Array:
+    def on_scale(self, linear: Array) -> Array:
         mean = linear if self.scale == "link" else self.fit.objective.inverse_link(linear)
         return self._in_own_units(mean) if self.scale == "original" else mean
 
@@ -249,18 +248,11 @@ class Predictor:
     def _aliases(self) -> tuple[Array, DoubleDouble, Array]:
         """The aliased rows, the combinations that were zero in the data, and their tolerances."""
         fit = self.fit
-        rows, size = fit.design.reported[fit.aliased], len(fit.solution.inverse_cholesky)
-        summary = fit.summary.seen_from(fit.solution.centring())
-        root = fit.solution.inverse_cholesky
-        if fit.likelihood and fit.has_errors:  # whose own factor is for other weights
-            root = solve(
-                summary, Goal(fit.design.spec.intercept, fit.solution.columns)
-            ).solution.inverse_cholesky
-        elif not fit.has_errors:
-            root = DoubleDouble.zeros(size, 1)
-            root[0] = fit.design.spec.intercept / summary.weight**0.5
-        relations = -(root @ (root.T @ summary.gram[:size, rows]))
-        relations[rows, np.arange(len(rows))] = 1.0
+        rows, summary = (
+            fit.design.reported[fit.aliased],
+            fit.summary.seen_from(fit.solution.centring()),
+        )
+        relations = fit.unseen_directions(rows)
         typical = np.append(1.0, summary.uncentred_norms() / summary.weight**0.5)
         own = np.sqrt(summary.gram.hi.diagonal()[rows] / summary.weight)
         return rows, relations, 1e-6 * own + 1e-11 * (typical @ np.abs(relations.hi))

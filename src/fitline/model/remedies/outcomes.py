@@ -7,6 +7,7 @@ from fitline.methods.smearing import own_units
 from fitline.methods.state import Fit
 from fitline.model.remedies.stages import Stages
 from fitline.model.remedies.trial import Trial
+from fitline.tables.display import short_text
 
 _CHANGE_THE_FIT = {"formula", "family", "link", "loss"}
 
@@ -39,13 +40,8 @@ def change_in_error(old: Trial, new: Trial) -> str:
         if abs(change) < 0.005
         else f"{abs(change):.0%} {'less' if change < 0 else 'more'}"
     )
-    numbers = f"from {_short(first)} to {_short(last)}"
+    numbers = f"from {short_text(first)} to {short_text(last)}"
     return f"On held-out rows, the mean error in {name} goes {numbers}: {size}."
-
-
-def _short(value: float) -> str:
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.0f}" if 100 <= abs(rounded) < 1e12 else f"{value:.3g}"
 
 
 def change_in_estimates(old: Fit, new: Fit) -> str:
@@ -65,9 +61,7 @@ def change_in_estimates(old: Fit, new: Fit) -> str:
     if found := [
         name for name in shared if np.isnan(before[name][0]) and np.isfinite(after[name][0])
     ]:
-        return (
-            f"Every estimate is then finite, such as {_short(after[found[-1]][0])} for {found[-1]}."
-        )
+        return f"Every estimate is then finite, such as {short_text(after[found[-1]][0])} for {found[-1]}."
     # A term that has gained a square or a product no longer means what it did.
     shared = [name for name in shared if _uses(new, name) <= _uses(old, name)]
     if not shared:
@@ -79,12 +73,14 @@ def change_in_estimates(old: Fit, new: Fit) -> str:
     parts = []
     if moves.max() > 1e-6:
         j = moves.argmax()
-        parts.append(f"estimate of {shared[j]} changes most, from {_short(a[j])} to {_short(b[j])}")
+        parts.append(
+            f"estimate of {shared[j]} changes most, from {short_text(a[j])} to {short_text(b[j])}"
+        )
     if widths.max() > (0.2 if parts else 0.0):
         j = widths.argmax()
         verb = "goes" if parts else "changes most,"
         parts.append(
-            f"standard error of {shared[j]} {verb} from {_short(a_se[j])} to {_short(b_se[j])}"
+            f"standard error of {shared[j]} {verb} from {short_text(a_se[j])} to {short_text(b_se[j])}"
         )
     stay = "" if moves.max() > 1e-6 else "The estimates stay. "
     return f"{stay}The {'; the '.join(parts)}." if parts else stay.strip()

@@ -1,0 +1,1 @@
+"""From coefficients to answers: means, contrasts, slopes and tests."""

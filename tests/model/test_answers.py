@@ -1,0 +1,142 @@
+"""Means, contrasts, slopes and tests, against R, SciPy, statsmodels and predictions."""
+
+import json
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from helpers import close, matches_r, simulated, with_outcomes
+from scipy import stats
+
+import fitline
+from fitline.errors import DataError, FormulaError, OptionError
+from fitline.stats.multiple import studentised_range_upper
+
+
+@pytest.mark.parametrize("name", ["mroz_slopes", "prestige_slopes", "warpbreaks_means"])
+def test_r_cases(name, r_model, tmp_path):
+    case = r_model(name)
+    model = matches_r(case)
+    model.save(tmp_path / "m.json")
+    for answer in case["answers"]:
+        asked = model if answer["call"] == "slopes" else fitline.load(tmp_path / "m.json")
+        table = getattr(asked, answer["call"])(*answer["args"], **answer.get("options") or {})
+        for column, values in answer["result"].items():
+            assert values is None or np.allclose(table[column][: len(values)], values, 1e-4, 0)
+
+
+@pytest.mark.parametrize("df", [1, 4, 30, 5000, np.inf])
+@pytest.mark.parametrize(("q", "count"), [(0.5, 3), (3.5, 4), (6, 20)])
+def test_the_studentised_range(q, count, df):
+    close(studentised_range_upper(q, count, df), stats.studentized_range.sf(q, count, df), 1e-6)
+    close(studentised_range_upper(4 * q, 2, df), 2 * stats.t.sf(4 * q / 2**0.5, df), 1e-6)
+
+
+def test_tukeys_intervals_and_a_control():
+    table = simulated()
+    model = fitline.fit("y ~ g", table)
+    expected = stats.tukey_hsd(*(rows.y for _, rows in table.groupby("g"))).confidence_interval()
+    close(model.contrasts("g")["ci_low"], expected.low[np.triu_indices(3, 1)], 1e-7)
+    control = model.contrasts("g", versus="a", adjust="bonferroni")
+    assert control["contrast"].tolist() == ["b - a", "c - a"]
+    close(control["p"], np.minimum(2 * model.coefficients["p"][1:], 1))
+
+
+@pytest.mark.parametrize("scale", ["response", "link", "original"])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("log(y) ~ poly(x, 2) * g + z", {"cluster": "trials"}),
+        ("count ~ s(x) + log(z) * g + offset(log(w))", {"family": "poisson"}),
+        ("event ~ ns(x, 3) * h + g + z", {"family": "binomial", "link": "probit"}),
+        ("count ~ x + I(x^2) + g + z | trials", {"family": "poisson"}),
+    ],
+)
+def test_slopes_are_those_of_the_predictions(formula, options, scale):
+    table = with_outcomes()
+    model = fitline.fit(formula, table, **options)
+
+    def change(a, b):
+        return np.subtract(
+            *(model.predict(table.assign(**own), scale=scale)["fit"] for own in (a, b))
+        )
+
+    slopes = change({"x": table.x + 1e-5}, {"x": table.x - 1e-5}) / 2e-5
+    close(
+        model.slopes("x", by="g", scale=scale)["estimate"],
+        [slopes[table.g == g].mean() for g in "abc"],
+        1e-6,
+    )
+    at = model.slopes("g", by={"x": 2}, scale=scale)["estimate"]
+    close(at, [change({"g": g, "x": 2}, {"g": "a", "x": 2}).mean() for g in "bc"], 1e-8)
+    means = model.means("g", by={"x": [2, 4]}, scale=scale)["estimate"].reshape(2, 3)
+    contrasts = model.contrasts("g", by={"x": [2, 4]}, versus="a", scale=scale)
+    close(contrasts["estimate"], (means[:, 1:] - means[:, :1]).ravel())
+
+
+def test_a_joint_test_and_the_covariance_match_statsmodels():
+    table = simulated()
+    model, peer = (
+        fitline.fit("y ~ x + z + w", table, se="HC1"),
+        smf.ols("y ~ x + z + w", table).fit("pinv", "HC1", use_t=True),
+    )
+    close(model.vcov, peer.cov_params(), 1e-7)
+    close([model.fitted, model.residuals], [peer.fittedvalues, peer.resid], 1e-7)
+    joint = model.test("x / 2 = 3 + w", "z = 0.3", "2 * z = 0.6")
+    close([joint["p"][0], joint["df"][0]], [peer.f_test("x / 2 = 3 + w, z = 0.3").pvalue, 2], 1e-7)
+    close(model.test("w")["p"], model.coefficients.row("w")["p"])
+    for text, message in (
+        ("x * z = 0", "linear"),
+        ("xx = 0", "Did you mean 'x'"),
+        ("x = 1 = 2", "contradict"),
+    ):
+        with pytest.raises(FormulaError, match=message):
+            model.test(text)
+
+
+def test_an_empty_cell_leaves_only_what_needs_it_unanswered(tmp_path):
+    table = simulated()
+    model = fitline.fit("y ~ g * h + x", table[(table.g != "c") | (table.h != "v")])
+    means = model.means("g")
+    assert (
+        np.isnan(means["estimate"]).tolist() == [False, False, True]
+        and "no rows" in means["note"][2]
+    )
+    assert np.isnan(model.contrasts("g", by="h")["p"]).tolist() == [False] * 4 + [True] * 2
+    assert np.isnan(model.test("`gc:hv` = 0")["p"]).all()
+    model.save(tmp_path / "m.json")
+    loaded = fitline.load(tmp_path / "m.json")
+    close(loaded.slopes("x")["se"], model.coefficients.row("x")["se"])
+    with pytest.raises(DataError, match="with_data"):
+        loaded.slopes("g")
+    with pytest.raises(OptionError, match="not a predictor"):
+        model.means("z")
+    assert len(model.contrasts("g", by="h").plot().axes) == 2
+
+
+def test_an_update_keeps_the_means_of_the_numbers():
+    table = simulated()
+    whole, parts = fitline.fit("y ~ g + log(x)", table), fitline.fit("y ~ g + log(x)", table[:50])
+    close(parts.update(table[50:]).means("g")["estimate"], whole.means("g")["estimate"])
+
+
+def test_the_command_asks_the_same(run, tmp_path):
+    simulated().to_csv(path := tmp_path / "t.csv", index=False)
+    words = [
+        "fit",
+        path,
+        "y ~ g * x + h",
+        "--means",
+        "g | x=2,4",
+        "--contrasts",
+        "g | h",
+        "--versus",
+        "b",
+    ]
+    words += ["--slopes", "x | g", "--test", "x = 6", "--test", "hv = 0", "--anova"]
+    out, model = json.loads(run(*words, "--json")[1]), fitline.fit("y ~ g * x + h", path)
+    assert out["means"] == model.means("g", by={"x": [2, 4]}).rows()
+    assert out["contrasts"] == model.contrasts("g", by="h", versus="b").rows()
+    assert out["slopes"] == model.slopes("x", by="g").rows()
+    assert out["test"][0]["df"] == 2 and out["anova"][-1]["term"] == "Residuals"
+    assert "Slopes: x | g" in run(*words)[1]

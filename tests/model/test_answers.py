@@ -21,6 +21,15 @@ def test_r_cases(name, r_model, tmp_path):
     for answer in case["answers"]:
         asked = model if answer["call"] == "slopes" else fitline.load(tmp_path / "m.json")
         table = getattr(asked, answer["call"])(*answer["args"], **answer.get("options") or {})
+        if (name, answer["args"]) == ("prestige_slopes", ["income"]):
+            # marginaleffects takes a column called "type" for one of its own, and weighs its three
+            # levels equally. With that column renamed it gives this mean over the rows.
+            close(table["estimate"], 0.002019319063, 1e-6)
+            table = {
+                k: [v.mean()]
+                for k, v in asked.slopes("income", by="type").to_dict().items()
+                if k in ("estimate", "se")
+            }
         for column, values in answer["result"].items():
             assert values is None or np.allclose(table[column][: len(values)], values, 1e-4, 0)
 

@@ -166,7 +166,7 @@ class Model(FittedModel):
 
     @property
     def vcov(self) -> Array:
-        """The covariance matrix of the `coefficients`, in their order. NaN where one has no `se`."""
+        """The covariance matrix of the `coefficients`, with NaN where one has no `se`."""
         fit = self._fit
         if not fit.has_errors:
             raise OptionError("A penalised fit has no covariance. Refit with penalty=None.")

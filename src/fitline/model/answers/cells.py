@@ -78,7 +78,8 @@ def value_of(fit: Fit, field: Field, value: Any) -> Any:
         levels = fit.design.levels[field.name]
         if label(value) not in levels:
             raise OptionError(
-                f"{quoted(value)} is not a level of {quoted(field.name)}. Those are {listed(levels)}."
+                f"{quoted(value)} is not a level of {quoted(field.name)}. Those are "
+                f"{listed(levels)}."
             )
         return label(value)
     try:

@@ -1,4 +1,4 @@
-"""Inference on functions of the coefficients, from their values and gradients (the delta method)."""
+"""Inference on functions of the coefficients, from their gradients: the delta method."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _BLIND = "no test: the residuals do not show its variance"
 
 @dataclass(frozen=True)
 class Estimates:
-    """`factor @ factor.T` is the covariance of the `values`. A note says why one of those is NaN."""
+    """`factor @ factor.T` is the covariance of the `values`. A note says why one is NaN."""
 
     values: Array
     factor: Array
@@ -33,7 +33,7 @@ class Estimates:
 
     @staticmethod
     def of(fit: Fit, values: Array, gradients: Array, *, shown: bool = False) -> Estimates:
-        """`gradients` are in the rows of the solution; or if `shown`, in the user's coefficients."""
+        """`gradients` are in the solution's coefficients, or if `shown` in the user's."""
         notes = np.full(len(values), "", object)
         notes[~np.isfinite(values)] = "not defined for some of the rows"
         gradients = np.nan_to_num(gradients)

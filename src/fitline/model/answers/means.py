@@ -31,7 +31,7 @@ _MOST_CONTRASTS = 5000
 
 
 def curve_of(fit: Fit, scale: str) -> Callable[[Array], tuple[Array, Array]] | None:
-    """From linear predictors to values on the scale, and their slopes. None if they are the same."""
+    """From linear predictors to values on the scale and their slopes; None for no change."""
     on_scale = Predictor(fit, scale=scale).on_scale
     is_undone = scale == "original" and own_units(fit.design)[0] != fit.design.spec.response
     if scale == "link" or not (fit.likelihood or is_undone):
@@ -141,7 +141,8 @@ def contrasts_table(
         pairs = [(place, base) for place in range(len(levels)) if place != base]
     if not 0 < len(pairs) * len(groups) <= _MOST_CONTRASTS:
         raise OptionError(
-            f"That asks for {len(pairs) * len(groups):,} contrasts; the limit is from 1 to {_MOST_CONTRASTS:,}."
+            f"That asks for {len(pairs) * len(groups):,} contrasts; the limit is from 1 to "
+            f"{_MOST_CONTRASTS:,}."
         )
     values, gradients = linear_means(fit, cells, means)
     if curve := curve_of(fit, scale):

@@ -61,7 +61,8 @@ def change_in_estimates(old: Fit, new: Fit) -> str:
     if found := [
         name for name in shared if np.isnan(before[name][0]) and np.isfinite(after[name][0])
     ]:
-        return f"Every estimate is then finite, such as {short_text(after[found[-1]][0])} for {found[-1]}."
+        example = f"{short_text(after[found[-1]][0])} for {found[-1]}"
+        return f"Every estimate is then finite, such as {example}."
     # A term that has gained a square or a product no longer means what it did.
     shared = [name for name in shared if _uses(new, name) <= _uses(old, name)]
     if not shared:
@@ -80,7 +81,8 @@ def change_in_estimates(old: Fit, new: Fit) -> str:
         j = widths.argmax()
         verb = "goes" if parts else "changes most,"
         parts.append(
-            f"standard error of {shared[j]} {verb} from {short_text(a_se[j])} to {short_text(b_se[j])}"
+            f"standard error of {shared[j]} {verb} from {short_text(a_se[j])} to "
+            f"{short_text(b_se[j])}"
         )
     stay = "" if moves.max() > 1e-6 else "The estimates stay. "
     return f"{stay}The {'; the '.join(parts)}." if parts else stay.strip()

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from fitline.model.groups.groups import Groups as Groups
     from fitline.model.linear import Model as Model
     from fitline.model.saving.loading import load as load
+    from fitline.model.side_by_side import table as table
     from fitline.tables.read.opening import on_cluster as on_cluster
     from fitline.tables.reading import Reading as Reading
     from fitline.tables.result import Table as Table
@@ -50,6 +51,7 @@ _HOMES = {
     "on_cluster": "tables.read.opening",
     "Model": "model.linear",
     "compare": "model.comparing",
+    "table": "model.side_by_side",
     "load": "model.saving.loading",
     "Reading": "tables.reading",
     "Table": "tables.result",

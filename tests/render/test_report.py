@@ -1,13 +1,16 @@
 """The report in a real browser, and users' text in pages, plots and terminals."""
 
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from conftest import unavailable
 from helpers import simulated
 from playwright.sync_api import sync_playwright
 
 import fitline
+from fitline.render.page import page as page_of
 
 SCRIPT = "<script>document.title='ran'</script>"
 FORMULA = f"`$a$` ~ `{SCRIPT}` + `[bold]`"
@@ -39,7 +42,7 @@ def test_the_page_is_whole_safe_and_fits_a_phone(hostile, browser, tmp_path):
     assert [url for url in requests if url != "data:"] == ["file:"]
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == 7
     text = page.inner_text("main")
-    assert text.index("Non-linearity") < text.index("Coefficients") < text.rindex("<img src=x")
+    assert text.index("Coefficients") < text.index("<img src=x") < text.index("Non-linearity")
     for width in (1280, 375):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -55,3 +58,19 @@ def test_text_stays_text_in_terminals_notebooks_and_plots(hostile, tmp_path):
     assert [(axes.get_ylabel(), axes.yaxis.label.get_parse_math()) for axes in figure.axes[:2]] == [
         ("`$a$`", False)
     ] * 2
+
+
+def test_the_page_leads_with_effects_and_rounds_but_keeps_the_digits():
+    model = fitline.fit("y ~ x", {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]})
+    text = page_of(replace(model._describe(), effects=["x < y"]), None, [])
+    assert text.index("x &lt; y") < text.index("Coefficients")
+    se = float(model.coefficients["se"][1])
+    assert f'data-value="{se!r}" title="{se!r}">0.283<' in text and ">0.60</dd>" in text
+
+
+def test_dates_are_written_as_dates():
+    days = np.datetime64("1949-01-01") + np.arange(5)
+    model = fitline.fit("y ~ day", {"day": days, "y": [1, 2.01, 3, 3.99, 5]})
+    assert model.predict({"day": days + 9})["note"][0].endswith("outside 1949-01-01 to 1949-01-05")
+    (row,) = model.invert(10.5)
+    assert row["x"] == "1949-01-10" and row["note"].endswith("1949-01-01 to 1949-01-05")

@@ -13,7 +13,7 @@ from fitline.cli.process import discard_output, ignore_stops
 from fitline.errors import OptionError, quoted, shell_option, shell_word
 from fitline.methods.options import Options, with_changes
 from fitline.model.saving.archive import write_archive
-from fitline.render.findings import plan_text, verdicts_text
+from fitline.render.findings import group_verdicts_text, plan_text, verdicts_text
 from fitline.tables.reading import Reading
 from fitline.tables.write.atomic import MODEL, REPORT, locked
 
@@ -64,12 +64,15 @@ def fit(arguments: Namespace) -> None:
     spell = partial(_as_command, arguments, options)
     with _data(arguments) as data:
         model = fitline.fit(arguments.formula, data, reading=reading_of(arguments), **options)
+        if arguments.by and not arguments.no_check:
+            _finish(model, arguments.save, _checked_groups(model, arguments))
+            return
         applied, lead = None, ""
         if arguments.mend:
             first = model.check(remedies=True)
             applied, lead, model = first.plan, plan_text(first, spell, "Mended"), model.mend()
             spell = partial(_as_command, arguments, with_changes(options, applied or {}))
-        checking = not arguments.no_check and not arguments.by
+        checking = not arguments.no_check
         findings = model.check(remedies=arguments.remedies or None) if checking else None
         _report(model, arguments.report, findings, spell)
         if arguments.json:
@@ -88,9 +91,19 @@ def fit(arguments: Namespace) -> None:
                 verdicts_text(findings, spell, "--remedies"),
             )
             results = "\n\n".join(filter(None, map(str, parts)))
-        if arguments.by and not arguments.no_check and not arguments.json:
-            note("The checks are not run with --by. In Python, use groups[name].check().")
         _finish(model, arguments.save, results)
+
+
+def _checked_groups(groups: Any, arguments: Namespace) -> str:
+    """Write any report, and give the results with the groups that are flagged."""
+    from fitline.model.groups.checks import checks_by_group, verdicts_of
+
+    checks = groups.check()
+    verdicts = verdicts_of(checks)
+    _report(groups, arguments.report, verdicts)
+    if arguments.json:
+        return json_text(groups.to_dict() | {"checks": checks_by_group(checks)})
+    return f"{groups}\n\n{group_verdicts_text(verdicts)}"
 
 
 def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mapping[str, Any]) -> str:

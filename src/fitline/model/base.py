@@ -17,7 +17,7 @@ from fitline.model.saving.archive import write_archive
 from fitline.passes.derived import with_derived
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.read_settings import ReadSettings
-from fitline.render.description import Description
+from fitline.render.description import Description, GroupVerdicts
 from fitline.render.findings import Spelling, as_call
 from fitline.render.text import description_text
 from fitline.tables.read.opening import open_source
@@ -59,6 +59,10 @@ class FittedModel(ABC):
     @abstractmethod
     def _describe(self) -> Description: ...
 
+    def _describe_for_report(self) -> Description:
+        """The report may hold what is too slow or too long to print."""
+        return self._describe()
+
     @abstractmethod
     def _to_record(self) -> dict[str, Any]: ...
 
@@ -70,7 +74,7 @@ class FittedModel(ABC):
     @abstractmethod
     def _charts(self) -> list[Chart]: ...
 
-    def _findings_for_report(self) -> FindingsByName | None:
+    def _findings_for_report(self) -> FindingsByName | GroupVerdicts | None:
         return None
 
     def plot(self, *which: str, path: PathLike | None = None) -> Figure:
@@ -95,17 +99,18 @@ class FittedModel(ABC):
         return figure
 
     def report(self, path: PathLike) -> None:
-        """Write one self-contained HTML page: verdicts, results and plots."""
+        """Write one self-contained HTML page: the plan, results, checks and plots."""
         self._write_report(path, self._findings_for_report(), as_call)
 
     def _write_report(
-        self, path: PathLike, findings: FindingsByName | None, spell: Spelling
+        self, path: PathLike, findings: FindingsByName | GroupVerdicts | None, spell: Spelling
     ) -> None:
         from fitline.render.page import page
 
         refuse_overwrite(path, REPORT, self._inputs)
+        text = page(self._describe_for_report(), findings, self._charts(), spell)
         with atomic(path, REPORT) as stream:
-            stream.write(page(self._describe(), findings, self._charts(), spell).encode())
+            stream.write(text.encode())
 
     def _repr_html_(self) -> str:
         from fitline.render.page import notebook_view

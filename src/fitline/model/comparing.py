@@ -1,4 +1,4 @@
-"""Compare two models of the same rows."""
+"""Compare models of the same rows."""
 
 import numpy as np
 from scipy import linalg
@@ -18,31 +18,46 @@ from fitline.stats.inference import wald
 from fitline.tables.result import Table
 
 
-def compare(a: Model, b: Model) -> Table:
-    """formula, rank, df_resid, rss, aic, bic, f, p, note: one row for each model.
+def compare(*models: Model) -> Table:
+    """formula, rank, df_resid, rss, aic, bic, f, p, note: one row for each model, as given.
 
-    Lower AIC or BIC is better. If one model lies within the other, the row of the larger has the
-    test of what it adds: F, or Wald's under robust errors. For a family the test is the likelihood
-    ratio or Wald's, and deviance and chi2 take the place of rss and f.
+    Lower AIC or BIC is better. Each row has the test of what its model adds to the next smaller
+    one that lies within it: F, or Wald's under robust errors. For a family the test is the
+    likelihood ratio or Wald's, and deviance and chi2 take the place of rss and f. A test depends
+    on its two models alone, whereas R's `anova` scales every F by the largest model's variance.
 
     >>> data = {"x": [1, 2, 3, 4, 5], "y": [2, 4, 5, 4, 5]}
     >>> compare(fitline.fit("y ~ 1", data), fitline.fit("y ~ x", data))["f"].round(1)
     array([nan, 4.5])
     """
-    if not isinstance(a, Model) or not isinstance(b, Model):
-        raise OptionError("compare takes two models from fitline.fit.")
-    fits = a._fit, b._fit
-    _require_comparable(*fits)
-    small, large = sorted((a, b), key=lambda model: _parameters(model._fit))
-    statistic, p, note = _test(small, large)
+    if len(models) < 2 or not all(isinstance(model, Model) for model in models):
+        raise OptionError("compare takes two models or more from fitline.fit: compare(a, b, c).")
+    fits = [model._fit for model in models]
+    for fit in fits[1:]:
+        _require_comparable(fits[0], fit)
+    by_size = sorted(range(len(models)), key=lambda place: _parameters(fits[place]))
 
     misfit, test = ("deviance", "chi2") if any(fit.likelihood for fit in fits) else ("rss", "f")
     names = "rank", "df_resid", misfit, "aic", "bic"
     rows = []
-    for model in (a, b):
-        own = (statistic, p, note) if model is large else (np.nan, np.nan, "")
+    for place, model in enumerate(models):
+        smaller = [models[other] for other in reversed(by_size[: by_size.index(place)])]
+        own = _test_against_next(smaller, model, name_it=len(models) > 2)
         rows.append((model.formula, *(getattr(model.stats, name) for name in names), *own))
     return Table.of_rows(("formula", *names, test, "p", "note"), rows)
+
+
+def _test_against_next(
+    smaller: list[Model], large: Model, *, name_it: bool
+) -> tuple[float, float, str]:
+    """Against the first of `smaller` that allows a test; or else why the first allows none."""
+    reason = ""
+    for small in smaller:
+        statistic, p, note = _test(small, large)
+        if not np.isnan(p):
+            return statistic, p, f"{note}, against {small.formula}" if name_it else note
+        reason = reason or note
+    return np.nan, np.nan, reason
 
 
 def _parameters(fit: Fit) -> tuple[int, bool]:

@@ -12,7 +12,7 @@ from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.expressions import text_of
 from fitline.formula.survey import Tally
 from fitline.methods.state import Fit
-from fitline.render.description import Description
+from fitline.render.description import Description, Fact
 from fitline.stats.fit_stats import FamilyStats
 from fitline.tables.display import number_text, p_text
 from fitline.tables.result import Table
@@ -117,7 +117,7 @@ def _slopes(fit: Fit) -> int:
     return fit.stats.rank - (fit.absorbed.df if fit.absorbed else fit.design.spec.intercept)
 
 
-def _facts(fit: Fit) -> dict[str, str]:
+def _facts(fit: Fit) -> dict[str, Fact]:
     stats = fit.stats
     facts = {
         "R2": stats.r2,
@@ -127,28 +127,28 @@ def _facts(fit: Fit) -> dict[str, str]:
         "AIC": stats.aic,
         "BIC": stats.bic,
     }
-    shown = {name: number_text(value) for name, value in facts.items() if np.isfinite(value)}
+    shown = {name: Fact(value) for name, value in facts.items() if np.isfinite(value)}
     if np.isfinite(stats.f):
         df = f"{_slopes(fit):,} and {fit.df:,.0f} df"
-        shown["F"] = f"{stats.f:.5g} on {df}, {p_text(stats.f_p)}"
+        shown["F"] = Fact(stats.f, f" on {df}, {p_text(stats.f_p)}", 5)
     return shown
 
 
-def _family_facts(fit: Fit, likelihood: "Likelihood") -> dict[str, str]:
+def _family_facts(fit: Fit, likelihood: "Likelihood") -> dict[str, Fact]:
     stats, details = fit.stats, likelihood.details()
     assert isinstance(stats, FamilyStats)
     shown = {
-        "deviance": f"{number_text(stats.deviance)} on {round(stats.df_resid):,} df",
-        "null deviance": number_text(stats.null_deviance),
+        "deviance": Fact(stats.deviance, f" on {round(stats.df_resid):,} df"),
+        "null deviance": Fact(stats.null_deviance),
     }
     facts = {"theta": details.get("theta", np.nan), "AIC": stats.aic, "BIC": stats.bic}
     if not likelihood.family.discrete:
         facts = {"dispersion": likelihood.dispersion} | facts
-    shown |= {name: number_text(value) for name, value in facts.items() if np.isfinite(value)}
+    shown |= {name: Fact(value) for name, value in facts.items() if np.isfinite(value)}
     if np.isfinite(stats.f):
         test = "likelihood ratio" if fit.own_cov_factor is None else "Wald"
         slopes = _slopes(fit)
-        shown[test] = f"{stats.f * slopes:.5g} on {slopes:,} df, {p_text(stats.f_p)}"
+        shown[test] = Fact(stats.f * slopes, f" on {slopes:,} df, {p_text(stats.f_p)}", 5)
     return shown
 
 

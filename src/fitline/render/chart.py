@@ -12,6 +12,7 @@ class Points:
     y: Array
     accent: bool = False
     solid: bool = False
+    faint: bool = False
     series: int | None = None
     label: str = ""
 
@@ -32,6 +33,7 @@ class Band:
     x: Array
     low: Array
     high: Array
+    series: int | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Bars:
     low: Array
     high: Array
     middle: Array | None = None
+    series: int | None = None
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,7 @@ class Chart:
     """`key` picks the chart in `plot(key)`; `reading` says how to read it.
 
     `x_seconds` makes x a time, in that many seconds to the unit. `y_reach` is the least that the
-    y axis spans on each side of zero.
+    y axis spans on each side of zero. `x_span` fixes the ends of the x axis.
     """
 
     key: str
@@ -97,3 +101,5 @@ class Chart:
     log_x: bool = False
     log_y: bool = False
     y_reach: float = 0.0
+    x_span: tuple[float, float] | None = None
+    legend_title: str = ""

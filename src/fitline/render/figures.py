@@ -95,6 +95,8 @@ def _draw_chart(axes: Any, chart: Chart) -> None:
     axes.tick_params(labelsize=8.5, color=_GREY)
     if chart.x_ticks is not None:
         _name_ticks(axes, chart.x_ticks)
+    if chart.x_span:
+        axes.set_xlim(chart.x_span)
     if chart.x_seconds:
         _time_ticks(axes, chart.x_seconds)
     if chart.y_reach:
@@ -106,13 +108,16 @@ def _draw_chart(axes: Any, chart: Chart) -> None:
         handles, placeholders = [artist for artist, _ in named], ["."] * len(named)
         legend = axes.legend(handles, placeholders, **beside, **style)
         for text, (_, label) in zip(legend.get_texts(), named, strict=True):
-            text.set(text=_text(label, 18), **_LITERAL)
+            text.set(text=_text(label, 19), **_LITERAL)
+        legend.set_title(_text(chart.legend_title, 16), prop={"size": 8})
+        legend.get_title().set(**_LITERAL)
 
 
 def _name_ticks(axes: Any, names: Sequence[str]) -> None:
     crowded = len(names) * max(map(len, names)) > 40
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axes.set_xticks(range(len(names)), [_text(name, 16) for name in names], **slant, **_LITERAL)
+    axes.set_xlim(-0.5, len(names) - 0.5)
 
 
 def _time_ticks(axes: Any, seconds: float) -> None:
@@ -126,10 +131,12 @@ def _time_ticks(axes: Any, seconds: float) -> None:
     axes.xaxis.set(major_locator=MaxNLocator(3), major_formatter=FuncFormatter(tick_text))
 
 
-def _colour(layer: Points | Line) -> str:
+def _colour(layer: Points | Line | Band | Bars) -> str:
     if layer.series is not None:
         return _SERIES[layer.series % len(_SERIES)]
-    return _ACCENT if layer.accent else _BLUE
+    if isinstance(layer, Bars):
+        return _BLUE if layer.middle is None else _ACCENT
+    return _BLUE if isinstance(layer, Band) or not layer.accent else _ACCENT
 
 
 def _draw_layer(axes: Any, layer: Layer) -> Any:
@@ -142,11 +149,12 @@ def _draw_layer(axes: Any, layer: Layer) -> Any:
             style = {"ls": "--", "lw": 1, "color": _GREY} if layer.dashed else solid
             return axes.plot(x, y, marker="o" if layer.marked else "", ms=3.5, **style)[0]
         case Band(x, low, high):
-            axes.fill_between(x, low, high, color=_BLUE, alpha=0.15, lw=0)
+            axes.fill_between(x, low, high, color=_colour(layer), alpha=0.15, lw=0)
         case Bars(x, low, high, middle):
-            axes.vlines(x, low, high, color=_BLUE if middle is None else _ACCENT, lw=2.4, zorder=3)
+            axes.vlines(x, low, high, color=_colour(layer), lw=2.4, zorder=3)
             if middle is not None:
-                axes.plot(x, middle, "_", ms=16, mew=2, color=_ACCENT, zorder=4)
+                width = 16 if layer.series is None else 9
+                return axes.plot(x, middle, "_", ms=width, mew=2, color=_colour(layer), zorder=4)[0]
         case Rule(at, upright):
             (axes.axvline if upright else axes.axhline)(at, color=_GREY, lw=1, zorder=1)
         case Labelled():
@@ -162,6 +170,8 @@ def _points(axes: Any, layer: Points) -> Any:
     count = max(len(layer.x), 1)
     size = float(np.clip(16 / count**0.25, 2.2, 5))
     alpha = 0.8 if layer.solid else float(np.clip(9 / count**0.5, 0.3, 0.75))
+    if layer.faint:
+        alpha /= 2
     style = {"ms": 8, "zorder": 3} if layer.accent else {"ms": size, "alpha": alpha, "zorder": 2}
     return axes.plot(layer.x, layer.y, "o", mew=0, color=_colour(layer), **style)[0]
 

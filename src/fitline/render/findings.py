@@ -5,6 +5,7 @@ from typing import Any
 
 from fitline.checks.finding import Finding, FindingsByName, Plan
 from fitline.errors import counted
+from fitline.render.description import GroupVerdicts
 from fitline.render.text import wrapped
 from fitline.tables.display import printable
 
@@ -34,6 +35,7 @@ _LABELS = {
     "remark": "remark",
     "not run": "not run",
 }
+_PRINTED_GROUPS = 30
 
 Spelling = Callable[[Mapping[str, Any]], str]
 
@@ -106,3 +108,12 @@ def verdicts_text(
     if findings.flagged and not findings.is_planned:
         lines.append(f"For a plan that mends the fit, use {ask}.")
     return "\n".join(lines)
+
+
+def group_verdicts_text(verdicts: GroupVerdicts) -> str:
+    lines = [wrapped(f"Checks. {verdicts.headline}")]
+    for name, problems in list(verdicts.problems.items())[:_PRINTED_GROUPS]:
+        lines.append(wrapped(f"{name}: {problems}", "  ", "    "))
+    if (more := len(verdicts.problems) - _PRINTED_GROUPS) > 0:
+        lines.append(f"  ({more:,} more, which --json lists)")
+    return "\n".join((*lines, *map(wrapped, verdicts.notes)))

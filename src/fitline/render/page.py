@@ -1,18 +1,51 @@
 """The report: one HTML page that needs no other file. The template escapes all text."""
 
 import base64
+import math
 from collections.abc import Sequence
 from functools import cache
+from typing import Any, NamedTuple
 
 import jinja2
 
 from fitline.checks.finding import FindingsByName
 from fitline.render import findings as words
 from fitline.render.chart import Chart
-from fitline.render.description import Description
-from fitline.tables.display import printable
-from fitline.tables.result import table_cells
+from fitline.render.description import Description, GroupVerdicts
+from fitline.render.text import rounded_text, share_text
+from fitline.tables.display import cell_text, printable
+from fitline.tables.result import Table
 from fitline.version import __version__
+
+_TABLE_ROWS = 500
+_COUNTS = ("n", "df", "df_resid", "rank")
+
+
+class _Cell(NamedTuple):
+    """`exact` has all the digits of a number, and is empty for anything else."""
+
+    text: str
+    exact: str = ""
+
+
+def _cell(value: Any, name: str) -> _Cell:
+    """Rounded for reading, as suits the column or statistic of that name."""
+    if not isinstance(value, float) or not math.isfinite(value):
+        return _Cell(cell_text(value))
+    if name == "p":
+        text = "<0.0001" if value < 1e-4 else rounded_text(value)
+    elif name.lower().endswith("r2"):
+        text = share_text(value)
+    elif name in _COUNTS and value.is_integer():
+        text = f"{value:,.0f}"
+    else:
+        text = rounded_text(value)
+    return _Cell(text, repr(float(value)))
+
+
+def _rows(table: Table) -> list[list[_Cell]]:
+    shown = table.take(slice(_TABLE_ROWS))
+    return [[_cell(value, name) for name, value in row.items()] for row in shown]
 
 
 @cache
@@ -25,13 +58,13 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
     )
-    environment.globals.update(words=words, table_cells=table_cells, version=__version__)
+    environment.globals.update(words=words, cell=_cell, rows_of=_rows, version=__version__)
     return environment
 
 
 def page(
     description: Description,
-    findings: FindingsByName | None,
+    findings: FindingsByName | GroupVerdicts | None,
     charts: Sequence[Chart],
     spell: words.Spelling = words.as_call,
 ) -> str:
@@ -39,7 +72,14 @@ def page(
 
     pictures = [(chart, base64.b64encode(png_of(chart)).decode()) for chart in charts]
     template = _templates().get_template("page.html")
-    return template.render(model=description, findings=findings, pictures=pictures, spell=spell)
+    groups = findings if isinstance(findings, GroupVerdicts) else None
+    return template.render(
+        model=description,
+        findings=None if groups else findings,
+        groups=groups,
+        pictures=pictures,
+        spell=spell,
+    )
 
 
 def notebook_view(model: Description | None = None, findings: FindingsByName | None = None) -> str:

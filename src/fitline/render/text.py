@@ -1,13 +1,18 @@
 """Lay out results for a terminal. Users' text passes through `printable`."""
 
+import math
 import textwrap
 
+import numpy as np
+
 from fitline.render.description import Description
-from fitline.tables.display import aligned, printable
+from fitline.tables.block import Kind
+from fitline.tables.display import aligned, number_text, printable
 from fitline.tables.result import table_cells
 
 WIDTH = 100
-_TABLE_ROWS = 200
+SECONDS_IN = {"days": 86_400.0, "seconds": 1.0}
+_TABLE_ROWS, _FURTHEST_TIME = 200, 1e15
 
 
 def wrapped(text: str, first: str = "", rest: str = "  ") -> str:
@@ -45,9 +50,33 @@ def description_text(description: Description) -> str:
 
 def _facts(description: Description) -> str:
     lines = [""]
-    for name, value in description.facts.items():
-        fact = printable(f"{name} {value}")
+    for name, (value, rest, digits) in description.facts.items():
+        fact = printable(f"{name} {number_text(value, digits)}{rest}")
         if len(lines[-1]) + len(fact) > WIDTH:
             lines.append("")
         lines[-1] += fact + "   "
     return "\n".join(line.rstrip() for line in lines)
+
+
+def value_text(value: float, kind: Kind, digits: int = 10) -> str:
+    """A value of a column. Dates and times are counted from 1970, and are written as such."""
+    unit = SECONDS_IN.get(kind)
+    if unit is None or not abs(value * unit) < _FURTHEST_TIME:
+        return number_text(value, digits)
+    moment = np.datetime64(round(value * unit), "s")
+    return str(moment.astype("datetime64[D]") if kind == "days" else moment).replace("T", " ")
+
+
+def rounded_text(value: float) -> str:
+    """Three significant digits, but every digit before the point, as in 12,346."""
+    if 99.95 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    if value == 0 or not math.isfinite(value):
+        return number_text(value)
+    return f"{value:#.3g}"
+
+
+def share_text(value: float) -> str:
+    """Two decimals, or as many as tell an R2 from 1."""
+    decimals = 1 - math.floor(math.log10(1 - value)) if 0.99 < value < 1 - 1e-9 else 2
+    return f"{round(value, decimals) + 0.0:.{decimals}f}"

@@ -11,6 +11,7 @@ from fitline.checks.subject import Subject
 from fitline.core.families import Binomial
 from fitline.model.charts.residuals import (
     autocorrelation_chart,
+    hat_span,
     named_rows,
     quantile_chart,
     running_mean,
@@ -104,4 +105,5 @@ def _influence(subject: Subject, shown: Columns, note: str) -> Chart:
         named_rows(subject, shown["row"], hat, cook, pull, 0.5),
     ]
     reading = "Healthy: no point far to the right, and none above 1."
-    return Chart("leverage", "Influence", "hat value", "Cook's distance", layers, reading + note)
+    y_label, span = "Cook's distance", hat_span(hat)
+    return Chart("leverage", "Influence", "hat value", y_label, layers, reading + note, x_span=span)

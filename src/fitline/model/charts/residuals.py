@@ -118,8 +118,15 @@ def _leverage(subject: Subject, shown: Columns, note: str) -> Chart:
     reading = (
         "Healthy: no point far to the right. Beyond a dashed line, Cook's distance is above 1."
     )
-    y_label = "standardised residual"
-    return Chart("leverage", "Leverage", "hat value", y_label, layers, reading + note)
+    if np.ptp(hat) <= 1e-9 * hat.max():
+        reading = "Every row has the same leverage, as in a balanced design. That is healthy."
+    y_label, span = "standardised residual", hat_span(hat)
+    return Chart("leverage", "Leverage", "hat value", y_label, layers, reading + note, x_span=span)
+
+
+def hat_span(hat: Array) -> tuple[float, float]:
+    """From zero, or the axis of a balanced design would magnify rounding errors."""
+    return 0.0, 1.1 * float(np.nanmax(hat)) or 1.0
 
 
 def autocorrelation_chart(series: Regression) -> Chart:

@@ -22,13 +22,14 @@ from fitline.model.base import FittedModel
 from fitline.model.describing import printed_columns, rows_line
 from fitline.model.groups.apart import group_frames
 from fitline.model.groups.batch import Batch, fit_together
+from fitline.model.groups.checks import flagged_and_note, verdicts_of
 from fitline.model.groups.prediction import GroupPredictor, Stack
 from fitline.model.linear import Model
 from fitline.model.predict.linear import Predictor, require_interval
 from fitline.model.saving import records
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.read_settings import ReadSettings
-from fitline.render.description import Description
+from fitline.render.description import Description, GroupVerdicts
 from fitline.stats.fit_stats import FamilyStats, FitStats, least_squares_columns
 from fitline.stats.inference import coefficient_columns
 from fitline.tables.block import Field
@@ -178,6 +179,37 @@ class Groups(FittedModel):
         failed = [name for _, name in self._not_batched() if isinstance(self._fits[name], str)]
         more = [f"No model for {listed(failed)}; the note column says why."] if failed else []
         return self._notes + more
+
+    def check(self, *, limit: int | None = 100) -> Table:
+        """group, flagged, note: the names of each group's flagged findings, joined by commas.
+
+        Only the first `limit` groups are checked, or all if it is None. The note says why a group
+        was not checked. No plan is sought: for that, use `groups[name].check()`.
+
+        >>> x = np.tile(np.arange(30.0), 2)
+        >>> y = np.r_[x[:30], (x[:30] - 9) ** 2] + 7 * x % 5
+        >>> groups = fitline.fit("y ~ x", {"g": ["a"] * 30 + ["b"] * 30, "x": x, "y": y}, by="g")
+        >>> ["nonlinearity" in names for names in groups.check()["flagged"]]
+        [False, True]
+        """
+        if limit is not None and not (isinstance(limit, int | np.integer) and limit > 0):
+            raise OptionError("limit must be a positive whole number, or None for all the groups.")
+        if self._frame is None:
+            raise DataError("check() needs the rows, which loaded groups do not hold. Fit again.")
+        wanted = self.names[:limit]
+        # Cut out together, the groups cost one pass over the rows and not one each.
+        self._frames.update(group_frames(self._frame, [n for n in wanted if n not in self._frames]))
+        rows = []
+        for name in wanted:
+            fit = self._fit_of(name)
+            own = ("", f"No model. {fit}") if isinstance(fit, str) else flagged_and_note(self[name])
+            rows.append((name, *own))
+        beyond = f"Only the first {len(wanted):,} are checked. In Python, use check(limit=None)."
+        rows += [(name, "", beyond) for name in self.names[len(wanted) :]]
+        return Table.of_rows(("group", "flagged", "note"), rows)
+
+    def _findings_for_report(self) -> GroupVerdicts | None:
+        return None if self._frame is None else verdicts_of(self.check())
 
     def predict(
         self,

@@ -10,7 +10,9 @@ from fitline.core.search import bisect
 from fitline.errors import DataError, OptionError, listed
 from fitline.methods.state import Fit
 from fitline.model.predict.linear import Predictor
-from fitline.tables.block import Block
+from fitline.model.predict.screening import range_text
+from fitline.render.text import SECONDS_IN, value_text
+from fitline.tables.block import Block, Field
 from fitline.tables.result import Table
 
 _GRID, _REACH = 2001, 1e4  # the search goes out to so many times the range of x
@@ -37,12 +39,28 @@ def invert(fit: Fit, y: Any, interval: str, level: float, weight: float, scale: 
     grid = np.unique(
         np.concatenate((low - beyond, np.linspace(low, high, _GRID), high + beyond, toward_zero))
     )
-    rows = [row for value in readings.tolist() for row in _solutions(bands, grid, value, low, high)]
-    return Table.of_rows(("y", "x", "low", "high", "note"), rows)
+    rows = [
+        row
+        for value in readings.tolist()
+        for row in _solutions(bands, grid, value, column, low, high)
+    ]
+    table = Table.of_rows(("y", "x", "low", "high", "note"), rows)
+    if column.kind not in SECONDS_IN:
+        return table
+    dates = {
+        name: [value_text(x, column.kind) if np.isfinite(x) else None for x in table[name]]
+        for name in ("x", "low", "high")
+    }
+    return Table(table.to_dict() | dates)
 
 
 def _solutions(
-    bands: Callable[[Array], dict[str, Array]], grid: Array, y: float, low: float, high: float
+    bands: Callable[[Array], dict[str, Array]],
+    grid: Array,
+    y: float,
+    column: Field,
+    low: float,
+    high: float,
 ) -> Iterator[tuple[Any, ...]]:
     curve = bands(grid)
 
@@ -72,7 +90,7 @@ def _solutions(
         lower = edge(x, grid[left][::-1], gaps[left][::-1], -np.inf)
         upper = edge(x, grid[right], gaps[right], np.inf)
         notes = {
-            f"extrapolation: outside {low:.10g} to {high:.10g}": not inside,
+            f"extrapolation: outside {range_text(column, low, high)}": not inside,
             f"one of {len(roots)} solutions": len(roots) > 1,
             "the data put no bound on x": not np.isfinite([lower, upper]).all(),
         }

@@ -10,6 +10,7 @@ from fitline.core.summary.rows import Rows
 from fitline.errors import quoted
 from fitline.formula.design import Design
 from fitline.formula.matrix import design_rows, rows_per_block
+from fitline.render.text import value_text
 from fitline.tables.block import Block, Field, Labels, is_missing
 
 
@@ -62,7 +63,11 @@ def screen(design: Design, block: Block) -> Notes:
 
 
 def extrapolation_note(column: Field, low: float, high: float) -> str:
-    return f"extrapolation: {column.name} is outside {low:.10g} to {high:.10g}"
+    return f"extrapolation: {column.name} is outside {range_text(column, low, high)}"
+
+
+def range_text(column: Field, low: float, high: float) -> str:
+    return f"{value_text(low, column.kind)} to {value_text(high, column.kind)}"
 
 
 def unanswerable(design: Design, block: Block) -> Notes:

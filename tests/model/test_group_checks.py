@@ -20,8 +20,9 @@ def data():
 
 def test_each_group_is_checked_as_if_alone_up_to_the_limit(data):
     groups = fitline.fit("y ~ x", data, by="g")
-    alone = fitline.fit("y ~ x", data[data.g == "bent"]).check(remedies=False).flagged
-    assert groups.check()["flagged"].tolist() == ["", ", ".join(alone), "", ""]
+    alone = [fitline.fit("y ~ x", data[data.g == name]) for name in ("a", "bent", "c")]
+    flagged = [", ".join(model.check(remedies=False).flagged) for model in alone]
+    assert groups.check()["flagged"].tolist() == [*flagged, ""]
     assert groups.check()["note"][3].startswith("No model")
     assert groups.check(limit=1).rows()[1]["note"].startswith("Only the first 1 ")
 
@@ -34,6 +35,6 @@ def test_the_command_says_which_groups_are_flagged(data, tmp_path, capsys):
         return capsys.readouterr().out
 
     assert "bent: non-linearity" in printed("--report", str(tmp_path / "r.html"))
-    assert "1 of 3 groups flagged" in (tmp_path / "r.html").read_text()
+    assert "<b>bent:</b> non-linearity" in (tmp_path / "r.html").read_text()
     assert "nonlinearity" in json.loads(printed("--json"))["checks"]["bent"]["flagged"]
     assert "flagged" not in printed("--no-check")

@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 import fitline
 from fitline.render.page import page as page_of
+from fitline.render.text import rounded_text
 
 SCRIPT = "<script>document.title='ran'</script>"
 FORMULA = f"`$a$` ~ `{SCRIPT}` + `[bold]`"
@@ -42,7 +43,8 @@ def test_the_page_is_whole_safe_and_fits_a_phone(hostile, browser, tmp_path):
     assert [url for url in requests if url != "data:"] == ["file:"]
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == 7
     text = page.inner_text("main")
-    assert text.index("Coefficients") < text.index("<img src=x") < text.index("Non-linearity")
+    assert text.index("The plan") < text.index("Coefficients") < text.index("Non-linearity")
+    assert "<img src=x" in page.inner_text("table")
     for width in (1280, 375):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -74,3 +76,14 @@ def test_dates_are_written_as_dates():
     assert model.predict({"day": days + 9})["note"][0].endswith("outside 1949-01-01 to 1949-01-05")
     (row,) = model.invert(10.5)
     assert row["x"] == "1949-01-10" and row["note"].endswith("1949-01-01 to 1949-01-05")
+
+
+def test_rounding_keeps_the_digits_that_an_error_supports():
+    pairs = (1.00584, 0.0003), (2000.314, 0.02), (12345.6, 900), (0.61873, 0.2), (3.0, 1e-16)
+    assert [rounded_text(*pair) for pair in pairs] == [
+        "1.0058",
+        "2,000.31",
+        "12,346",
+        "0.619",
+        "3.00",
+    ]

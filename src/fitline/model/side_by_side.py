@@ -58,7 +58,9 @@ def _estimate_rows(models: Sequence[Model]) -> Iterator[Row]:
         own, fit = model.coefficients, model._fit
         # As in the printout, an error that rests on one row or cluster is not shown.
         usable = np.where(fit.blind_coefficients[fit.listed], np.nan, own["se"])
-        estimates.append(dict(zip(own["term"], map(rounded_text, own["estimate"]), strict=True)))
+        estimates.append(
+            dict(zip(own["term"], map(rounded_text, own["estimate"], usable), strict=True))
+        )
         pairs = zip(own["term"], usable, strict=True)
         errors.append({term: f"({rounded_text(se)})" for term, se in pairs if np.isfinite(se)})
     for row in _rows(estimates):

@@ -105,7 +105,7 @@ class ModelTable:
         for section in self._sections:
             lines += [" & ".join(map(_latex_cell, row)) + r" \\" for row in section]
             lines.append(r"\hline")
-        notes = rf"\par\smallskip{{\footnotesize {_latex(' '.join(self.notes))}\par}}"
+        notes = rf"\par\smallskip\noindent{{\footnotesize {_latex(' '.join(self.notes))}\par}}"
         return "\n".join((*lines, r"\end{tabular}", notes)) + "\n"
 
 
@@ -131,7 +131,7 @@ def _latex_character(character: str) -> str:
         return _LATEX[character]
     if character.isascii() or character in _LATEX_LETTERS:
         return character
-    letter, *accents = unicodedata.normalize("NFD", character)
-    if character < "\u0180" and letter.isascii() and accents[0] in _LATEX_ACCENTS:
+    parts = unicodedata.normalize("NFD", character)
+    if character < "\u0180" and parts[0].isascii() and parts[1] in _LATEX_ACCENTS:
         return character
     return f"{{[}}U+{ord(character):04X}{{]}}"

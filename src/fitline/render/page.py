@@ -28,7 +28,7 @@ class _Cell(NamedTuple):
     exact: str = ""
 
 
-def _cell(value: Any, name: str) -> _Cell:
+def _cell(value: Any, name: str, error: float = math.nan) -> _Cell:
     """Rounded for reading, as suits the column or statistic of that name."""
     if not isinstance(value, float) or not math.isfinite(value):
         return _Cell(cell_text(value))
@@ -39,13 +39,22 @@ def _cell(value: Any, name: str) -> _Cell:
     elif name in _COUNTS and value.is_integer():
         text = f"{value:,.0f}"
     else:
-        text = rounded_text(value)
+        text = rounded_text(value, error)
     return _Cell(text, repr(float(value)))
+
+
+def _error_of(name: str, row: dict[str, Any]) -> float:
+    """Roughly, so that a narrow interval is not rounded to 1.01 to 1.01."""
+    if "ratio" in name and "ratio_low" in row:
+        return (row["ratio_high"] - row["ratio_low"]) / 4
+    return row.get("se", math.nan) if name in ("estimate", "ci_low", "ci_high") else math.nan
 
 
 def _rows(table: Table) -> list[list[_Cell]]:
     shown = table.take(slice(_TABLE_ROWS))
-    return [[_cell(value, name) for name, value in row.items()] for row in shown]
+    return [
+        [_cell(value, name, _error_of(name, row)) for name, value in row.items()] for row in shown
+    ]
 
 
 @cache

@@ -67,13 +67,20 @@ def value_text(value: float, kind: Kind, digits: int = 10) -> str:
     return str(moment.astype("datetime64[D]") if kind == "days" else moment).replace("T", " ")
 
 
-def rounded_text(value: float) -> str:
-    """Three significant digits, but every digit before the point, as in 12,346."""
-    if 99.95 <= abs(value) < 1e12:
-        return f"{value:,.0f}"
+def rounded_text(value: float, error: float = math.nan) -> str:
+    """Three significant digits, but every digit before the point, as in 12,346.
+
+    A value with a small `error` keeps the digits down to the first of that.
+    """
     if value == 0 or not math.isfinite(value):
         return number_text(value)
-    return f"{value:#.3g}"
+    size = math.floor(math.log10(abs(value)))
+    # An error below this is the rounding of a perfect fit.
+    is_real = 1e-10 * abs(value) < error < math.inf
+    digits = max(3, 1 + size - math.floor(math.log10(error))) if is_real else 3
+    if 99.95 <= abs(value) < 1e12:
+        return f"{value:,.{max(digits - 1 - size, 0)}f}"
+    return f"{value:#.{digits}g}"
 
 
 def share_text(value: float) -> str:

@@ -261,7 +261,8 @@ def _interaction_reading(
 ) -> str:
     fit = sample.fit
     if partner.kind != "category":
-        sentences = [f"Each colour is a value of {partner.name}, with the rows nearest to it."]
+        rows = "" if bars and fit.likelihood else ", with the rows nearest to it"
+        sentences = [f"Each colour is a value of {partner.name}{rows}."]
     elif (count := len(fit.design.levels[partner.name])) > _MOST_SERIES:
         sentences = [f"Shown: the first {_MOST_SERIES} of the {count:,} levels of {partner.name}."]
     else:

@@ -8,13 +8,16 @@ from functools import partial
 from typing import Any
 
 import fitline
+from fitline.cli import questions
 from fitline.cli.common import given, guard_outputs, json_text, note, reading_of
 from fitline.cli.process import discard_output, ignore_stops
 from fitline.errors import OptionError, quoted, shell_option, shell_word
 from fitline.methods.options import Options, with_changes
 from fitline.model.saving.archive import write_archive
 from fitline.render.findings import group_verdicts_text, plan_text, verdicts_text
+from fitline.tables.display import printable
 from fitline.tables.reading import Reading
+from fitline.tables.result import plain
 from fitline.tables.write.atomic import MODEL, REPORT, locked
 
 
@@ -61,6 +64,7 @@ def fit(arguments: Namespace) -> None:
     options = given(arguments, (field.name for field in fields(Options)))
     if arguments.by and (arguments.remedies or arguments.mend):
         raise OptionError("--by gives no plan, so it does not go with --remedies or --mend.")
+    questions.require_sense(arguments)
     spell = partial(_as_command, arguments, options)
     with _data(arguments) as data:
         model = fitline.fit(arguments.formula, data, reading=reading_of(arguments), **options)
@@ -74,23 +78,24 @@ def fit(arguments: Namespace) -> None:
             spell = partial(_as_command, arguments, with_changes(options, applied or {}))
         checking = not arguments.no_check
         findings = model.check(remedies=arguments.remedies or None) if checking else None
+        answers = questions.answers(model, arguments)
         _report(model, arguments.report, findings, spell)
         if arguments.json:
             checks: dict[str, Any] = {"mended": applied} if arguments.mend else {}
             if findings is not None:
                 plan = findings.plan if findings.is_planned else None
                 checks |= {"findings": findings.to_dict(), "plan": plan}
-            results = json_text(model.to_dict() | checks)
-        elif findings is None:
-            results = str(model)
+            asked = {key: plain(table) for key, (_, table) in answers.items()}
+            results = json_text(model.to_dict() | asked | checks)
         else:
-            parts = (
-                lead,
-                plan_text(findings, spell),
-                model,
-                verdicts_text(findings, spell, "--remedies"),
-            )
-            results = "\n\n".join(filter(None, map(str, parts)))
+            parts = [
+                str(model),
+                *(f"{printable(title)}\n{table}" for title, table in answers.values()),
+            ]
+            if findings is not None:
+                verdicts = verdicts_text(findings, spell, "--remedies")
+                parts = [lead, plan_text(findings, spell), *parts, verdicts]
+            results = "\n\n".join(filter(None, parts))
         _finish(model, arguments.save, results)
 
 

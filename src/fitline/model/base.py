@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from fitline.checks.finding import FindingsByName
@@ -24,7 +23,7 @@ from fitline.tables.read.opening import open_source
 from fitline.tables.reading import Reading
 from fitline.tables.result import plain
 from fitline.tables.source import Source
-from fitline.tables.write.atomic import MODEL, PICTURE, REPORT, PathLike, atomic, refuse_overwrite
+from fitline.tables.write.atomic import MODEL, REPORT, PathLike, atomic, refuse_overwrite
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,7 +81,7 @@ class FittedModel(ABC):
 
         `path` also saves it.
         """
-        from fitline.render.figures import figure_of, image_of
+        from fitline.model.drawing import draw
 
         charts = self._charts()
         if not charts:
@@ -90,13 +89,7 @@ class FittedModel(ABC):
         keys = dict.fromkeys(chart.key for chart in charts)
         for key in which:
             require_choice("a plot of this model", key, keys)
-        figure = figure_of([chart for chart in charts if chart.key in which or not which])
-        if path is not None:
-            kind = Path(path).suffix[1:].lower()
-            require_choice("the ending of path", kind, ("png", "svg", "pdf"))
-            with atomic(path, PICTURE) as stream:
-                stream.write(image_of(figure, kind))
-        return figure
+        return draw([chart for chart in charts if chart.key in which or not which], path)
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML page: the plan, results, checks and plots."""

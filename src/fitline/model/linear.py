@@ -17,6 +17,7 @@ from fitline.formula.expressions import Name, text_of
 from fitline.formula.matrix import rows_per_block
 from fitline.methods.fitting import fit_frame, refit, usable_frame
 from fitline.methods.options import PLAIN_METHODS, Options
+from fitline.methods.smearing import is_curved
 from fitline.methods.smoothing import smooth_tests
 from fitline.methods.state import Fit
 from fitline.methods.updating import require_updatable, updated
@@ -309,7 +310,7 @@ class Model(FittedModel):
         The interval holds each x whose band contains y. `weight` is that of the new reading,
         such as 3 for the mean of three; a confidence band has no use for it. "auto" takes the
         prediction band, but for a binomial the confidence band: `invert(0.5)` is then the LD50.
-        `scale` is that of y, as in `predict`.
+        `scale` is that of y, as in `predict`. Dates are given as ISO text.
         """
         require_number("weight", weight, 0, strict=True)
         if interval is None:
@@ -431,6 +432,15 @@ class Model(FittedModel):
 
     def _describe(self) -> Description:
         return describing.describe(self._fit, self.coefficients, self.smooths)
+
+    def _describe_for_report(self) -> Description:
+        from fitline.model.answers.sentences import effect_sentences
+
+        description, fit = self._describe(), self._fit
+        scale = "response" if fit.likelihood and is_curved(fit.design) else "original"
+        effects = effect_sentences(fit, partial(self.slopes, scale=scale))
+        anova = {"ANOVA": self.anova()} if fit.has_errors and self._spec.terms else {}
+        return replace(description, effects=effects, tables=anova | dict(description.tables))
 
     def to_dict(self) -> dict[str, Any]:
         """The results as `--json` prints them."""

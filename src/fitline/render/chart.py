@@ -85,8 +85,8 @@ Layer = Points | Line | Band | Bars | Rule | Labelled | Regions | Counts
 class Chart:
     """`key` picks the chart in `plot(key)`; `reading` says how to read it.
 
-    `x_seconds` makes x a time, in that many seconds to the unit. `y_reach` is the least that the
-    y axis spans on each side of zero. `x_span` fixes the ends of the x axis.
+    `x_seconds` makes x a time, in that many seconds to the unit. `y_span` is the least that the
+    y axis spans. `x_span` fixes the ends of the x axis.
     """
 
     key: str
@@ -100,6 +100,6 @@ class Chart:
     whole_x: bool = False
     log_x: bool = False
     log_y: bool = False
-    y_reach: float = 0.0
+    y_span: tuple[float, float] | None = None
     x_span: tuple[float, float] | None = None
     legend_title: str = ""

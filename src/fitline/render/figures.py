@@ -99,9 +99,9 @@ def _draw_chart(axes: Any, chart: Chart) -> None:
         axes.set_xlim(chart.x_span)
     if chart.x_seconds:
         _time_ticks(axes, chart.x_seconds)
-    if chart.y_reach:
-        low, high = axes.get_ylim()
-        axes.set_ylim(min(low, -chart.y_reach), max(high, chart.y_reach))
+    if chart.y_span:
+        (low, high), margin = axes.get_ylim(), np.ptp(chart.y_span) / 20
+        axes.set_ylim(min(low, chart.y_span[0] - margin), max(high, chart.y_span[1] + margin))
     if named := [(artist, label) for artist, label in artists if label]:
         beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.2}
         style = {"fontsize": 7.5, "frameon": False, "handlelength": 1}

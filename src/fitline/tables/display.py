@@ -19,12 +19,6 @@ def number_text(value: float, digits: int = 6) -> str:
     return "-" if math.isnan(value) else f"{value + 0.0:.{digits}g}"
 
 
-def short_text(value: float) -> str:
-    """Three digits, for reading: 12,100 and not 1.21e+04."""
-    rounded = float(f"{value:.3g}")
-    return f"{rounded:,.0f}" if 100 <= abs(rounded) < 1e12 else f"{value + 0.0:.3g}"
-
-
 def p_text(value: float) -> str:
     """`p = 0.03`."""
     return "p < 1e-300" if value < 1e-300 else f"p = {value:.2g}"

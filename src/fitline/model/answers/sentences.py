@@ -8,8 +8,8 @@ from fitline.methods.state import Fit
 from fitline.model.answers.cells import predictors
 from fitline.model.answers.means import quantity
 from fitline.model.answers.result import Answers
+from fitline.render.text import rounded_text
 from fitline.tables.block import Field
-from fitline.tables.display import short_text
 
 _MOST_PREDICTORS, _MOST_LEVELS = 12, 6
 
@@ -65,10 +65,10 @@ def _about(fit: Fit, field: Field, slopes: Answers) -> Iterator[str]:
             yield f"{lead}, the data do not tell how {response} changes ({row['note']})."
             continue
         low, high = sorted(np.copysign(1, estimate) * np.array(ends))
-        text = f"{lead}, {response} is on average {short_text(abs(estimate))}{unit} "
+        text = f"{lead}, {response} is on average {rounded_text(abs(estimate))}{unit} "
         text += "lower" if estimate < 0 else "higher"
         if np.isfinite(low):
-            text += f" (95% interval {short_text(low)} to {short_text(high)})"
+            text += f" (95% interval {rounded_text(low)} to {rounded_text(high)})"
         yield f"{text}{', which may be chance' if low < 0 else ''}.{caveat}"
 
 
@@ -87,4 +87,4 @@ def _step(fit: Fit, field: Field) -> tuple[float, str]:
         return 1.0, f"{field.name} 1 and not 0"
     step = 10.0 ** np.floor(np.log10((high - low) / 10 or 1.0))
     step = 1.0 if 2 <= high - low < 100 else step
-    return step, f"{field.name} higher by {short_text(step)}"
+    return step, f"{field.name} higher by {step:,.12g}"

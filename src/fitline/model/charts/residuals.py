@@ -140,7 +140,7 @@ def autocorrelation_chart(series: Regression) -> Chart:
     x_label = f"lag, in order of {order}" if order else "lag, in file order"
     chart = partial(Chart, "autocorrelation", "Autocorrelation of residuals")
     reading = "Healthy: nearly all bars inside the band, or too short to matter."
-    return chart(x_label, "correlation", layers, reading, whole_x=True, y_reach=0.2)
+    return chart(x_label, "correlation", layers, reading, whole_x=True, y_span=(-0.2, 0.2))
 
 
 def sample_note(shown: int, count: int) -> str:

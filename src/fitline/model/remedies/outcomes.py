@@ -7,7 +7,7 @@ from fitline.methods.smearing import own_units
 from fitline.methods.state import Fit
 from fitline.model.remedies.stages import Stages
 from fitline.model.remedies.trial import Trial
-from fitline.tables.display import short_text
+from fitline.render.text import rounded_text
 
 _CHANGE_THE_FIT = {"formula", "family", "link", "loss"}
 
@@ -40,7 +40,7 @@ def change_in_error(old: Trial, new: Trial) -> str:
         if abs(change) < 0.005
         else f"{abs(change):.0%} {'less' if change < 0 else 'more'}"
     )
-    numbers = f"from {short_text(first)} to {short_text(last)}"
+    numbers = f"from {rounded_text(first)} to {rounded_text(last)}"
     return f"On held-out rows, the mean error in {name} goes {numbers}: {size}."
 
 
@@ -61,7 +61,7 @@ def change_in_estimates(old: Fit, new: Fit) -> str:
     if found := [
         name for name in shared if np.isnan(before[name][0]) and np.isfinite(after[name][0])
     ]:
-        example = f"{short_text(after[found[-1]][0])} for {found[-1]}"
+        example = f"{rounded_text(after[found[-1]][0])} for {found[-1]}"
         return f"Every estimate is then finite, such as {example}."
     # A term that has gained a square or a product no longer means what it did.
     shared = [name for name in shared if _uses(new, name) <= _uses(old, name)]
@@ -75,14 +75,14 @@ def change_in_estimates(old: Fit, new: Fit) -> str:
     if moves.max() > 1e-6:
         j = moves.argmax()
         parts.append(
-            f"estimate of {shared[j]} changes most, from {short_text(a[j])} to {short_text(b[j])}"
+            f"estimate of {shared[j]} changes most, from {rounded_text(a[j])} to {rounded_text(b[j])}"
         )
     if widths.max() > (0.2 if parts else 0.0):
         j = widths.argmax()
         verb = "goes" if parts else "changes most,"
         parts.append(
-            f"standard error of {shared[j]} {verb} from {short_text(a_se[j])} to "
-            f"{short_text(b_se[j])}"
+            f"standard error of {shared[j]} {verb} from {rounded_text(a_se[j])} to "
+            f"{rounded_text(b_se[j])}"
         )
     stay = "" if moves.max() > 1e-6 else "The estimates stay. "
     return f"{stay}The {'; the '.join(parts)}." if parts else stay.strip()

@@ -42,11 +42,11 @@ class Answers(Table):
         charts = []
         for where, rows in list(panels.items())[:_MOST_PANELS]:
             rows = rows[:_MOST_BARS]
-            bars = (
-                np.array([row[name] for row in rows]) for name in ("ci_low", "ci_high", "estimate")
-            )
+            low, high, middle = np.array(
+                [[r["ci_low"], r["ci_high"], r["estimate"]] for r in rows]
+            ).T
             layers: list[Layer] = [
-                Bars(np.arange(len(rows)), *bars),
+                Bars(np.arange(len(rows)), low, high, middle),
                 *([Rule(0.0)] if "p" in self else []),
             ]
             ticks = [", ".join(cell_text(row[name]) for name in names) for row in rows]

@@ -75,7 +75,8 @@ def change_in_estimates(old: Fit, new: Fit) -> str:
     if moves.max() > 1e-6:
         j = moves.argmax()
         parts.append(
-            f"estimate of {shared[j]} changes most, from {rounded_text(a[j])} to {rounded_text(b[j])}"
+            f"estimate of {shared[j]} changes most, from {rounded_text(a[j])} to "
+            f"{rounded_text(b[j])}"
         )
     if widths.max() > (0.2 if parts else 0.0):
         j = widths.argmax()

@@ -137,7 +137,7 @@ def test_awkward_fits_get_reasons(name, method):
         with pytest.raises(OptionError, match="penalised fit has no tests"):
             model.anova()
     else:
-        assert list(model.anova()["term"]) == terms
+        assert list(model.anova()["term"]) == [*terms, "Residuals"]
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_a_new_kind_of_term_works_with_everything_else(monkeypatch, tmp_path):
     model = fitline.fit("y ~ hinges(x, 2) * g + poly(z) + hinges(x, 2):z", table, se="HC3")
     by_hand = fitline.fit("y ~ (a + b) * g + poly(z) + (a + b):z", table, se="HC3")
     assert "hinges(x, 2)2:gc" in model.coefficients["term"]
-    assert len(model.check()) == 8 and len(model.anova()) == 5 and model.plot()
+    assert len(model.check()) == 8 and len(model.anova()) == 6 and model.plot()
 
     model.refit(se="classic").save(tmp_path / "m.json")
     for own in (model, fitline.load(tmp_path / "m.json").update(table)):

@@ -76,7 +76,7 @@ def test_effects_equal_dummies(response, options, absorbed, direct, monkeypatch,
     model.save(tmp_path / "m.json")
     loaded = fitline.load(tmp_path / "m.json")
     close(loaded.predict(table)["fit"], expected.predict(table)["fit"], 1e-8, 1e-8)
-    close(loaded.with_data(table).anova()["p"], expected.anova()["p"][:3], 1e-6)
+    close(loaded.with_data(table).anova()["p"][:3], expected.anova()["p"][:3], 1e-6)
     if direct:
         close(model.influence()["rstudent"], expected.influence()["rstudent"], 1e-7)
         close(

@@ -17,7 +17,7 @@ def test_coefficients(r_case):
 def test_r_spelling_gives_r_names(r_case):
     model = fitline.fit(r_case["r_formula"], r_case["path"], weights=r_case["weights"])
     assert list(model.coefficients["term"]) == r_case["coefficients"]["names"]
-    assert list(model.anova()["term"]) == r_case["anova2"]["terms"]
+    assert list(model.anova()["term"]) == [*r_case["anova2"]["terms"], "Residuals"]
 
 
 def test_statistics_and_rows(r_case):
@@ -30,7 +30,9 @@ def test_statistics_and_rows(r_case):
 
 
 def test_anova(r_case):
-    table = fit_case(r_case).anova()
+    model = fit_case(r_case)
+    table, last = model.anova().take(slice(-1)), model.anova().row("Residuals")
+    assert (last["sum_sq"], last["df"]) == (model.stats.rss, model.stats.df_resid)
     for name in ("sum_sq", "df", "f", "p"):
         close(table[name], r_case["anova2"][name], r_case["tolerance"])
 

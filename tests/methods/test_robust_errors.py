@@ -72,7 +72,7 @@ def test_dummies_for_the_clusters_leave_the_slope_its_error(tmp_path):
         cov_type="cluster", cov_kwds=groups
     )
     close(model.coefficients["se"][1], theirs.bse["x"])
-    assert list(np.isnan(model.anova()["p"])) == [False, True]
+    assert list(np.isnan(model.anova()["p"][:-1])) == [False, True]
     mean, new = (model.predict(table[:2], kind) for kind in ("confidence", "prediction"))
     assert np.isnan(mean["low"]).all() and "no interval" in mean["note"][0]
     assert (new["high"] - new["fit"] > 2 * model.stats.sigma / table.w[:2] ** 0.5).all()

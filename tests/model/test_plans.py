@@ -66,7 +66,8 @@ def test_the_original_scale_is_duans_mean(response, inverse, tmp_path):
     ends = np.sort([inverse(plain["low"]), inverse(plain["high"])], axis=0)
     close([own["low"], own["high"]], ends)
     close(model.invert(own["fit"][0], scale="original")["x"], table.x[0])
-    close(model.update(table).predict(table, scale="original")["fit"], own["fit"], 0.03)
+    if response != "I(1/y)":  # which has no mean under normal errors
+        close(model.update(table).predict(table, scale="original")["fit"], own["fit"], 0.03)
 
 
 def test_one_miskeyed_row_is_one_finding_and_no_parabola():

@@ -44,7 +44,7 @@ def test_the_page_is_whole_safe_and_fits_a_phone(hostile, browser, tmp_path):
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == 7
     text = page.inner_text("main")
     assert text.index("The plan") < text.index("Coefficients") < text.index("Non-linearity")
-    assert "<img src=x" in page.inner_text("table")
+    assert "<img src=x" in page.locator("table").nth(1).inner_text()
     for width in (1280, 375):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width

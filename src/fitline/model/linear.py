@@ -368,7 +368,7 @@ class Model(FittedModel):
         when the `plan`, or a finding's own `remedy`, is asked for.
 
         >>> x = np.arange(30.0)
-        >>> model = fitline.fit("y ~ x", {"x": x, "y": (x - 9) ** 2 + 7 * x % 5 + 0.5})
+        >>> model = fitline.fit("y ~ x", {"x": x, "y": (x - 9) ** 2 + np.sin(x**2)})
         >>> model.check().plan
         {'formula': 'y ~ x + I(x^2)'}
         """

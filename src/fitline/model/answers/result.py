@@ -31,8 +31,9 @@ class Answers(Table):
         from fitline.render.chart import Bars, Chart, Layer, Rule
 
         names = self.columns[len(self._by) : self.columns.index("estimate")]
-        by = self._by
+        by, title = self._by, self._title
         if by and len({tuple(row[name] for name in names) for row in self}) == 1:
+            title = f"{title}: {cell_text(self[names[0]][0])}" if "contrast" in self else title
             names, by = by[-1:], by[:-1]  # one bar to a panel would show nothing
         panels: dict[str, list[dict[str, Any]]] = {}
         for row in self:
@@ -54,7 +55,7 @@ class Answers(Table):
             charts.append(
                 Chart(
                     "answers",
-                    where or self._title,
+                    where or title,
                     x_label,
                     self._title,
                     layers,

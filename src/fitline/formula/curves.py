@@ -95,7 +95,7 @@ def _paths(design: Design, summary: Summary, factor: Polynomial) -> dict[str, Ar
         else:
             own = texts.index(text)
             path = np.full(len(grid), means[own])
-            if moving in texts and stop > start:
+            if moving in texts and stop > start and sums[(texts.index(moving),) * 2] > 0:
                 other = texts.index(moving)
                 path += sums[own, other] / sums[other, other] * (grid - means[other])
         paths[text].append(np.clip(path, low, high))

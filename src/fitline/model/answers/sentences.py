@@ -18,11 +18,12 @@ def effect_sentences(fit: Fit, slopes: Callable[[str], Answers]) -> list[str]:
     """`slopes` gives those of a predictor, in the response's own units."""
     fields, sentences = list(predictors(fit).values()), list[str]()
     for field in fields[:_MOST_PREDICTORS]:
-        if len(fit.design.levels.get(field.name, ())) > _MOST_LEVELS:
+        levels = fit.design.levels.get(field.name, ())
+        if len(levels) > _MOST_LEVELS:
             sentences.append(
                 f"{field.name} has too many levels for sentences: see the coefficients."
             )
-        else:
+        elif len(levels) != 1:
             sentences += _about(fit, field, slopes(field.name))
     if len(fields) > _MOST_PREDICTORS:
         sentences.append(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitline.core.arrays import Array
+from fitline.errors import OptionError, quoted
 from fitline.formula.expressions import Name, names_in
 from fitline.formula.matrix import design_rows
 from fitline.methods.state import Fit
@@ -46,6 +47,10 @@ def slopes_table(
         category = next(own for own in fit.design.categories if own.column == field)
         base = category.base()
         changes = [(f"{own} - {base}", own, base) for own in category.levels if own != base]
+        if not changes:
+            raise OptionError(
+                f"{quoted(field.name)} has one level, so there is nothing to compare."
+            )
     asked = [(cell, change) for cell in cells_of(outer) for change in changes]
     cells = [cell for cell, _ in asked]
     if _is_same_in_all_rows(fit, field, [axis.field for axis in outer], scale):

@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench pictures
+.PHONY: demo test bench pictures reference
 
 demo: .venv/base.installed
-	$(BIN)/fitline fit examples/penguins.csv "body_mass_g ~ poly(flipper_length_mm) + species + sex"
+	$(BIN)/fitline fit examples/penguins.csv "bill_depth_mm ~ bill_length_mm"
 
 test: .venv/test.installed
 	$(BIN)/ruff check .
@@ -18,7 +18,10 @@ bench: .venv/bench.installed
 	$(if $(ONLY),,$(BIN)/python -m benchmarks.layouts)
 
 pictures: .venv/test.installed
-	KEEP_PICTURES=1 $(BIN)/pytest -q tests/test_docs.py -k tutorial
+	KEEP_PICTURES=1 $(BIN)/pytest -q tests/test_docs.py -k 'tutorial or README'
+
+reference: .venv/test.installed
+	$(BIN)/python tests/reference_page.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,5 +1,8 @@
 import sys
 import warnings
+from pathlib import Path
+
+from threadpoolctl import threadpool_info
 
 from benchmarks import (  # noqa: F401
     classifiers,
@@ -25,4 +28,8 @@ for name in CASES:
         for row, agreed in rows(name):
             print(row, flush=True)
             all_agree &= agreed
+for pool in threadpool_info():
+    if pool["user_api"] == "blas":
+        library = Path(pool["filepath"]).parent.name
+        print(f"{library}: {pool['internal_api']}, {pool.get('architecture')} kernels")
 sys.exit(not all_agree)

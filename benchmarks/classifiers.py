@@ -1,9 +1,14 @@
 """Neighbours (build plus query, all cores for every peer) and the linear classifiers."""
 
+import os
+from functools import cache
+from itertools import product
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from sklearn import linear_model, neighbors
+from threadpoolctl import threadpool_info
 
 import fitline
 from benchmarks import data
@@ -20,6 +25,17 @@ def points(n: int, p: int, decay: float = 0) -> Any:
     )
 
 
+@cache
+def best_faiss() -> Any:
+    """Its own OpenBLAS is too old to know new processors, so it is told NumPy's kernel."""
+    kernels = [pool.get("architecture") for pool in threadpool_info()]
+    newest = {"SkylakeX", "Cooperlake", "SapphireRapids"} & set(kernels)
+    forced = "SkylakeX" if newest else "Haswell" if {"Haswell", "Zen"} & set(kernels) else None
+    with patch.dict(os.environ, {"OPENBLAS_CORETYPE": forced} if forced else {}):
+        import faiss
+    return faiss
+
+
 def search(
     n: int,
     p: int,
@@ -27,8 +43,13 @@ def search(
     targets: dict[str, float],
     decay: float = 0,
     metric: str = "euclidean",
+    shape: str = "normal",
 ) -> Race:
-    X, Q = np.split(points(n + queries, p, decay), [n])
+    r, size = np.random.default_rng(1), (n + queries, p)
+    rows = points(*size, decay) if shape == "normal" else r.uniform(size=size)
+    if shape == "clustered":
+        rows = rows[r.integers(200, size=len(rows))] + r.normal(0, 0.01, size)
+    X, Q = np.split(rows, [n])
     single, y = (X.astype(np.float32), Q.astype(np.float32)), np.zeros(n)
 
     def by(library: Any) -> Any:
@@ -37,9 +58,7 @@ def search(
         )
 
     def by_faiss() -> Any:
-        import faiss
-
-        index = faiss.IndexFlatL2(p)
+        index = best_faiss().IndexFlatL2(p)
         index.add(single[0])
         return np.sqrt(index.search(single[1], 5)[0])
 
@@ -87,17 +106,19 @@ case("5 neighbours, 50k x 64", search, 50_000, 64, 4096, {"scikit-learn": 4, "fa
 case("5 neighbours, 50k x 256", search, 50_000, 256, 4096, {"faiss": 1.2})
 case("5 neighbours, 50k x 300, variance 1/j", search, 50_000, 300, 4096, {"faiss": 2}, 0.5)
 case("5 neighbours, 50k x 300, variance 1/j^2", search, 50_000, 300, 4096, {"faiss": 2}, 1)
-case("5 neighbours, 500k x 3, 200k queries", search, 500_000, 3, 200_000, {"pykdtree": 1.5})
-case("5 neighbours, 100k x 7, 20k queries", search, 100_000, 7, 20_000, {"pykdtree": 1})
 case(
     "5 neighbours, 20k x 30, Manhattan",
     search,
     20_000,
     30,
     2000,
-    {"scikit-learn": 1},
+    {"scikit-learn": 3},
     metric="manhattan",
 )
+for _p, _shape in product((2, 3, 8), ("uniform", "clustered")):
+    _sizes = (400_000, _p, 100_000) if _p < 8 else (100_000, _p, 20_000)
+    _name = f"5 neighbours, {_sizes[0] // 1000}k x {_p}, {_shape}"
+    case(_name, search, *_sizes, {"pykdtree": 2}, shape=_shape)
 case("5 neighbours, 300 x 4", search, 300, 4, 100, {"scikit-learn": 1})
 case("neighbours of one query, 50k x 3", one_query, 50_000, 3)
 case("neighbours of one query, 50k x 64", one_query, 50_000, 64)

@@ -55,7 +55,7 @@ def one_file(n: int) -> Race:
         f"pd.read_csv({path!r})).fit().params['x0'])"
     )
     peers = [
-        Peer("polars and polars-ols", lambda: float(script(by_polars)), 2, rough),
+        Peer("polars and polars-ols", lambda: float(script(by_polars)), 2.5, rough),
         Peer("pandas and statsmodels", lambda: float(script(by_pandas)), 10, rough),
     ]
     return Race(
@@ -63,6 +63,12 @@ def one_file(n: int) -> Race:
         peers,
         lambda: f"{os.path.getsize(path) / 1e6:.0f} MB",
     )
+
+
+def with_checks(n: int) -> Race:
+    path, formula = large_csv(n, 20)
+    alone = Peer("the same with --no-check", lambda: first_slope(path, formula, "--no-check"), 0.5)
+    return Race(lambda: first_slope(path, formula), [alone])
 
 
 def groups(count: int, size: int) -> Race:
@@ -99,6 +105,7 @@ def many_levels(n: int, levels: int) -> Race:
 
 
 case("file of 3M rows, --no-check", one_file, 3_000_000)
+case("file of 3M rows, with checks", with_checks, 3_000_000)
 case("file of 10,000 groups of 100 rows", groups, 10_000, 100)
 case("file of 1M rows with 2,000 levels", many_levels, 1_000_000, 2000)
 

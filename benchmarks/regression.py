@@ -44,6 +44,15 @@ def least_squares(n: int, p: int, target: float = 1, intel: float = 0, layout: s
         from sklearnex.linear_model import LinearRegression
 
         peers.append(Peer("scikit-learn-intelex", fitter(LinearRegression), intel))
+    if intel:
+        ones = np.ones(p)
+        peers.append(Peer("one read of X", lambda: X @ ones, 0, lambda *_: True))
+    if layout in ("Fortran order", "pandas"):
+        by_rows = np.ascontiguousarray(X)
+        own = Peer(
+            "fitline, C order", lambda: fitline.LinearRegression().fit(by_rows, y).coef_, 0.8
+        )
+        peers.append(own)
     return Race(fitter(fitline.LinearRegression), peers, memory if intel else str)
 
 
@@ -93,8 +102,8 @@ def command_line(n: int, *options: str) -> Race:
     )
 
 
-case("LinearRegression, 2M x 10", least_squares, 2_000_000, 10, 15, 1.5)
-case("LinearRegression, 1M x 50", least_squares, 1_000_000, 50, 15, 1.5)
+case("LinearRegression, 2M x 10", least_squares, 2_000_000, 10, 15, 3)
+case("LinearRegression, 1M x 50", least_squares, 1_000_000, 50, 15, 3)
 case("LinearRegression, 200k x 300", least_squares, 200_000, 300, 8, 1.4)
 case("LinearRegression, 100 x 2", least_squares, 100, 2)
 case("LinearRegression, 1,000 x 10", least_squares, 1000, 10)

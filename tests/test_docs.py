@@ -9,6 +9,7 @@ import shutil
 
 import numpy as np
 import pytest
+import reference_page
 from conftest import ROOT
 from sklearn import linear_model, neighbors
 
@@ -76,3 +77,9 @@ def test_every_parameter_that_is_not_taken_is_listed():
             )
             current = {p for p in theirs if str(theirs[p].default) != "deprecated"}
             assert all(f"`{parameter}`" in row for parameter in current - ours.keys())
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    assert reference_page.PAGE.read_text(encoding="utf-8") == reference_page.text(), (
+        "make reference"
+    )

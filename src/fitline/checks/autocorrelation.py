@@ -18,7 +18,7 @@ from fitline.tables.display import p_text
 
 _CORRELATION_THAT_MATTERS = 0.1
 _EXACT_ROWS = 700
-_MOMENT_COLUMNS = 200
+_MOMENT_COLUMNS, _MOMENT_ROWS = 200, 100_000  # beyond these, exact moments are not worth a pass
 
 
 def check(subject: Subject) -> Finding:
@@ -193,7 +193,7 @@ def _in_panel(subject: Subject, series: Regression) -> Finding:
 
 def _statistics(regression: Regression) -> dict[str, float]:
     n, rss, rank = regression.count, regression.rss, regression.solution.rank
-    narrow = rank <= _MOMENT_COLUMNS or n <= _EXACT_ROWS
+    narrow = n <= _EXACT_ROWS or (rank <= _MOMENT_COLUMNS and n <= _MOMENT_ROWS)
     if narrow:
         lagged = regression.lagged(
             lambda part: np.column_stack((part.basis(), part.weighted_residuals)),
@@ -245,20 +245,22 @@ def _moments(lagged: Lagged, n: int) -> tuple[float, float]:
 
 
 def _lag_along_columns(regression: Regression) -> Array:
-    """Q' (the residuals one row earlier), without forming Q.
+    """Q' (the residuals one row earlier), without forming Q."""
 
-    The few pairs across blocks are left out.
-    """
-
-    def project(part: ResidualBlock) -> Array:
+    def project(part: ResidualBlock) -> tuple[Array, Array, float]:
+        """With the first row of Q and the last residual, which meet those of the neighbours."""
         earlier = np.append(0.0, part.weighted_residuals[:-1]) / np.sqrt(part.weights)
-        return part.project(earlier[:, None])[:, 0]
+        return (
+            part.project(earlier[:, None])[:, 0],
+            part[:1].basis()[0],
+            part.weighted_residuals[-1],
+        )
 
-    return regression.reduce(project)
+    return regression.reduce(project, lambda a, b: (a[0] + b[0] + a[2] * b[1], a[1], b[2]))[0]
 
 
 def _moments_by_rows(regression: Regression) -> tuple[float, float]:
-    """For very many columns: the mean of d from a run in each block, and its limiting variance."""
+    """For a large fit: the mean of d from a run in each block, and its limiting variance."""
 
     def differences(part: ResidualBlock) -> Array:
         run = part[:1000].basis()

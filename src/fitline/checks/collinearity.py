@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.checks.finding import CannotRun, Finding, verdict
+from fitline.checks.finding import DoesNotApply, Finding, verdict
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array, row_norms, triangle_of
 from fitline.formula.bases.basis import Term, term_text
@@ -23,7 +23,7 @@ def check(subject: Subject) -> Finding:
     if subject.fit is not None:  # a separated column is not kept either
         aliased = design.reported[subject.fit.aliased]
     if len(rows) < 2 and not len(aliased):
-        raise CannotRun("It takes two terms to move together.")
+        raise DoesNotApply("It takes two terms to move together.")
     root, names = solution.inverse_cholesky.hi, list(map(term_text, terms))
     coupled = subject.change.couples_terms()
     shown = subject.change.exactly(solution.inverse_cholesky).hi if coupled else root

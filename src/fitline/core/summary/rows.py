@@ -15,7 +15,7 @@ from fitline.core.summary.double_double import DoubleDouble, rounded
 
 Result = TypeVar("Result")
 Piece = Array | DoubleDouble
-COLUMN_JIT_BUDGET = JitBudget(150_000_000)  # in dense cells; NumPy is only some times slower here
+COLUMN_JIT_BUDGET = JitBudget(250_000_000)  # in dense cells; NumPy is only some times slower here
 _LEAST_COMPILED_ROWS = 8192
 
 
@@ -125,16 +125,14 @@ class Rows:
             result &= abs(self.sparse).sum(axis=1) < limit
         return result
 
-    def suits_column_kernel(self) -> bool:
+    def suits_column_kernel(self, budget: JitBudget = COLUMN_JIT_BUDGET) -> bool:
         """Whether there are many rows, held as columns of float64, and compiling now pays."""
         by_column = all(
             isinstance(piece, np.ndarray) and piece.dtype == np.float64 and piece.strides[0] == 8
             for piece in self.dense
         )
         cells = len(self) * (self.dense_width + 4 * (self.sparse is not None))
-        return (
-            len(self) >= _LEAST_COMPILED_ROWS and by_column and not COLUMN_JIT_BUDGET.covers(cells)
-        )
+        return len(self) >= _LEAST_COMPILED_ROWS and by_column and not budget.covers(cells)
 
     def times(self, shift: Array, right: Array) -> Array:
         """[1, columns - shift] @ right."""

@@ -13,7 +13,7 @@ from fitline.core.summary import double_double
 from fitline.core.summary.double_double import DoubleDouble, rounded
 from fitline.core.summary.gram import exact_dense_gram, exact_sparse_gram, fast_gram
 from fitline.core.summary.limits import require_range
-from fitline.core.summary.rows import Rows
+from fitline.core.summary.rows import COLUMN_JIT_BUDGET, Rows
 from fitline.core.summary.summary import Centring, Summary
 
 FAST_ERROR = 1e-15  # of a float64 sum of products, relative to the lengths of its two columns
@@ -66,7 +66,9 @@ def _method(rows: Rows, size: int, exact: bool) -> tuple[Callable[..., Array | D
     """The way to multiply out a block of rows, and the number of rows that suits it."""
     if _suits_kernel(rows, size, exact):
         return (_compiled_exact_gram if exact else _compiled_gram), 262_144
-    if not exact and size == rows.width + 2 <= _KERNEL_COLUMNS and rows.suits_column_kernel():
+    # A formula is read from a table first, which leaves less for the kernel to gain.
+    budget = FAST_JIT_BUDGET if rows.computed is None else COLUMN_JIT_BUDGET
+    if not exact and size == rows.width + 2 <= _KERNEL_COLUMNS and rows.suits_column_kernel(budget):
         return _compiled_column_gram, 262_144
     if not exact:
         thin = size - rows.dense_width

@@ -6,6 +6,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import (  # noqa: F401
     classifiers,
+    classify_tables,
     doors,
     families,
     family_estimators,

@@ -15,9 +15,9 @@ from sklearn.utils.class_weight import compute_class_weight
 import fitline
 from fitline import LeastSquaresClassifier, Perceptron
 from fitline.errors import ConvergenceWarning, DataError, OptionError
-from fitline.model.classification import classify, examples
+from fitline.model.classification import examples
 
-METHODS = ["least-squares", "perceptron", "neighbors"]
+METHODS = ["logistic", "least-squares", "perceptron", "neighbors"]
 
 
 def three_in_a_row(n=300, spread=0.5):
@@ -155,7 +155,7 @@ def test_classify_saves_predicts_and_ignores_row_order(method, penguins, run, tm
     assert list(predicted["label"]) == list(model.predict(table)["label"])
     assert (predicted["label"] == table.species).sum() >= 331
     assert predicted["label"][3] is None and "missing" in predicted["note"][3]
-    assert ("share_Adelie" in predicted) == (method != "perceptron")
+    assert 0 < np.nanmin(predicted["share_Adelie"]) < np.nanmax(predicted["share_Adelie"]) < 1
     status, out, error = run("predict", tmp_path / "m.json", penguins, "--neighbors")
     if method == "neighbors":
         assert status == 0 and "line 2 (Adelie, 0)" in out
@@ -167,8 +167,7 @@ def test_classify_saves_predicts_and_ignores_row_order(method, penguins, run, tm
 @pytest.mark.parametrize("method", METHODS)
 def test_more_rows_than_the_sample(method, monkeypatch):
     X, y = three_in_a_row(3000)
-    for module in (classify, examples):
-        monkeypatch.setattr(module, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(examples, "SAMPLE_ROWS", 1000)
     data = {"a": X[np.argsort(y), 0], "b": X[np.argsort(y), 1], "y": np.sort(y)}
     model = fitline.classify("y ~ .", data, method=method)
     assert model.accuracy > 0.99

@@ -116,9 +116,18 @@ def _fit_options(parser: argparse.ArgumentParser) -> None:
 def _classify_options(parser: argparse.ArgumentParser) -> None:
     _model_options(parser)
     add = parser.add_argument
-    method = "auto, the default, takes the most accurate on held-out rows"
-    add("--method", choices=("auto", "least-squares", "perceptron", "neighbors"), help=method)
-    k = "the number of neighbours (default: chosen by leave-one-out)"
+    methods = "auto", "logistic", "least-squares", "perceptron", "neighbors"
+    add("--method", choices=methods, help="auto, the default, takes the best on held-out rows")
+    scores = "log-loss", "accuracy", "balanced-accuracy", "auc"
+    add("--score", choices=scores, help="what the methods are compared by (default: log-loss)")
+    add("--groups", metavar="COLUMN", help="hold out the rows of each group together")
+    add("--order", metavar="COLUMN", help="score on rows later than those learned from")
+    add("--impute", action="store_true", help="fill gaps, and answer for unseen levels")
+    weight = "balanced, or what it costs to miss a class, such as bad=5; may be repeated"
+    add("--class-weight", action="append", metavar="CLASS=WEIGHT", help=weight)
+    add("--coefficients", action="store_true", help="print a linear method's coefficients")
+    add("--out-of-fold", metavar="OUT", help="write the held-out shares to this CSV file")
+    k = "the number of neighbours (default: chosen by cross-validation)"
     add("--k", type=int, metavar="N", help=k)
     metric = "euclidean (default), manhattan, chebyshev, cosine, hamming, mahalanobis or gower"
     add("--metric", metavar="NAME", help=metric)
@@ -146,6 +155,8 @@ def _predict_options(parser: argparse.ArgumentParser) -> None:
     add("--interval", choices=("confidence", "prediction"), help=interval)
     neighbors = "show the training rows behind each answer"
     add("--neighbors", action="store_const", const=True, help=neighbors)
+    threshold = "name the second of two classes from this share up; bad=0.2 says which class"
+    add("--threshold", metavar="[CLASS=]SHARE", help=threshold)
     scale = "link gives a family's linear predictor; original undoes a transformed response"
     add("--scale", choices=("response", "link", "original"), help=scale)
     add("--level", type=float, help="the interval's coverage (default: 0.95)")

@@ -19,6 +19,22 @@ def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
+def _flag(option: str) -> str:
+    return "--" + option.replace("_", "-")
+
+
+def number_by_class(option: str, texts: Iterable[str]) -> dict[str, float]:
+    """From words such as bad=0.2. A bare number goes under the empty name."""
+    numbers = {}
+    for text in texts:
+        name, _, number = text.rpartition("=")
+        try:
+            numbers[name] = float(number)
+        except ValueError:
+            raise OptionError(f"{option} takes CLASS=NUMBER, not {quoted(text)}.") from None
+    return numbers
+
+
 def reading_of(arguments: Namespace) -> Reading:
     return Reading(**given(arguments, (field.name for field in fields(Reading))))
 
@@ -36,7 +52,7 @@ def guard_outputs(arguments: Namespace, **kinds: OutputKind) -> None:
         )
     outputs = given(arguments, kinds)
     if len({os.path.realpath(output) for output in outputs.values()}) < len(outputs):
-        raise OptionError("--save and --report name the same file.")
+        raise OptionError(f"{' and '.join(map(_flag, outputs))} name the same file.")
     for option, output in outputs.items():
         refuse_overwrite(output, kinds[option], expand(arguments.files))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import fitline
 from fitline.cli import questions
-from fitline.cli.common import given, guard_outputs, json_text, note, reading_of
+from fitline.cli.common import given, guard_outputs, json_text, note, number_by_class, reading_of
 from fitline.cli.process import discard_output, ignore_stops
 from fitline.errors import OptionError, quoted, shell_option, shell_word
 from fitline.methods.options import Options, with_changes
@@ -18,7 +18,10 @@ from fitline.render.findings import group_verdicts_text, plan_text, verdicts_tex
 from fitline.tables.display import printable
 from fitline.tables.reading import Reading
 from fitline.tables.result import plain
-from fitline.tables.write.atomic import MODEL, REPORT, locked
+from fitline.tables.write.atomic import MODEL, REPORT, OutputKind, atomic, locked, starts_with
+from fitline.tables.write.exporting import csv_pieces
+
+_OUT_OF_FOLD = OutputKind("a file of out-of-fold shares", starts_with(b"row,fold,true,label,"))
 
 
 def _finish(model: Any, path: str | None, results: str) -> None:
@@ -139,12 +142,26 @@ def _report(model: Any, path: str | None, findings: Any = None, spell: Any = Non
 
 
 def classify(arguments: Namespace) -> None:
-    guard_outputs(arguments, save=MODEL, report=REPORT)
-    options = given(arguments, ("method", "k", "metric"))
+    guard_outputs(arguments, save=MODEL, report=REPORT, out_of_fold=_OUT_OF_FOLD)
+    options = given(arguments, ("method", "score", "groups", "order", "k", "metric"))
+    options["missing"] = "impute" if arguments.impute else "drop"
+    if arguments.class_weight == ["balanced"]:
+        options["class_weight"] = "balanced"
+    elif arguments.class_weight:
+        options["class_weight"] = number_by_class("--class-weight", arguments.class_weight)
     with _data(arguments) as data:
         model = fitline.classify(arguments.formula, data, reading=reading_of(arguments), **options)
         _report(model, arguments.report)
-        _finish(model, arguments.save, _results(model, arguments.json))
+        results = _results(model, arguments.json)
+        if arguments.coefficients and model.method == "neighbors":
+            note("Nearest neighbours have no coefficients.")
+        elif arguments.coefficients and not arguments.json:
+            results += f"\n\nCoefficients\n{model.coefficients}"
+        if arguments.out_of_fold:
+            with atomic(arguments.out_of_fold, _OUT_OF_FOLD) as stream:
+                stream.writelines(csv_pieces([model.out_of_fold.to_dict()]))
+            note(f"Wrote the out-of-fold shares to {arguments.out_of_fold}.")
+        _finish(model, arguments.save, results)
 
 
 def update(arguments: Namespace) -> None:

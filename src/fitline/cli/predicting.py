@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import fitline
-from fitline.cli.common import given, guard_outputs, json_text, note, reading_of
+from fitline.cli.common import given, guard_outputs, json_text, note, number_by_class, reading_of
 from fitline.errors import DataError, OptionError, counted
 from fitline.model.predict.answering import answers_as_table, beside_input
 from fitline.tables.result import plain
@@ -59,6 +59,9 @@ def predict(arguments: Namespace) -> None:
     if output and (arguments.json or ending not in ("", ".csv", ".parquet")):
         raise OptionError("-o takes a .csv or .parquet file, and does not go with --json.")
     options = given(arguments, ("interval", "level", "scale", "neighbors"))
+    if arguments.threshold is not None:
+        shares = number_by_class("--threshold", [arguments.threshold])
+        options["threshold"] = shares.get("", shares)
     if unknown := options.keys() - inspect.signature(model._predictor).parameters.keys():
         raise OptionError(f"--{min(unknown)} does not apply to this kind of model.")
     predictor, source = model._predictor(**options), model._new_rows(arguments.files, reading)

@@ -37,8 +37,10 @@ def _surveyed(spec: Specification, block: Block) -> Pile[Survey]:
     return Pile((Survey.of(spec, block),), partial(Survey.joined, spec), Survey.level_count)
 
 
-def survey_of(spec: Specification, dataset: Dataset) -> Survey:
-    return dataset.reduce(partial(_surveyed, spec)).total()
+def survey_of(
+    spec: Specification, dataset: Dataset, prepare: Callable[[Block], Block] = lambda block: block
+) -> Survey:
+    return dataset.reduce(lambda block: _surveyed(spec, prepare(block))).total()
 
 
 def _number_keys(spec: Specification) -> list[Field]:
@@ -92,7 +94,9 @@ class ModelFrame:
         reading: Reading | None,
         *,
         labelled: bool | None = False,
+        adapted: Callable[[Specification, Source], Specification] = lambda spec, _: spec,
     ) -> ModelFrame:
+        """`adapted` may refuse or change the specification before the rows are read."""
         parsed = parse(formula)
         wanted = [name for name in parsed.names if name != "pi"]
         table = open_source(data, reading, [*wanted, *roles.values()])
@@ -100,7 +104,9 @@ class ModelFrame:
         source = with_derived(table, parsed.derived, roles)
         bind = partial(Specification.bind, parsed, source, roles, labelled=labelled)
         frame = source.settling(
-            lambda: ModelFrame.of_spec(_with_padded_keys(bind(), source), source, reading)
+            lambda: ModelFrame.of_spec(
+                _with_padded_keys(adapted(bind(), source), source), source, reading
+            )
         )
         return (
             frame.without_identifiers() if labelled else frame.without_identifiers().with_outcomes()

@@ -1,22 +1,28 @@
 """Gather what the plots of a classifier show."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fitline.core.arrays import Array, scatter, spread_sample
+from fitline.core.classify.scores import catches
 from fitline.core.summary.rows import Rows
 from fitline.model.charts.search import epoch_chart, line_with_choice
 from fitline.model.classification.examples import Encoding
-from fitline.model.classification.learners import LinearRule, Rule
-from fitline.render.chart import Chart, Counts, Layer, Points, Regions
+from fitline.model.classification.learners import LinearRule
+from fitline.model.classification.trained import Trained
+from fitline.model.classification.validation import HeldOut
+from fitline.render.chart import Chart, Counts, Layer, Line, Points, Regions, Rule
 from fitline.tables.block import Block
 
 _GRID = 140
+_MOST_CURVES = 10
 
 
-def rule_charts(rule: Rule, confusion: Array, classes: Sequence[str]) -> Iterator[Chart]:
+def rule_charts(trained: Trained, confusion: Array) -> Iterator[Chart]:
+    rule, classes = trained.rule, trained.encoding.classes
     if len(classes) <= 40:
         title, reading = "Confusion, held out", "Healthy: a dark diagonal."
         layers: list[Layer] = [Counts(confusion, classes)]
@@ -29,15 +35,65 @@ def rule_charts(rule: Rule, confusion: Array, classes: Sequence[str]) -> Iterato
         layers = line_with_choice(rule.scores[:, 0], rule.scores[:, 1], rule.k)
         y_label, reading = "leave-one-out accuracy", "The marked k was chosen."
         yield Chart("k", "Accuracy by k", "neighbours", y_label, layers, reading, whole_x=True)
+    if trained.assessment and trained.assessment.search is not None:
+        settings, losses = trained.assessment.search.T
+        key, chosen = ("penalty", rule.penalty) if isinstance(rule, LinearRule) else ("k", rule.k)
+        is_chosen = settings == chosen
+        dot = Points(settings[is_chosen], losses[is_chosen], accent=True)
+        layers = [Line(settings, losses, marked=True), dot]
+        title, reading = f"Log loss by {key}", f"Lower is better. The marked {key} was chosen."
+        yield Chart(key, title, key, "log loss, held out", layers, reading, log_x=True)
 
 
-def region_chart(rule: Rule, encoding: Encoding, block: Block) -> Chart:
-    block = block.take(spread_sample(block.size, 3000))
+def share_charts(held_out: HeldOut, classes: Sequence[str]) -> Iterator[Chart]:
+    """Each class against the rest: the rarer of two, or else the largest few."""
+    sizes = np.bincount(held_out.codes, minlength=len(classes))
+    largest = np.argsort(-sizes, kind="stable")
+    shown = largest[1:] if len(classes) == 2 else np.sort(largest[:_MOST_CURVES])
+    ends = np.array([0.0, 1.0])
+    roc: list[Layer] = [Line(ends, ends, dashed=True)]
+    precision: list[Layer] = []
+    calibration: list[Layer] = []
+    top = 0.0
+    for code in shown[(sizes[shown] > 0) & (sizes[shown] < sizes.sum())]:
+        is_event, shares = held_out.codes == code, held_out.shares[code]
+        line = partial(Line, series=int(code), label=classes[code])
+        true, false = catches(is_event, shares)
+        roc.append(line(np.append(0, false / false[-1]), np.append(0, true / true[-1])))
+        precision += [Rule(is_event.mean()), line(true / true[-1], true / (true + false))]
+        said, seen = _reliability(is_event, shares)
+        calibration.append(line(said, seen, marked=True))
+        top = max(top, said.max(), seen.max())
+    if not precision:
+        return
+    reading = "Healthy: far above the diagonal, which is guessing."
+    yield Chart("roc", "ROC, held out", "false positive rate", "recall", roc, reading)
+    title = "Precision and recall, held out"
+    reading = "Healthy: far above the level line, which is how common the class is."
+    yield Chart("precision-recall", title, "recall", "precision", precision, reading, y_span=(0, 1))
+    layers = [Line(top * ends, top * ends, dashed=True), *calibration]
+    title, reading = "Calibration, held out", "Healthy: close to the diagonal."
+    yield Chart("calibration", title, "share given", "share observed", layers, reading)
+
+
+def _reliability(is_event: Array, shares: Array) -> tuple[Array, Array]:
+    """The mean share and the rate of events, in bins that each expect as many events."""
+    values, places, counts = np.unique(shares, return_inverse=True, return_counts=True)
+    expected = np.cumsum(values * counts) - values * counts / 2
+    count = np.clip(is_event.sum() // 15, 3, 10)
+    bins = np.unique((count * expected / shares.sum()).astype(int), return_inverse=True)[1][places]
+    rows = np.bincount(bins)
+    return np.bincount(bins, shares) / rows, np.bincount(bins, is_event) / rows
+
+
+def region_chart(trained: Trained, block: Block) -> Chart:
+    encoding = trained.encoding
+    block = encoding.filled(block.take(spread_sample(block.size, 3000)))
     spec, codes = encoding.design.spec, encoding.codes(block)
     flat = len(spec.predictor_fields) <= 2 and not spec.categories
     plane, labels, rows_at, reading = (_own_plane if flat else _best_plane)(encoding, block)
     xs, ys, grid = _grid(plane)
-    regions = rule.decide(Rows([rows_at(grid)], np.empty((len(grid), 0))))[0]
+    regions = trained.decide(Rows([rows_at(grid)], np.empty((len(grid), 0))))[0]
     layers: list[Layer] = [Regions(xs, ys, regions.reshape(_GRID, _GRID))]
     for code, name in enumerate(encoding.classes):
         x, y = plane[codes == code].T

@@ -1,6 +1,6 @@
-"""The three classifiers on a table. Each does its own scaling, from the rows it is given."""
+"""Rules, and three ways to learn one. Each does its own scaling, from the rows it is given."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
@@ -26,13 +26,19 @@ _TIE = 1e-9  # scaling rounds, so distances that were equal may now differ a lit
 
 @dataclass(frozen=True)
 class LinearRule:
-    """`scores` are coefficients of [1, x]. A perceptron has `mistakes` by epoch, and no shares."""
+    """`scores` are coefficients of [1, x]. A perceptron has `mistakes` by epoch."""
 
     scores: Array
     mistakes: Array | None = None
+    penalty: float | None = None
+    converged: bool = True
+
+    def evidence(self, rows: Rows) -> Array:
+        """Scores to calibrate, classes x rows."""
+        return np.ascontiguousarray(rows.times(np.zeros(rows.width), self.scores).T)
 
     def decide(self, rows: Rows) -> tuple[Array, Array | None]:
-        """The number of each row's class, and the shares of all classes."""
+        """Each row's class and shares, for a model that was saved without a calibration."""
         scores = rows.times(np.zeros(rows.width), self.scores)
         shares = class_shares(scores, "discriminant") if self.mistakes is None else None
         return decided(scores), shares
@@ -50,7 +56,7 @@ class NeighbourRule:
     classes: int
     metric: str
     k: int = 0
-    scores: Array = field(default_factory=lambda: np.empty((0, 2)))  # k, and leave-one-out accuracy
+    scores: Array = field(default_factory=lambda: np.empty((0, 2)))  # in old files: k, accuracy
 
     @cached_property
     def voter(self) -> NeighbourVoter:
@@ -60,17 +66,21 @@ class NeighbourRule:
     def scaled(self, rows: Rows) -> Array:
         return (rows.matrix() - self.centre) * self.scale
 
+    def evidence(self, rows: Rows) -> Array:
+        """The logarithms of the votes, with one more vote shared among the classes."""
+        votes = self.k * self.voter.answers(self.scaled(rows), self.k)
+        return np.log(np.ascontiguousarray(votes.T) + 1 / self.classes)
+
     def decide(self, rows: Rows) -> tuple[Array, Array | None]:
         shares = self.voter.answers(self.scaled(rows), self.k)
         return shares.argmax(axis=1), shares
 
 
 Rule = LinearRule | NeighbourRule
-Learner = Callable[[Examples], Rule]
 
 
 def least_squares_goal(encoding: Encoding) -> Goal:
-    return Goal(True, encoding.design.selected, statistics=False, tolerance=1e-8)
+    return Goal(True, encoding.selected, statistics=False, tolerance=1e-8)
 
 
 def least_squares(examples: Examples) -> LinearRule:
@@ -109,10 +119,16 @@ def perceptron(examples: Examples) -> LinearRule:
     with progress("Learning", "epochs", epochs) as advance:
         weights = zero.trained(batches, random.permutation, scaling, epochs, advance)
     scores = weights.scores(batches(), scaling, keep_last=False)
-    return LinearRule(scores, np.array(weights.mistakes))
+    if scores.shape[1] == 1:
+        scores = np.hstack((np.zeros_like(scores), scores))
+    # The size of the weights is arbitrary, and one calibration must serve the folds and the model.
+    squares = sum((x @ scores[1:] + scores[0]).var(axis=1).sum() for x, _ in blocks())
+    return LinearRule(
+        scores / (np.sqrt(squares / moments.weight) or 1.0), np.array(weights.mistakes)
+    )
 
 
-def neighbours(examples: Examples, k: int | None, metric: str) -> NeighbourRule:
+def neighbours(examples: Examples, sizes: Sequence[int], metric: str) -> list[NeighbourRule]:
     """Numbers are standardised, or for Gower scaled to their range. Levels stay 0 or 1."""
     encoding, block = examples.encoding, Block.joined(list(examples.dataset.blocks()))
     rows = encoding.rows(block)
@@ -125,7 +141,4 @@ def neighbours(examples: Examples, k: int | None, metric: str) -> NeighbourRule:
     scale[is_level] = 0.5 if metric == "gower" else 1.0  # two columns differ at once
     points, codes, numbers = (x - centre) * scale, encoding.codes(block), block.row_numbers()
     rule = NeighbourRule(centre, scale, points, codes, numbers, len(encoding.classes), metric)
-    if k is not None:
-        return replace(rule, k=min(k, len(x)))
-    chosen, scores = rule.voter.choose_k()
-    return replace(rule, k=chosen, scores=np.array(list(scores.items())).reshape(-1, 2))
+    return [replace(rule, k=min(k, len(x))) for k in sizes]

@@ -55,7 +55,7 @@ def _newton(gaps: Array, targets: Array, theta: Array) -> Array:
 
     def at(theta: Array) -> tuple[float, Array]:
         shares = softmax(theta[0] * gaps + theta[1:, None])
-        loss = -np.vdot(targets, np.log(np.maximum(shares, 1e-300)))
+        loss = -float(np.vdot(targets, np.log(np.maximum(shares, 1e-300))))
         return loss + _RIDGE / 2 * theta @ theta, shares
 
     value, shares = at(theta)

@@ -188,7 +188,7 @@ class Classifier(FittedModel):
         if self._trained.class_weights is not None:
             lead.append("The class weights move the labels, and not the shares.")
         if not own.beats_baseline:
-            subject = "No method" if len(own.by_method) > 2 else "Nothing here"
+            subject = "No method" if len(own.by_method) > 2 else "Nothing"
             verdict = (
                 f"{subject} beats the baseline: in {_SCORE_NAMES.get(own.score, own.score)}, it "
                 "does no better than ignoring the predictors, as far as these rows can tell."

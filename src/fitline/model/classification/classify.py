@@ -86,7 +86,8 @@ def classify(
         raise OptionError(f"k and metric go with method='neighbors' or 'auto', not {method!r}.")
     roles = _roles(groups, order)
     frame, encoding, notes = prepare(formula, data, roles, reading, missing == "impute")
-    rows, names = frame.survey.tally.used, METHODS if method == "auto" else (method,)
+    rows = frame.survey.tally.used
+    names: tuple[str, ...] = METHODS if method == "auto" else (method,)
     if k is not None and k > rows:
         raise OptionError(f"k is {k:,}, but there are only {rows:,} usable rows.")
     if frame.dataset.is_remote:

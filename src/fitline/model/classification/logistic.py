@@ -75,7 +75,7 @@ class _ManyClasses(Problem):
 
 
 def _scaling(examples: Examples) -> tuple[Array, Array]:
-    """Numbers are standardised. Levels stay 0 or 1, so that a rare one is shrunk the most.
+    """Numbers are standardised. Levels and marks of gaps stay 0 or 1, so rare ones shrink most.
 
     A level's product with a number is scaled by its size in the rows that have the level.
     """
@@ -101,6 +101,7 @@ def _scaling(examples: Examples) -> tuple[Array, Array]:
     centre = totals / np.maximum(counts, 1)
     spreads = np.sqrt(np.maximum(squares / np.maximum(counts, 1) - centre**2, 0.0))
     centre[:dense] += origin
+    spreads[: len(encoding.marked)] = 1.0
     return centre, np.divide(1.0, spreads, out=np.zeros(len(spreads)), where=spreads > 0)
 
 

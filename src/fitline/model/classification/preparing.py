@@ -99,7 +99,8 @@ def _identifiers(spec: Specification, source: Source) -> list[str]:
         blocks = [task() for task in islice(tasks_by_name(source, columns), 1)]
     except DataError:  # the first pass meets it again, and says where it is
         return []
-    return [f.name for block in blocks for f in columns if _is_identifier(f.name, block[f])]
+    found = {f.name for block in blocks for f in columns if _is_identifier(f.name, block[f])}
+    return [name for name in spec.dot if name in found]
 
 
 def _is_identifier(name: str, column: Array | Labels) -> bool:

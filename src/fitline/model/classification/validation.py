@@ -131,7 +131,12 @@ class CrossValidation:
         return HeldOut(rows[order], self.numbers[order], self.codes[order], shares[:, order])
 
     def _others(self, fold: int) -> Array:
-        """A mask of the held-out rows of the other folds, or of this one if it is alone."""
+        """A mask of the held-out rows of the other folds, or of this one if it is alone.
+
+        In time they are the earlier folds, which only the first has to do without.
+        """
+        if self.folds.in_time and fold:
+            return self.numbers < fold
         return (self.numbers != fold) | (len(self.splits) == 1)
 
     def _as_they_are(self, evidence: Array) -> tuple[Calibration, Array]:
@@ -169,6 +174,8 @@ class CrossValidation:
 
     def _leads(self, differences: Array, rows: Array, errors: float) -> bool:
         """Whether the differences add up to more than so many standard errors, by unit."""
+        if self.score == "auc":  # a row is also among those that others outrank (DeLong's variance)
+            errors *= 2
         own = differences[rows]
         by_unit = np.bincount(self.folds.units[self.held][rows], own - own.mean())
         return bool(own.sum() > errors * np.linalg.norm(by_unit) + 1e-9)

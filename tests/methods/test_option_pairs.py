@@ -111,7 +111,9 @@ def test_options_of_classify(method, more, path, run):
         return
 
     def shares(**options):
-        model = fitline.classify("g ~ x + y + z", path, **options)
+        table = simulated(200)  # on noise every calibrated rule gives the same shares
+        table = table.assign(g=table.g.where(table.x > table.x.median(), "b"))
+        model = fitline.classify("g ~ x + y + z", table, **options)
         return model.predict(simulated(50, seed=1))["share_b"].tolist()
 
     assert json.loads(out) == fitline.classify("g ~ x + y + z", path, **method, **more).to_dict()

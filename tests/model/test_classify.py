@@ -82,9 +82,12 @@ def test_every_method_gives_calibrated_shares(method):
 
 @pytest.mark.parametrize("score", validation.SCORES)
 def test_noise_is_said_not_to_beat_the_baseline(score):
-    table = loans().assign(y=loans(seed=1).y)
-    assert "beats the baseline" in str(quick("y ~ .", table, score=score))
-    assert quick("y ~ .", loans(), score=score).auc > 0.75
+    """The test is at 5%, so one table in a few may pass it by luck."""
+    tables = [loans(seed=seed).assign(y=loans(seed=1000 + seed).y) for seed in range(4)]
+    assert sum("beats the baseline" in str(quick("y ~ .", t, score=score)) for t in tables) >= 3
+    weights = "balanced" if score == "balanced-accuracy" else None
+    useful = quick("y ~ .", loans(1000), score=score, class_weight=weights)
+    assert useful.to_dict()["beats_baseline"]
 
 
 def test_the_luckiest_of_many_rules_gains_nothing_by_being_chosen():

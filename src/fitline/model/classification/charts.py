@@ -36,13 +36,14 @@ def rule_charts(trained: Trained, confusion: Array) -> Iterator[Chart]:
         y_label, reading = "leave-one-out accuracy", "The marked k was chosen."
         yield Chart("k", "Accuracy by k", "neighbours", y_label, layers, reading, whole_x=True)
     if trained.assessment and trained.assessment.search is not None:
-        settings, losses = trained.assessment.search.T
+        settings, losses = trained.assessment.search[::-1].T
         key, chosen = ("penalty", rule.penalty) if isinstance(rule, LinearRule) else ("k", rule.k)
-        is_chosen = settings == chosen
-        dot = Points(settings[is_chosen], losses[is_chosen], accent=True)
-        layers = [Line(settings, losses, marked=True), dot]
+        layers = line_with_choice(
+            np.arange(len(losses)), losses, int(np.argmax(settings == chosen))
+        )
         title, reading = f"Log loss by {key}", f"Lower is better. The marked {key} was chosen."
-        yield Chart(key, title, key, "log loss, held out", layers, reading, log_x=True)
+        ticks = [f"{setting:g}" for setting in settings]
+        yield Chart(key, title, key, "log loss, held out", layers, reading, x_ticks=ticks)
 
 
 def share_charts(held_out: HeldOut, classes: Sequence[str]) -> Iterator[Chart]:
@@ -77,11 +78,12 @@ def share_charts(held_out: HeldOut, classes: Sequence[str]) -> Iterator[Chart]:
 
 
 def _reliability(is_event: Array, shares: Array) -> tuple[Array, Array]:
-    """The mean share and the rate of events, in bins that each expect as many events."""
+    """The mean share and the rate of events, in bins whose counts of events vary alike."""
     values, places, counts = np.unique(shares, return_inverse=True, return_counts=True)
-    expected = np.cumsum(values * counts) - values * counts / 2
-    count = np.clip(is_event.sum() // 15, 3, 10)
-    bins = np.unique((count * expected / shares.sum()).astype(int), return_inverse=True)[1][places]
+    variances = counts * values * (1 - values)
+    positions = (np.cumsum(variances) - variances / 2) / variances.sum()
+    count = np.clip(variances.sum() // 8, 3, 10)
+    bins = np.unique((count * positions).astype(int), return_inverse=True)[1][places]
     rows = np.bincount(bins)
     return np.bincount(bins, shares) / rows, np.bincount(bins, is_event) / rows
 

@@ -56,7 +56,7 @@ def _newton(gaps: Array, targets: Array, theta: Array) -> Array:
     def at(theta: Array) -> tuple[float, Array]:
         shares = softmax(theta[0] * gaps + theta[1:, None])
         loss = -float(np.vdot(targets, np.log(np.maximum(shares, 1e-300))))
-        return loss + _RIDGE / 2 * theta @ theta, shares
+        return loss + _RIDGE / 2 * float(theta @ theta), shares
 
     value, shares = at(theta)
     for _ in range(50):

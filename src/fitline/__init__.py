@@ -26,12 +26,14 @@ if TYPE_CHECKING:
     from fitline.estimators.least_squares_classifier import (
         LeastSquaresClassifier as LeastSquaresClassifier,
     )
+    from fitline.estimators.least_squares_classifier import RidgeClassifier as RidgeClassifier
     from fitline.estimators.logistic import LogisticRegression as LogisticRegression
     from fitline.estimators.logistic import LogisticRegressionCV as LogisticRegressionCV
     from fitline.estimators.neighbours import KNeighborsClassifier as KNeighborsClassifier
     from fitline.estimators.neighbours import KNeighborsRegressor as KNeighborsRegressor
     from fitline.estimators.perceptron import Perceptron as Perceptron
     from fitline.estimators.polynomial import PolynomialRegression as PolynomialRegression
+    from fitline.estimators.ransac import RANSACRegressor as RANSACRegressor
     from fitline.estimators.ridge_cv import RidgeCV as RidgeCV
     from fitline.model.classification.classifier import Classifier as Classifier
     from fitline.model.classification.classify import classify as classify
@@ -69,6 +71,8 @@ _HOMES = {
     "LogisticRegression": "estimators.logistic",
     "LogisticRegressionCV": "estimators.logistic",
     "LeastSquaresClassifier": "estimators.least_squares_classifier",
+    "RidgeClassifier": "estimators.least_squares_classifier",
+    "RANSACRegressor": "estimators.ransac",
     "Perceptron": "estimators.perceptron",
     "KNeighborsClassifier": "estimators.neighbours",
     "KNeighborsRegressor": "estimators.neighbours",

@@ -36,8 +36,8 @@ def warn_of_aliased(estimator: Any, kept: Array) -> None:
     names = ", ".join(column_name(estimator, column) for column in aliased[:10])
     more = f" and {len(aliased) - 10:,} more" if len(aliased) > 10 else ""
     warn(
-        f"Aliased, and given coefficient 0: {names}{more}. Each is constant, or a linear "
-        "combination of the columns before it.",
+        f"Aliased: {names}{more}. Each is constant, or a linear combination of the columns "
+        "before it, so many solutions fit equally well. This is the one of least norm.",
         errors.RankWarning,
     )
 

@@ -1,16 +1,18 @@
 """Class labels, and what the linear classifiers share."""
 
-from typing import Any, cast
+from collections.abc import Mapping
+from typing import Any, Self, cast
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from fitline.core.arrays import Array, Sparse
 from fitline.core.classify.discriminant import decided
-from fitline.errors import DataError, listed
+from fitline.errors import DataError, OptionError, listed, quoted, require_number
 from fitline.estimators import inputs
-from fitline.estimators.linear_base import SparseEstimator, linear_values
+from fitline.estimators.linear_base import SparseEstimator, dense, linear_values
 from fitline.estimators.shuffled import Classifier, keeping_order
 from fitline.passes.dask.arrays import is_dask
 from fitline.passes.dask.pairing import computed_together
@@ -42,22 +44,67 @@ def encoded(estimator: Any, y: Any, rows: int, classes: Any = None) -> tuple[Arr
     return classes, np.searchsorted(classes, y)
 
 
+def class_factors(given: Any, classes: Array, totals: Array) -> Array:
+    """Each class's weight under `class_weight`. "balanced" evens out their `totals`."""
+    labels = classes.tolist()
+    if isinstance(given, str) and given == "balanced":
+        return totals.mean() / np.where(totals > 0, totals, np.inf)
+    if not isinstance(given, Mapping):
+        raise OptionError(f"class_weight must be a dict, 'balanced' or None, not {quoted(given)}.")
+    # A class that these rows lack is no mistake, unless another has been left out for it.
+    unknown = [label for label in given if label not in labels]
+    if unknown and any(label not in given for label in labels):
+        raise OptionError(
+            f"class_weight names {listed(unknown)}, but the classes are {listed(labels)}."
+        )
+    for factor in given.values():
+        require_number("each class_weight", factor, 0)
+    return np.array([given.get(label, 1.0) for label in labels], float)
+
+
+def class_columns(y: Any) -> Array | None:
+    """y as an array, if it has several targets."""
+    inputs.require_unmasked(y, "y")
+    if sparse.issparse(y):
+        y = y.toarray()
+    shape = y.shape if hasattr(y, "shape") else np.asarray(y).shape
+    return np.asarray(y) if len(shape) == 2 and shape[1] > 1 else None
+
+
 class LinearClassifier(Classifier, SparseEstimator):
     classes_: Array
+    coef_: Any
+    intercept_: Any
 
     @keeping_order
     def decision_function(self, X: Any) -> Array:
         """Scores of shape (rows, classes); for two classes (rows,), above 0 for the second."""
-        scores = linear_values(self, X)
+        scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def _scores(self, X: Any) -> Array:
+        scores = linear_values(self, X)
+        return scores[:, None] if scores.ndim == 1 else scores
 
     @keeping_order
     def predict(self, X: Any) -> Array:
         """The class of highest score."""
-        codes: Any = decided(linear_values(self, X))
+        codes: Any = decided(self._scores(X))
         if is_dask(codes):
             return codes.map_blocks(self.classes_.take, dtype=self.classes_.dtype)
-        return self.classes_[codes]
+        return np.asarray(self.classes_)[codes]
+
+    def sparsify(self) -> Self:
+        """Keep `coef_` as a sparse matrix."""
+        inputs.require_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Keep `coef_` as an array, as after `fit`."""
+        inputs.require_fitted(self)
+        self.coef_ = dense(self.coef_)
+        return self
 
     def _training_data(
         self, X: Any, y: Any, sample_weight: Any, classes: Any, *, reset: bool

@@ -7,9 +7,16 @@ from operator import add
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
 from fitline.core.arrays import Array, Sparse
 from fitline.core.solvers.quadratic import Quadratic
@@ -18,9 +25,38 @@ from fitline.core.solvers.ridge.tall import TallPath
 from fitline.core.summary.centring import choose_centring
 from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Summary, complements
-from fitline.errors import DataError
+from fitline.errors import DataError, OptionError, listed
 
 Split = tuple[Array, Array]
+
+
+def require_routing(method: str, params: dict[str, Any]) -> None:
+    if params and not get_config()["enable_metadata_routing"]:
+        raise OptionError(
+            f"{method} takes {listed(params)} only with metadata routing. Call "
+            "sklearn.set_config(enable_metadata_routing=True) first."
+        )
+
+
+class RoutesToSplitter:
+    """With metadata routing on, `fit` hands keywords such as `groups` to `cv`."""
+
+    cv: Any
+
+    def get_metadata_routing(self) -> Any:
+        """Tells scikit-learn that the splitter may ask for metadata."""
+        splitting = MethodMapping().add(caller="fit", callee="split")
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(splitter=self.cv, method_mapping=splitting)
+
+    def _for_splitter(self, weights: Any, params: dict[str, Any]) -> dict[str, Any]:
+        require_routing("fit", params)
+        if not get_config()["enable_metadata_routing"]:
+            return {}
+        wants_weights = get_routing_for_object(self.cv).consumes("split", ["sample_weight"])
+        if weights is not None and wants_weights:
+            params = {**params, "sample_weight": weights}
+        return dict(process_routing(self, "fit", **params)["splitter"].get("split", {}))
 
 
 def _positions(index: Any) -> Array:

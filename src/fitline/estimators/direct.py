@@ -7,6 +7,7 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.core.runtime.threads import blas_for
+from fitline.core.solvers.aliasing import least_norm
 from fitline.core.solvers.lasso.gram import gram_path
 from fitline.core.solvers.least_squares import PROMISED_ERROR, Attempt, Goal, solve
 from fitline.core.solvers.minimum_norm import minimum_norm, shortest_of_summary
@@ -117,6 +118,7 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
                     solved = shortest_of_summary(summary, attempt, np.arange(summary.width))
                     warn_of_least_norm(self, "Ridge or Lasso")
                 else:
+                    solved = least_norm(solved, summary, solution)
                     warn_of_aliased(self, solution.kept)
             coef[:, own] = solved[:, own]
         self._set_coefficients(coef[1:], coef[0], not self._target_shape)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from fitline.core.arrays import Array, Sparse
 from fitline.core.solvers.paths import Problem, TallProblem, WideProblem
@@ -12,7 +13,7 @@ from fitline.core.solvers.penalty import Penalty, alpha_grid
 from fitline.core.solvers.quadratic import Quadratic
 from fitline.core.solvers.refinement import summary_of
 from fitline.core.summary.centred_rows import CentredRows
-from fitline.errors import require_number
+from fitline.errors import require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.linear_base import LinearRegressor, is_wide
@@ -21,13 +22,14 @@ from fitline.passes.dask.pairing import computed_together
 SOLVER_PARAMETERS = """fit_intercept : bool, default True
     tol : float, default 1e-10
         Stop when no optimality condition is off by more than this, with the columns and the
-        target scaled to length 1.
+        target scaled to length 1. A value above 1e-10 counts as 1e-10, so it costs no digits.
     max_iter : int, default 1000
         Rounds of coordinate descent.
     positive : bool, default False
         Keep every coefficient at zero or above.
-    copy_X, random_state
-        Accepted for scikit-learn's sake. X is never changed, and nothing here is random."""
+    precompute, selection, copy_X, random_state
+        Accepted for scikit-learn's sake. The method suits the shape of X, which is never
+        changed, and nothing here is random."""
 _PARAMETERS_AND_ATTRIBUTES = f"""alpha : float, default 1
         The strength of the penalty.
     warm_start : bool, default False
@@ -38,7 +40,12 @@ _PARAMETERS_AND_ATTRIBUTES = f"""alpha : float, default 1
     ----------
     coef_, intercept_, n_iter_
     optimality_ : float
-        What `tol` is compared with."""
+        What `tol` is compared with.
+    dual_gap_ : float or array of shape (targets,)
+        A bound on how far the objective is above its minimum.
+    sparse_coef_ : sparse matrix of shape (targets, columns)"""
+_LOOSEST_TOLERANCE = 1e-10
+PATH_TOLERANCE = 1e-6  # enough to rank the alphas
 
 
 class ElasticNetBase(LinearRegressor):
@@ -47,10 +54,12 @@ class ElasticNetBase(LinearRegressor):
     fit_intercept: bool
     tol: float
     max_iter: int
+    selection: str
 
     def _check_stopping(self) -> None:
         require_number("tol", self.tol, 0)
         require_number("max_iter", self.max_iter, 1, whole=True)
+        require_choice("selection", self.selection, ("cyclic", "random"))
 
     def _problems(self, X: Array | Sparse, y: Array, weights: Array | None) -> list[Problem]:
         """One for each target."""
@@ -65,14 +74,17 @@ class ElasticNetBase(LinearRegressor):
 
     def _solve(self, problems: list[Problem], penalty: Penalty, starts: Any, flat: bool) -> None:
         """`starts` has coefficients, or None, for each target."""
-        tolerance = max(self.tol, 1e-14)
+        tolerance = min(max(self.tol, 1e-14), _LOOSEST_TOLERANCE)
         paths, intercepts = [], []
         for problem, start in zip(problems, starts, strict=True):
             paths.append(problem.path([penalty], tolerance, self.max_iter, start))
             intercepts.append(problem.intercepts(paths[-1].coef))
         coef = np.hstack([path.coef for path in paths])
         self._set_coefficients(coef, np.concatenate(intercepts), flat)
-        self.n_iter_ = max(1, *(int(path.rounds[0]) for path in paths))
+        rounds = [max(1, int(path.rounds[0])) for path in paths]
+        gaps = [p.duality_gap(penalty, own) for p, own in zip(problems, coef.T, strict=True)]
+        self.n_iter_ = rounds if len(paths) > 1 else rounds[0]
+        self.dual_gap_ = np.array(gaps) if len(paths) > 1 else gaps[0]
         self.optimality_ = max(float(path.optimality[0]) for path in paths)
         self._warn_unless_optimal(self.optimality_, tolerance, "raise max_iter")
 
@@ -101,17 +113,23 @@ class ElasticNet(ElasticNetBase):
     positive: bool = False
     warm_start: bool = False
     copy_X: bool = True
+    precompute: Any = False
+    selection: str = "cyclic"
     random_state: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""
+    @property
+    def sparse_coef_(self) -> Sparse:
+        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """X is dense or sparse; y is (rows,) or (rows, targets). Both are always checked."""
         with all_or_nothing(self):
             require_number("alpha", self.alpha, 0)
             require_number("l1_ratio", self.l1_ratio, 0, 1)
             self._check_stopping()
             X, y, weights = self._training_data(X, y, sample_weight)
             problems = self._problems(X, y, weights)
-            earlier = np.atleast_2d(getattr(self, "coef_", []))
+            earlier = np.atleast_2d(getattr(self, "coef_", [])).astype(np.float64)
             warm = self.warm_start and earlier.shape == (len(problems), X.shape[1])
             penalty = Penalty.of(self.alpha, self.l1_ratio, bool(self.positive))
             starts = earlier if warm else [None] * len(problems)
@@ -127,11 +145,24 @@ class ElasticNet(ElasticNetBase):
         eps: float = 1e-3,
         alphas: Any = 100,
         positive: bool = False,
-        tol: float = 1e-6,
+        tol: float = PATH_TOLERANCE,
         max_iter: int = 1000,
-    ) -> tuple[Array, Array, Array]:
-        """The alphas, the coefficients (columns x alphas) and their optimality. No intercept."""
-        model = ElasticNet(l1_ratio=l1_ratio, fit_intercept=False, tol=tol, max_iter=max_iter)
+        coef_init: Any = None,
+        return_n_iter: bool = False,
+        precompute: Any = "auto",
+        Xy: Any = None,
+        copy_X: bool = True,
+        verbose: int = 0,
+        check_input: bool = True,
+        selection: str = "cyclic",
+        random_state: Any = None,
+    ) -> tuple[Any, ...]:
+        """The alphas, the coefficients (columns x alphas) and their duality gaps. No intercept.
+
+        The path starts from `coef_init`. `return_n_iter` adds the rounds taken at each alpha. The
+        parameters after it are accepted for scikit-learn's sake, and the others are `LassoCV`'s.
+        """
+        model = ElasticNet(fit_intercept=False, tol=tol, max_iter=max_iter, selection=selection)
         model._check_stopping()
         X, y = computed_together(X, y)
         X = inputs.features(model, X, reset=True)
@@ -139,9 +170,14 @@ class ElasticNet(ElasticNetBase):
         (problem,) = model._problems(X, y, None)
         grid = alphas_for(alphas, problem, l1_ratio, eps, positive)
         penalties = [Penalty.of(alpha, l1_ratio, positive) for alpha in grid]
-        path = problem.path(penalties, tol, max_iter)
-        model._warn_unless_optimal(path.optimality.max(), tol, "raise max_iter")
-        return grid, path.coef, path.optimality
+        start = None if coef_init is None else np.array(coef_init, float).reshape(X.shape[1])
+        tolerance = min(max(tol, 1e-14), PATH_TOLERANCE)
+        path = problem.path(penalties, tolerance, max_iter, start)
+        model._warn_unless_optimal(path.optimality.max(), tolerance, "raise max_iter")
+        gaps = np.array(list(map(problem.duality_gap, penalties, path.coef.T)))
+        if return_n_iter:
+            return grid, path.coef, gaps, path.rounds.tolist()
+        return grid, path.coef, gaps
 
 
 @with_constructor
@@ -167,6 +203,8 @@ class Lasso(ElasticNet):
     positive: bool = False
     warm_start: bool = False
     copy_X: bool = True
+    precompute: Any = False
+    selection: str = "cyclic"
     random_state: Any = None
 
     path = staticmethod(partial(ElasticNet.path, l1_ratio=1.0))

@@ -21,25 +21,34 @@ from fitline.core.summary.summary import Summary
 from fitline.errors import require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
-from fitline.estimators.cross_validation import Split, splits_of, summarised_splits
-from fitline.estimators.elastic_net import SOLVER_PARAMETERS, ElasticNetBase, alphas_for
+from fitline.estimators.cross_validation import (
+    RoutesToSplitter,
+    Split,
+    splits_of,
+    summarised_splits,
+)
+from fitline.estimators.elastic_net import (
+    PATH_TOLERANCE,
+    SOLVER_PARAMETERS,
+    ElasticNetBase,
+    alphas_for,
+)
 from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.linear_base import is_wide
 from fitline.passes.progress import progress
 
-_PATH_TOLERANCE = 1e-6  # enough to rank the alphas; the chosen one is then solved to `tol`
 _PARAMETERS_AND_ATTRIBUTES = f"""alphas : int or array, default 100
         The alphas to try, or how many. They then run from the least that makes every coefficient
         zero down to `eps` times that.
     eps : float, default 1e-3
     cv : int or splitter, default 5 folds
     {SOLVER_PARAMETERS}
-    n_jobs
+    n_jobs, verbose
         Accepted for scikit-learn's sake.
 
     Attributes
     ----------
-    alpha_, l1_ratio_, coef_, intercept_, n_iter_, optimality_
+    alpha_, l1_ratio_, coef_, intercept_, n_iter_, optimality_, dual_gap_
     alphas_ : array of shape (alphas,), or (ratios, alphas) for several ratios
     mse_path_ : array of shape (alphas, folds), or (ratios, alphas, folds)
     coef_path_ : array of shape (columns, alphas)
@@ -47,7 +56,7 @@ _PARAMETERS_AND_ATTRIBUTES = f"""alphas : int or array, default 100
 
 
 @with_constructor
-class ElasticNetCV(ElasticNetBase):
+class ElasticNetCV(RoutesToSplitter, ElasticNetBase):
     __doc__ = f"""`ElasticNet`, with `alpha` and `l1_ratio` chosen by cross-validation.
 
     Parameters
@@ -75,10 +84,13 @@ class ElasticNetCV(ElasticNetBase):
     positive: bool = False
     copy_X: bool = True
     n_jobs: int | None = None
+    precompute: Any = "auto"
+    selection: str = "cyclic"
+    verbose: int = 0
     random_state: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X is dense or sparse, rows x columns; y is (rows,)."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """X is dense or sparse, rows x columns; y is (rows,). `params` are routed to `cv`."""
         with all_or_nothing(self):
             self._check_stopping()
             ratios = np.ravel(self.l1_ratio).tolist() or [None]
@@ -87,7 +99,7 @@ class ElasticNetCV(ElasticNetBase):
             if np.ndim(self.alphas):
                 warn_if_set(self, "eps", "with a list of alphas")
             X, y, weights = self._training_data(X, y, sample_weight)
-            splits = splits_of(self.cv, X, y, weights)
+            splits = splits_of(self.cv, X, y, weights, **self._for_splitter(weights, params))
             whole, folds = self._folds(X, y, weights, splits)
             grids = np.array(
                 [alphas_for(self.alphas, whole, ratio, self.eps, self.positive) for ratio in ratios]
@@ -110,10 +122,9 @@ class ElasticNetCV(ElasticNetBase):
         return self
 
     def _path(self, problem: Problem, alphas: Array, ratio: float) -> Array:
-        tolerance = max(self.tol, _PATH_TOLERANCE)
         penalties = [Penalty.of(alpha, ratio, bool(self.positive)) for alpha in alphas]
-        path = problem.path(penalties, tolerance, self.max_iter)
-        self._warn_unless_optimal(path.optimality.max(), tolerance, "raise max_iter")
+        path = problem.path(penalties, PATH_TOLERANCE, self.max_iter)
+        self._warn_unless_optimal(path.optimality.max(), PATH_TOLERANCE, "raise max_iter")
         return path.coef
 
     def _folds(
@@ -157,4 +168,7 @@ class LassoCV(ElasticNetCV):
     positive: bool = False
     copy_X: bool = True
     n_jobs: int | None = None
+    precompute: Any = "auto"
+    selection: str = "cyclic"
+    verbose: int = 0
     random_state: Any = None

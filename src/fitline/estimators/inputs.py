@@ -60,6 +60,8 @@ def defaults_of(kind: type) -> dict[str, Any]:
 def _require_flags(estimator: Any) -> None:
     """Any text would count as true, "no" included."""
     for name, default in defaults_of(estimator.__class__).items():
+        if name in ("precompute", "verbose"):  # these take more than True and False
+            continue
         value = getattr(estimator, name, default)
         if isinstance(default, bool) and not (np.ndim(value) == 0 and value in (True, False)):
             raise OptionError(f"{name} must be True or False, not {quoted(value)}.")
@@ -81,7 +83,8 @@ def _unusable(problem: str) -> DataError:
 
 
 def require_fitted(estimator: Any) -> None:
-    if "n_features_in_" not in vars(estimator):
+    """Coefficients that were set by hand count as a fit."""
+    if "n_features_in_" not in vars(estimator) and "coef_" not in vars(estimator):
         raise NotFittedError(f"This {type(estimator).__name__} is not fitted yet. Call fit first.")
 
 
@@ -100,7 +103,7 @@ def features(
     if _is_plain(X, (2,)) and "feature_names_in_" not in vars(estimator):
         if reset:
             estimator.n_features_in_ = X.shape[1]
-        if X.shape[1] == estimator.n_features_in_:
+        if X.shape[1] == vars(estimator).get("n_features_in_"):
             return X
     require_unmasked(X, "X")
     _require_same_order(estimator, X, reset)

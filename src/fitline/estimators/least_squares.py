@@ -4,19 +4,25 @@ from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
+from scipy import linalg
+from sklearn import linear_model
 
 from fitline.core.arrays import Array
+from fitline.core.solvers.aliasing import singular_values
+from fitline.core.solvers.least_squares import solve
 from fitline.core.solvers.minimum_norm import minimum_norm
 from fitline.core.solvers.ridge.wide import conjugate_gradients, dual_solution
 from fitline.core.summary.centred_rows import CentredRows
 from fitline.core.summary.limits import require_width
 from fitline.core.summary.rows import Rows
-from fitline.errors import ConvergenceWarning, OptionError, require_number
+from fitline.errors import ConvergenceWarning, OptionError, require_choice, require_number
 from fitline.estimators.alerts import warn
 from fitline.estimators.direct import DirectRegressor
 from fitline.estimators.inputs import with_constructor
 from fitline.estimators.linear_base import is_wide
 
+_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+_LOOSEST_TOLERANCE = 1e-12
 _PARAMETERS = """fit_intercept : bool, default True
     positive : bool, default False
         Keep every coefficient at zero or above.
@@ -32,17 +38,20 @@ class LinearRegression(DirectRegressor):
     Parameters
     ----------
     {_PARAMETERS}
-    copy_X, n_jobs
-        Accepted for scikit-learn's sake. X is never changed, and all cores are used.
+    tol, copy_X, n_jobs
+        Accepted for scikit-learn's sake. The solution is direct, X is never changed, and all
+        cores are used.
 
     Attributes
     ----------
     coef_ : array of shape (columns,) or (targets, columns)
-        A column that is a linear combination of those before it gets 0, with a warning. With
-        more columns than rows, this is the solution of least norm.
+        With aliased columns, or more columns than rows, the solution of least norm, with a
+        warning.
     intercept_ : float or array of shape (targets,)
     rank_ : int
         The number of independent columns, not counting the intercept.
+    singular_ : array of shape (min(rows, columns),)
+        The singular values of the centred and weighted X, worked out when they are read.
 
     Examples
     --------
@@ -57,7 +66,20 @@ class LinearRegression(DirectRegressor):
     positive: bool = False
     forgetting: float = 1.0
     copy_X: bool = True
+    tol: float = 1e-6
     n_jobs: int | None = None
+
+    @property
+    def singular_(self) -> Array:
+        if "_stream" not in vars(self):
+            raise AttributeError("singular_ needs a fit, and on wide data one not since pickled.")
+        if self._stream.summary is None and self._stream.waiting_rows < self.n_features_in_:
+            rows = self._stream.waiting_as_rows()
+            data = CentredRows(rows.matrix(), rows.weights, self._stream.intercept)
+            return linalg.svdvals(data.matrix) * data.weight**0.5
+        summary = self._stream.settled().summary
+        assert summary is not None
+        return singular_values(summary, solve(summary, self._goal(0.0)).solution)
 
     def _strengths(self, targets: int) -> Array:
         return np.zeros(targets)
@@ -66,6 +88,10 @@ class LinearRegression(DirectRegressor):
         require_width(rows.width)
         count = len(rows) if rows.weights is None else int(np.count_nonzero(rows.weights))
         return rows.width > count
+
+
+# scikit-learn's RANSACRegressor has a default sample size only for instances of its own class.
+linear_model.LinearRegression.register(LinearRegression)
 
 
 @with_constructor
@@ -80,8 +106,8 @@ class Ridge(DirectRegressor):
     tol : float, default 1e-12
     max_iter : int, optional
         These two govern conjugate gradients, which serve data with thousands of both rows and
-        columns. Other data are solved directly.
-    copy_X, random_state
+        columns. Other data are solved directly. A `tol` above 1e-12 counts as 1e-12.
+    solver, copy_X, random_state
         Accepted for scikit-learn's sake. X is never changed, and nothing here is random.
 
     Attributes
@@ -105,12 +131,14 @@ class Ridge(DirectRegressor):
     tol: float = 1e-12
     max_iter: int | None = None
     copy_X: bool = True
+    solver: str = "auto"
     random_state: Any = None
 
     def _start(self, y: Array) -> None:
         super()._start(y)
         require_number("tol", self.tol, 0)
         require_number("max_iter", self.max_iter or 1, 1, whole=True)
+        require_choice("solver", self.solver, _SOLVERS)
         self.n_iter_ = 1
 
     def _strengths(self, targets: int) -> Array:
@@ -145,8 +173,8 @@ class Ridge(DirectRegressor):
         self._set_coefficients(coef, means - data.x_mean @ coef, not self._target_shape)
 
     def _iterate(self, data: CentredRows, target: Array, strength: float) -> Array:
-        limit = self.max_iter or 20_000
-        coef, self.n_iter_ = conjugate_gradients(data, target, strength, self.tol, limit)
+        limit, tolerance = self.max_iter or 20_000, min(self.tol, _LOOSEST_TOLERANCE)
+        coef, self.n_iter_ = conjugate_gradients(data, target, strength, tolerance, limit)
         if self.n_iter_ >= limit:
             message = f"Ridge stopped short after {limit:,} steps. Raise max_iter or alpha."
             warn(message, ConvergenceWarning)

@@ -19,13 +19,15 @@ from fitline.passes.dask.pairing import computed_together
 
 def dense(coef: Array | Sparse) -> Array:
     """`sparsify` may have made the coefficients sparse."""
-    return coef.toarray() if hasattr(coef, "toarray") else coef
+    return coef.toarray() if hasattr(coef, "toarray") else np.asarray(coef)
 
 
 def linear_values(estimator: Any, X: Any) -> Array:
     """X @ coef_.T + intercept_, in float64."""
     X = inputs.features(estimator, X, reset=False, allow_dask=True)
-    coef = dense(estimator.coef_).T
+    coef = dense(estimator.coef_).T.astype(np.float64, copy=False)
+    if len(coef) != X.shape[1]:
+        raise DataError(f"X has {X.shape[1]:,} columns, but coef_ is for {len(coef):,}.")
     if is_dask(X):
         return X.astype(np.float64) @ coef + estimator.intercept_
     with np.errstate(all="ignore"):
@@ -79,6 +81,7 @@ class SparseEstimator(BaseEstimator):  # type: ignore[misc]
 
 
 class LinearRegressor(Regressor, SparseEstimator):
+    fit_intercept: bool
     _several_targets = True
     _keeps_one_column = False  # as in scikit-learn, where only LinearRegression does
 
@@ -100,9 +103,9 @@ class LinearRegressor(Regressor, SparseEstimator):
 
     def _set_coefficients(self, coef: Array, intercept: Array, flat: bool) -> None:
         """`coef` is columns x targets. `flat` says that y was one-dimensional."""
-        flat = flat or (coef.shape[1] == 1 and not self._keeps_one_column)
-        self.coef_ = np.ascontiguousarray(coef[:, 0] if flat else coef.T)
-        self.intercept_ = intercept[0] if flat else intercept
+        one_row = flat or (coef.shape[1] == 1 and not self._keeps_one_column)
+        self.coef_ = np.ascontiguousarray(coef[:, 0] if one_row else coef.T)
+        self.intercept_ = intercept[0] if flat or not self.fit_intercept else intercept
 
     def _warn_unless_optimal(self, optimality: float, tolerance: float, advice: str) -> None:
         if optimality > tolerance:

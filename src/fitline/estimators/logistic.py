@@ -1,6 +1,5 @@
 """`LogisticRegression` and `LogisticRegressionCV`."""
 
-from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
@@ -18,14 +17,13 @@ from fitline.core.solvers.newton.losses import FamilyLoss, MultinomialLoss
 from fitline.core.solvers.newton.problem import Problem, Start
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.summary.rows import Rows
-from fitline.errors import DataError, OptionError, listed, quoted, require_choice, require_number
+from fitline.errors import DataError, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.alerts import warn_if_set
-from fitline.estimators.classes import LinearClassifier, encoded
-from fitline.estimators.cross_validation import splits_of
+from fitline.estimators.classes import LinearClassifier, class_factors, encoded
+from fitline.estimators.cross_validation import require_routing, splits_of
 from fitline.estimators.generalised import STOPPING_PARAMETERS, NewtonEstimator
 from fitline.estimators.inputs import all_or_nothing, with_constructor
-from fitline.estimators.linear_base import dense, linear_values
 from fitline.estimators.shuffled import keeping_order
 from fitline.passes.dask.arrays import is_dask
 from fitline.passes.dask.pairing import computed_together
@@ -66,24 +64,12 @@ class _Logistic(NewtonEstimator, LinearClassifier):
         return self._of_scores(special.log_softmax, X)
 
     def _of_scores(self, function: Any, X: Any) -> Array:
-        scores: Any = linear_values(self, X)
+        scores: Any = self._scores(X)
         work = partial(_for_each_class, function)
         if is_dask(scores):
             chunks = scores.chunks[0], len(self.classes_)
             return scores.map_blocks(work, chunks=chunks, meta=np.empty((0, 0)))
         return work(scores)
-
-    def sparsify(self) -> Self:
-        """Keep `coef_` as a sparse matrix."""
-        inputs.require_fitted(self)
-        self.coef_ = sparse.csr_array(self.coef_)
-        return self
-
-    def densify(self) -> Self:
-        """Keep `coef_` as an array, as after `fit`."""
-        inputs.require_fitted(self)
-        self.coef_ = dense(self.coef_)
-        return self
 
     def _check_shared(self) -> None:
         self._check_stopping()
@@ -95,29 +81,11 @@ class _Logistic(NewtonEstimator, LinearClassifier):
         rows = inputs.rows_of(X, codes if is_dask(X) else codes.astype(np.float64), weights)
         if self.class_weight is None:
             return rows
-        factors = self._class_factors(rows)
+        totals = rows.total(partial(_class_totals, len(self.classes_)))
+        factors = class_factors(self.class_weight, self.classes_, totals)
         own = codes.map_blocks(factors.take, dtype=float) if is_dask(X) else factors[codes]
         weights = own if weights is None else own * weights
         return inputs.rows_of(X, rows.targets, weights)
-
-    def _class_factors(self, rows: Rows) -> Array:
-        given, labels = self.class_weight, self.classes_.tolist()
-        if isinstance(given, str) and given == "balanced":
-            totals = rows.total(partial(_class_totals, len(labels)))
-            return totals.sum() / len(labels) / np.where(totals > 0, totals, np.inf)
-        if not isinstance(given, Mapping):
-            raise OptionError(
-                f"class_weight must be a dict, 'balanced' or None, not {quoted(given)}."
-            )
-        # A class that these rows lack is no mistake, unless another has been left out for it.
-        unknown = [label for label in given if label not in labels]
-        if unknown and any(label not in given for label in labels):
-            raise OptionError(
-                f"class_weight names {listed(unknown)}, but the classes are {listed(labels)}."
-            )
-        for factor in given.values():
-            require_number("each class_weight", factor, 0)
-        return np.array([given.get(label, 1.0) for label in labels], float)
 
     def _problem(self, rows: Rows) -> Problem:
         count = len(self.classes_)
@@ -336,11 +304,7 @@ class LogisticRegressionCV(_Logistic):
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, method, **given, **params)
             return routed["splitter"].get("split", {}), routed["scorer"]["score"]
-        if params:
-            raise OptionError(
-                f"{method} takes {listed(params)} only with metadata routing. Call "
-                "sklearn.set_config(enable_metadata_routing=True) first."
-            )
+        require_routing(method, params)
         return {}, given
 
     def _grid(self) -> tuple[Array, list[float]]:

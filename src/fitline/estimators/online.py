@@ -26,8 +26,10 @@ class OnlineMixin:
 
     def __getattr__(self, name: str) -> Any:
         if name in self._solved and "_stream" in vars(self):
+            set_by_hand = {key: vars(self)[key] for key in self._solved if key in vars(self)}
             with all_or_nothing(self):
                 self._solve_stream()
+            vars(self).update(set_by_hand)
             if name in vars(self):
                 return vars(self)[name]
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")

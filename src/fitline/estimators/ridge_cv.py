@@ -17,9 +17,11 @@ from fitline.core.summary.centred_rows import CentredRows
 from fitline.core.summary.limits import MAX_COLUMNS
 from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Summary
-from fitline.errors import DataError, OptionError, require_number
+from fitline.errors import DataError, OptionError, require_choice, require_number
 from fitline.estimators import inputs
 from fitline.estimators.cross_validation import (
+    RoutesToSplitter,
+    Split,
     held_out_r2,
     scores_of_fitted,
     scores_of_models,
@@ -33,7 +35,7 @@ from fitline.passes.dask.arrays import is_dask
 
 
 @with_constructor
-class RidgeCV(LinearRegressor):
+class RidgeCV(RoutesToSplitter, LinearRegressor):
     """Ridge regression with `alpha` chosen by exact leave-one-out, or by any cross-validation.
 
     Parameters
@@ -46,6 +48,9 @@ class RidgeCV(LinearRegressor):
     store_cv_results : bool, default False
         Keep each row's squared leave-one-out error in `cv_results_`.
     alpha_per_target : bool, default False
+        Choose an alpha for each column of y.
+    gcv_mode
+        Accepted for scikit-learn's sake. The method suits the shape of X.
 
     Attributes
     ----------
@@ -65,11 +70,12 @@ class RidgeCV(LinearRegressor):
     fit_intercept: bool = True
     scoring: Any = None
     cv: Any = None
+    gcv_mode: str | None = None
     store_cv_results: bool = False
     alpha_per_target: bool = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X is dense or sparse, rows x columns; y is (rows,) or (rows, targets)."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """X is dense or sparse; y is (rows,) or (rows, targets). `params` are routed to `cv`."""
         with all_or_nothing(self):
             X, y, weights = self._training_data(X, y, sample_weight)
             alphas, rows = self._alphas(), inputs.rows_of(X, y, weights)
@@ -79,14 +85,17 @@ class RidgeCV(LinearRegressor):
                 )
             if len(rows) < 2:
                 raise DataError("Cross-validation needs at least 2 rows, and there is 1 sample.")
+            routed, splits = self._for_splitter(weights, params), []
+            if self.cv is not None:
+                splits = splits_of(self.cv, X, rows.targets, rows.weights, **routed)
             solved: Summary | WidePath | None
             if is_wide(X) or (self.cv is not None and callable(self.scoring)):
                 with blas_for(len(rows) ** 2 * rows.width):
                     inputs.require_finite(self, X, y)
-                    solved, paths, scores = self._search_wide(X, rows, alphas)
+                    solved, paths, scores = self._search_wide(X, rows, alphas, splits)
             else:
                 with inputs.naming_bad_values(self, X, y):
-                    solved, paths, scores = self._search_tall(X, rows, alphas)
+                    solved, paths, scores = self._search_tall(X, rows, alphas, splits)
             separate = self.alpha_per_target and y.ndim > 1
             best = np.broadcast_to(np.nan_to_num(scores, nan=-np.inf).argmax(axis=1), len(paths))
             self.scores_ = scores if separate else scores[0]
@@ -97,6 +106,7 @@ class RidgeCV(LinearRegressor):
         return self
 
     def _alphas(self) -> Array:
+        require_choice("gcv_mode", self.gcv_mode, (None, "auto", "svd", "eigen"))
         alphas = np.ravel(self.alphas).tolist() or [None]
         for alpha in alphas:
             require_number("each of alphas", alpha, 0, strict=self.cv is None)
@@ -126,13 +136,12 @@ class RidgeCV(LinearRegressor):
         return TallPath(Quadratic.each_of(summary, self.fit_intercept), alphas, self.fit_intercept)
 
     def _search_tall(
-        self, X: Array | Sparse, rows: Rows, alphas: Array
+        self, X: Array | Sparse, rows: Rows, alphas: Array, splits: list[Split]
     ) -> tuple[Summary, Array, Array]:
         if self.cv is None:
             summary = summary_of(rows, self.fit_intercept)
             path = self._tall_path(summary, alphas)
             return summary, _by_target(path, rows), self._leave_one_out(path, rows)
-        splits = splits_of(self.cv, X, rows.targets, rows.weights)
         summary, pairs = summarised_splits(rows, splits, self.fit_intercept)
         by_split = []
         for (train, test), (_, index) in zip(pairs, splits, strict=True):
@@ -156,14 +165,13 @@ class RidgeCV(LinearRegressor):
         return self._score_left_out(rows, path.left_out_residuals(rows))
 
     def _search_wide(
-        self, X: Array | Sparse, rows: Rows, alphas: Array
+        self, X: Array | Sparse, rows: Rows, alphas: Array, splits: list[Split]
     ) -> tuple[WidePath | None, Array, Array]:
         def models(index: Any) -> list[Ridge]:
             part, ridge = rows[index], partial(Ridge, fit_intercept=self.fit_intercept)
             return [ridge(alpha).fit(X[index], part.targets, part.weights) for alpha in alphas]
 
         if self.cv is not None:
-            splits = splits_of(self.cv, X, rows.targets, rows.weights)
             by_split = [
                 scores_of_models(self.scoring, models(train), X[test], rows[test])
                 for train, test in splits

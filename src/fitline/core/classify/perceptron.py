@@ -7,14 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.core.arrays import Array, Sparse
+from fitline.core.arrays import Array, Sparse, slices
 from fitline.core.classify.discriminant import decided
 from fitline.core.runtime import simd
 from fitline.core.runtime.jit import kernel, read_only
 from fitline.core.runtime.threads import product
+from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.scaling import Scaling
 
 _LOOKAHEAD = 8
+_SHRINKAGE_OF_A_RUN = 0.02
 # Rows, their classes by `Weights.numbers`, and a step size or weight for each, or one for all.
 Batch = tuple[Array | Sparse, Array, Array]
 
@@ -44,6 +46,12 @@ class Weights:
         numbers = np.argsort(np.argsort(first, kind="stable"))
         return Weights(numbers, *np.zeros((2, classes, 1 + width)))
 
+    def started_at(self, coef: Array, intercepts: Array, scaling: Scaling) -> Weights:
+        """With these coefficients, in the units of x, in place of zeros."""
+        points = np.array(list(map(scaling.point, intercepts, coef)))
+        last = points if len(points) == 1 else points[np.argsort(self.numbers)]
+        return Weights(self.numbers, last, self.lag)
+
     def trained(
         self,
         batches: Callable[[], Iterable[Batch]],
@@ -53,30 +61,36 @@ class Weights:
         tick: Callable[[int], None],
         least_gain: float | None = None,
         patience: int = 5,
+        penalty: Penalty | None = None,
     ) -> Weights:
         """After so many epochs, or the first with no mistake. `order_of(rows)` orders a batch.
 
         With `least_gain`, it also stops when `patience` epochs have not saved that many mistakes.
-        A sparse x is scaled but not centred.
+        A sparse x is scaled but not centred. `penalty` is what each row takes off the weights; as
+        it goes on moving them, an epoch with no mistake is then not the end.
         """
         last, lag, seen, mistakes = self.last.copy(), self.lag.copy(), self.seen, [*self.mistakes]
         for _ in range(epochs):
             mistakes.append(0)
             for x, codes, steps in batches():
-                order = order_of(len(codes))
-                rows = map(read_only, (codes, steps, order, scaling.inverse_scale))
-                state = *rows, float(scaling.intercept), last, lag, seen
-                if isinstance(x, np.ndarray):
-                    mistakes[-1] += _dense_pass(read_only(x), read_only(scaling.centre), *state)
-                else:
-                    mistakes[-1] += _sparse_pass(x.indptr, x.indices, x.data, *state)
-                seen += len(order)
+                for order in _runs(order_of(len(codes)), penalty):
+                    rows = map(read_only, (codes, steps, order, scaling.inverse_scale))
+                    state = *rows, float(scaling.intercept), last, lag, seen
+                    if isinstance(x, np.ndarray):
+                        mistakes[-1] += _dense_pass(read_only(x), read_only(scaling.centre), *state)
+                    else:
+                        mistakes[-1] += _sparse_pass(x.indptr, x.indices, x.data, *state)
+                    seen += len(order)
+                    if penalty is not None:
+                        shrunk = penalty.proximal(last[:, 1:], len(order))
+                        lag[:, 1:] += seen * (shrunk - last[:, 1:])
+                        last[:, 1:] = shrunk
             stalled = (
                 least_gain is not None
                 and len(mistakes) > patience
                 and min(mistakes[-patience:]) > min(mistakes[:-patience]) - least_gain
             )
-            if stalled or not mistakes[-1]:
+            if stalled or (penalty is None and not mistakes[-1]):
                 break
             tick(1)
         return Weights(self.numbers, last, lag, seen, tuple(mistakes))
@@ -94,6 +108,14 @@ class Weights:
             errors += [np.sum((decided(own) != codes) * weights) for own in scores]
         best = last if keep_last or errors[1] < errors[0] else averaged
         return best if len(self.numbers) == 2 else best[:, self.numbers]
+
+
+def _runs(order: Array, penalty: Penalty | None) -> list[Array]:
+    """The rows between two shrinkings, which cost too much to follow each sparse row."""
+    if penalty is None:
+        return [order]
+    length = min(_SHRINKAGE_OF_A_RUN / float(penalty.l1 + penalty.l2), len(order))
+    return [order[span] for span in slices(len(order), max(int(length), 1))]
 
 
 def _in_own_units(weights: Array, scaling: Scaling) -> Array:

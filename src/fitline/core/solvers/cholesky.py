@@ -7,7 +7,7 @@ from fitline.core.arrays import Array, power_of_two_above
 from fitline.core.summary.double_double import DoubleDouble
 
 # A column is aliased when what is left of it could come from writing the data with 15 digits...
-_DATA_ERROR = 4e-15
+DATA_ERROR = 4e-15
 # ...and the columns before it explain nearly all of its variation.
 _LARGEST_ALIASED_SHARE = 1e-4
 
@@ -27,7 +27,7 @@ def careful_inverse_cholesky(gram: DoubleDouble, sizes: Array, sum_error: Array)
     """
     scale = 1 / power_of_two_above(np.sqrt(gram.hi.diagonal()))
     scaled = gram.scaled(np.outer(scale, scale))
-    doubts = np.array([_DATA_ERROR * sizes * scale, 2 * sum_error * scale])
+    doubts = np.array([DATA_ERROR * sizes * scale, 2 * sum_error * scale])
 
     def factor(block: DoubleDouble, recipes: Array, variation: Array) -> DoubleDouble:
         # `block` is a Schur complement. Column j of `recipes` makes its column j from the data's.

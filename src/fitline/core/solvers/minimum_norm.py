@@ -6,8 +6,9 @@ from scipy import linalg
 from fitline.core.arrays import EPSILON, Array, is_constant
 from fitline.core.solvers.cholesky import inverse_cholesky
 from fitline.core.solvers.least_squares import Attempt
+from fitline.core.solvers.solution import Solution
 from fitline.core.summary.centred_rows import CentredRows
-from fitline.core.summary.double_double import matmul
+from fitline.core.summary.double_double import DoubleDouble, matmul
 from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Summary
 
@@ -31,18 +32,23 @@ def shortest_of_summary(
     """
     solution, intercept = attempt.solution, int(0 in attempt.solution.kept)
     means, _ = summary.moments(centred=bool(intercept))
-    if not intercept:
-        summary = summary.seen_from(summary.centring.without_shift())
-    size = 1 + summary.width
-    products = summary.gram[:size, 1 + columns]
-    x = matmul(solution.inverse_cholesky.T, products, summary.lengths[:size]).hi[intercept:]
+    x = in_basis_of_fit(summary, solution, columns).hi[intercept:]
     units = column_units(x, means[columns] * summary.weight**0.5) if standardised else 1.0
-    coef = np.zeros((size, len(solution.rss)))
+    coef = np.zeros((1 + summary.width, len(solution.rss)))
     if len(x):
         shortest = minimum_norm(Rows.of(x * units, attempt.effects()[intercept:]), False)[0]
         coef[1 + columns] = (shortest.T * units).T
     coef[0] = means[summary.width :] - means[: summary.width] @ coef[1:]
     return coef
+
+
+def in_basis_of_fit(summary: Summary, solution: Solution, columns: Array) -> DoubleDouble:
+    """The coordinates of the `columns` in the orthonormal basis of the kept ones."""
+    if 0 not in solution.kept:
+        summary = summary.seen_from(summary.centring.without_shift())
+    size = 1 + summary.width
+    products = summary.gram[:size, 1 + columns]
+    return matmul(solution.inverse_cholesky.T, products, summary.lengths[:size])
 
 
 def column_units(centred: Array, offsets: Array) -> Array:
@@ -72,11 +78,21 @@ def _by_orthogonal_factors(x: Array, y: Array, offsets: Array) -> tuple[Array, i
     size = np.hypot(lengths, offsets)
     left, values, _ = linalg.svd(x / np.where(lengths > 0, size, 1.0), full_matrices=False)
     basis = left[:, values > 4 * EPSILON * max(x.shape)]
-    # The shortest solution of the independent equations. Householder QR is accurate for each of
-    # its rows, whatever their sizes, if the largest come first.
-    order = np.argsort(-lengths)
-    coef = np.zeros((x.shape[1], y.shape[1]))
-    if basis.size:
-        q, r, pivots = linalg.qr((x.T @ basis)[order], mode="economic", pivoting=True)
-        coef[order] = q @ linalg.solve_triangular(r, (basis.T @ y)[pivots], trans="T")
-    return coef, basis.shape[1]
+    if not basis.size:
+        return np.zeros((x.shape[1], y.shape[1])), 0
+    return shortest_solution(basis.T @ x, basis.T @ y), basis.shape[1]
+
+
+def shortest_solution(equations: Array, right: Array) -> Array:
+    """The shortest b with `equations @ b = right`, for independent equations.
+
+    Householder QR is accurate for each of its rows, whatever their sizes, if the largest come
+    first.
+    """
+    order = np.argsort(-np.linalg.norm(equations, axis=0))
+    q, r, pivots = linalg.qr(equations.T[order], mode="economic", pivoting=True)
+    coef = np.zeros((equations.shape[1], right.shape[1]))
+    for _ in range(2):  # the second round corrects the rounding of the first
+        left = right - equations @ coef
+        coef[order] += q @ linalg.solve_triangular(r, left[pivots], trans="T")
+    return coef

@@ -33,6 +33,11 @@ class TallProblem:
         with single_threaded_blas():  # the matrices are too small to share out
             return gram_path(self.loss, penalties, tolerance, rounds, start)
 
+    def duality_gap(self, penalty: Penalty, coef: Array) -> float:
+        negative_gradient = self.moment - self.loss.gram @ coef
+        mse = self.loss.square - (self.moment + negative_gradient) @ coef
+        return penalty.duality_gap(coef, negative_gradient, mse)
+
     def eigenvalues(self, columns: Array) -> Array:
         return np.maximum(np.linalg.eigvalsh(self.loss.gram[np.ix_(columns, columns)]), 0.0)
 
@@ -56,6 +61,11 @@ class WideProblem:
         start: Array | None = None,
     ) -> Path:
         return working_set_path(self.data, self.target, penalties, tolerance, rounds, start)
+
+    def duality_gap(self, penalty: Penalty, coef: Array) -> float:
+        residuals = self.target - self.data.times(coef)
+        negative_gradient = self.data.transpose_times(residuals)
+        return penalty.duality_gap(coef, negative_gradient, residuals @ residuals)
 
     def eigenvalues(self, columns: Array) -> Array:
         return np.linalg.svd(self.data.matrix[:, columns], compute_uv=False) ** 2

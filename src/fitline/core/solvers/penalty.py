@@ -35,6 +35,21 @@ class Penalty:
         elsewhere = np.abs(negative_gradient - self.l2 * coef - self.l1 * np.sign(coef))
         return np.where(coef == 0, np.maximum(at_zero, 0.0), elsewhere)
 
+    def duality_gap(self, coef: Array, negative_gradient: Array, mse: float) -> float:
+        """A bound on how far the objective is above its minimum.
+
+        The dual point is the residual, shrunk until it is feasible, with the L2 part taken as
+        more rows. With no penalty there is no such point, and this is the squared gradient.
+        """
+        if not self.l1:
+            squares = float(np.square(self.violations(coef, negative_gradient)).sum())
+            return squares / (2 * float(self.l2)) if self.l2 else squares
+        slope = negative_gradient - self.l2 * coef
+        steepest = (slope if self.positive else np.abs(slope)).max()
+        shrink = self.l1 / max(steepest, self.l1)
+        unexplained = (1 - shrink) ** 2 * (mse + self.l2 * coef @ coef) / 2
+        return max(float(unexplained + self.l1 * np.abs(coef).sum() - shrink * slope @ coef), 0.0)
+
 
 def alpha_grid(
     moment: Array, l1_ratio: float, count: int, depth: float, positive: bool = False

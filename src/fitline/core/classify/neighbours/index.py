@@ -5,8 +5,9 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from fitline.core.arrays import Array, slices
+from fitline.core.arrays import Array, Sparse, slices
 from fitline.core.classify.neighbours.metrics import SQUARES, Metric
+from fitline.core.classify.neighbours.pairwise import BlockScan, Pairwise
 from fitline.core.runtime.jit_budget import JitBudget
 from fitline.core.runtime.threads import ordered_map, thread_count
 from fitline.errors import DataError, counted
@@ -47,10 +48,15 @@ class Scan:
         return np.take_along_axis(sums, rows, axis=1), rows
 
 
-def _compiled_searcher(x: Array, metric: Metric, algorithm: str, leaf_size: int) -> Searcher:
+def _compiled_searcher(
+    x: Array | Sparse, metric: Metric, algorithm: str, leaf_size: int
+) -> Searcher:
+    from fitline.core.classify.neighbours.sparse_scan import SparseScan
     from fitline.core.classify.neighbours.tiles import Tiles
     from fitline.core.classify.neighbours.tree import Tree
 
+    if not isinstance(x, np.ndarray):
+        return SparseScan(x, metric)
     n, p = x.shape
     # A tree must split each column a few times to rule much out. The screen is a harder rival.
     few = p < 30 and n > (30 * 3.5**p if metric.kind == SQUARES else 10 * 2.0**p)
@@ -64,8 +70,8 @@ class Index:
 
     def __init__(
         self,
-        x: Array,
-        metric: Metric,
+        x: Array | Sparse,
+        metric: Metric | Pairwise,
         algorithm: str = "auto",
         leaf_size: int = 30,
         tie: float = TIE,
@@ -79,8 +85,11 @@ class Index:
         return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     def _searcher_for(self, queries: int) -> Searcher:
+        if isinstance(self.metric, Pairwise):
+            return BlockScan(self.x, self.metric)
         n, p = self.x.shape
         plain = self.algorithm == "auto" and self.metric.kind == SQUARES and n <= _FEW_ROWS
+        plain = plain and isinstance(self.x, np.ndarray)
         # The fixed charge soon gives a program that searches again and again the compiled code.
         if plain and JIT_BUDGET.covers(2_000_000 + queries * n * (p + 20)):
             return Scan(self.x, self.metric, compiled=False)
@@ -89,7 +98,13 @@ class Index:
         return self._compiled
 
     def __len__(self) -> int:
-        return len(self.x)
+        return int(self.x.shape[0])
+
+    def coordinates(self) -> Array:
+        """Finite, dense values by which to order the rows, whatever order they came in."""
+        if isinstance(self.x, np.ndarray):
+            return np.nan_to_num(self.x) if isinstance(self.metric, Pairwise) else self.x
+        return self.x @ np.sqrt(np.arange(2.0, self.x.shape[1] + 2))[:, None]
 
     def _require_rows(self, k: int, leaving_out: bool) -> None:
         if k > len(self) - leaving_out:
@@ -110,9 +125,9 @@ class Index:
         own = queries is None
         self._require_rows(k, own)
         points = self.x if queries is None else self.metric.mapped(queries)
-        distances = np.empty((len(points), k))
-        rows = np.empty((len(points), k), np.intp)
-        searcher = self._searcher_for(len(points))
+        distances = np.empty((points.shape[0], k))
+        rows = np.empty((points.shape[0], k), np.intp)
+        searcher = self._searcher_for(points.shape[0])
 
         def fill(chunk: Array) -> None:
             found = self._search(searcher, points[chunk], k + own)
@@ -133,7 +148,7 @@ class Index:
         Gives the positions of the points with each result. `points` are already mapped, and
         `selves` are rows to leave out, one for each.
         """
-        own, searcher = selves is not None, self._searcher_for(len(points))
+        own, searcher = selves is not None, self._searcher_for(points.shape[0])
         self._require_rows(k, own)
 
         def widening(chunk: Array, width: int = k + own + 1) -> list[tuple[Array, Result]]:
@@ -153,9 +168,10 @@ class Index:
 
 
 def _chunks(searcher: Searcher, queries: Array, k: int) -> list[Array]:
-    count, order = len(queries), searcher.order(queries)
+    count, order = queries.shape[0], searcher.order(queries)
+    width = queries.shape[1] if isinstance(queries, np.ndarray) else 1
     shared = max(-(-count // (2 * thread_count())), 24)
-    size = min(_CHUNK_CELLS // max(k, queries.shape[1]), 16_384, shared)
+    size = min(_CHUNK_CELLS // max(k, width), 16_384, shared)
     return [order[span] for span in slices(count, size)]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fitline.core.arrays import Array, row_norms, slices
+from fitline.core.arrays import Array, Sparse, row_norms, slices
 from fitline.core.runtime.threads import map_spans
 from fitline.errors import DataError, OptionError, require_choice, require_number
 
@@ -25,11 +25,13 @@ class Metric:
     factors: Array = field(default_factory=lambda: np.empty(0))
     unit_rows: bool = False
     whitening: tuple[Array, Array] | None = None
+    centred_rows: bool = False  # with `unit_rows`, the correlation distance
+    on_sphere: bool = False  # the angle between two pairs of latitude and longitude
 
     @staticmethod
     def named(
         name: str,
-        x: Array,
+        x: Array | Sparse,
         power: float = 2,
         categorical: Sequence[int] = (),
         precision: Array | None = None,
@@ -48,7 +50,7 @@ class Metric:
         power = _POWERS.get(name, power)
         if power != np.inf:
             require_number("p", power, 0, strict=True)
-        if 1 < power < np.inf and 0 < np.ptp(x[:1000], axis=0).max() < 10 ** (-200 / power):
+        if 1 < power < np.inf and 0 < _spread(x[:1000]) < 10 ** (-200 / power):
             raise DataError(
                 "The values are so small that their distances underflow. Change their unit."
             )
@@ -59,10 +61,15 @@ class Metric:
         """What the kernels need to know of the sum."""
         return self.kind, self.power, self.factors
 
-    def mapped(self, x: Array) -> Array:
-        if self.unit_rows:  # a row of zeros gets a direction of its own, 1 away from all others
-            lengths = row_norms(x)[:, None]
-            x = np.hstack((x / np.where(lengths > 0, lengths, 1.0), lengths == 0))
+    def mapped(self, x: Array | Sparse) -> Array | Sparse:
+        if self.centred_rows:  # taking off the first value makes a constant row exactly zero
+            x = x - x[:, :1]
+            x -= x.mean(axis=1, keepdims=True)
+        if self.unit_rows:
+            x = _directions(x)
+        elif self.on_sphere:  # chords rank the rows as arcs do, and a tree can search them
+            cosines, sines = np.cos(x.T), np.sin(x.T)
+            x = np.column_stack((cosines[0] * cosines[1], cosines[0] * sines[1], sines[0]))
         elif self.whitening is not None:  # unlike BLAS, einsum rounds equal rows equally
             x = np.einsum("ij,jk->ik", x - self.whitening[0], self.whitening[1])
         limit = 10 ** (290 / max(self.power, 1))
@@ -70,11 +77,13 @@ class Metric:
             raise DataError(
                 "Some values are so large that their distances overflow. Change their unit."
             )
-        return np.ascontiguousarray(x)
+        return np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x
 
     def distances(self, sums: Array) -> Array:
         if self.unit_rows:
             return sums / 2
+        if self.on_sphere:
+            return 2 * np.arcsin(np.minimum(np.sqrt(sums) / 2, 1.0))
         if self.kind == MIXED:
             return sums / len(self.factors)
         if self.kind == SQUARES:
@@ -82,7 +91,28 @@ class Metric:
         return sums ** (1 / self.power) if self.kind == POWERS else sums
 
 
-def _exceeds(x: Array, limit: float) -> bool:
+def _spread(x: Array | Sparse) -> float:
+    return float(np.ptp(x, axis=0).max() if isinstance(x, np.ndarray) else abs(x).max())
+
+
+def _directions(x: Array | Sparse) -> Array | Sparse:
+    """Rows of length 1. A row of zeros gets a direction of its own, 1 away from all others."""
+    if isinstance(x, np.ndarray):
+        lengths = row_norms(x)[:, None]
+        return np.hstack((x / np.where(lengths > 0, lengths, 1.0), lengths == 0))
+    from scipy import sparse
+
+    rows, lengths = np.repeat(np.arange(x.shape[0]), np.diff(x.indptr)), np.zeros(x.shape[0])
+    np.hypot.at(lengths, rows, x.data)
+    values = x.data / np.where(lengths > 0, lengths, 1.0)[rows]
+    units = sparse.csr_array((values, x.indices, x.indptr), x.shape)
+    return sparse.hstack((units, sparse.csr_array((lengths == 0)[:, None] * 1.0)), format="csr")
+
+
+def _exceeds(x: Array | Sparse, limit: float) -> bool:
+    if not isinstance(x, np.ndarray):
+        return bool(np.abs(x.data).max(initial=0.0) > limit)
+
     def largest(span: slice) -> float:
         pieces = (x[span][piece] for piece in slices(span.stop - span.start, 50_000 // x.shape[1]))
         return max(max(piece.max(), -piece.min()) for piece in pieces)

@@ -58,8 +58,8 @@ class NeighbourVoter:
     def answers(self, queries: Array | None, k: int) -> Array:
         """The share of each class, or the mean of each target; with no queries, leaving one out."""
         points = self.index.x if queries is None else self.index.metric.mapped(queries)
-        selves = np.arange(len(points)) if queries is None else None
-        result = np.empty((len(points), self.classes or self.outcomes.shape[1]))
+        selves = np.arange(points.shape[0]) if queries is None else None
+        result = np.empty((points.shape[0], self.classes or self.outcomes.shape[1]))
         vote = partial(self._answer, k=k)
         for places, answer in self.index.neighbourhoods(points, k, vote, selves):
             result[places] = answer
@@ -89,7 +89,8 @@ class NeighbourVoter:
     @cached_property
     def _precedence(self) -> Array:
         """What settles a draw between equally near classes: size, then their rows' values."""
-        members = [self.index.x[self.outcomes == c] for c in range(self.classes)]
+        x = self.index.coordinates()
+        members = [x[self.outcomes == c] for c in range(self.classes)]
         keys = [
             (len(rows), *rows.min(axis=0, initial=np.inf), *rows.max(axis=0, initial=-np.inf))
             for rows in members
@@ -104,14 +105,17 @@ class NeighbourVoter:
         tried = [k for k in _TRIED if k <= len(self.index) / 2]
         if len(self.index) < 2:
             return 1, {}
-        x = self.index.x
+        x = self.index.coordinates()
         # A sample that follows from the rows' values, and not from their order.
         marks = np.einsum("ij,j->i", x, np.sqrt(np.arange(2.0, x.shape[1] + 2)))
         by_mark = np.lexsort((self.outcomes.reshape(len(x), -1)[:, 0], marks))
         scored = by_mark[:: -(-len(x) // _SCORED_ROWS)]
         totals = np.zeros(len(tried))
         for places, answers in self.index.neighbourhoods(
-            x[scored], tried[-1], lambda d, rows: [self._answer(d, rows, k) for k in tried], scored
+            self.index.x[scored],
+            tried[-1],
+            lambda d, rows: [self._answer(d, rows, k) for k in tried],
+            scored,
         ):
             truth = self.outcomes[scored[places]]
             totals += [

@@ -12,6 +12,7 @@ from scipy import linalg
 
 from fitline.core.arrays import Array, Sparse, spread_sample
 from fitline.core.runtime.threads import blas_for, single_threaded_blas
+from fitline.core.solvers.aliasing import least_norm
 from fitline.core.solvers.cholesky import inverse_cholesky
 from fitline.core.solvers.least_squares import Goal
 from fitline.core.solvers.newton.blocks import Block
@@ -34,6 +35,7 @@ from fitline.core.summary.centred_rows import minus_columns
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.limits import require_width
 from fitline.core.summary.rows import Rows
+from fitline.core.summary.summary import Summary
 
 # The most parameters that get a Hessian. With an L1 penalty, a working set takes over sooner.
 _DENSE_PARAMETERS, _SPARSE_PARAMETERS, _LASSO_PARAMETERS = 2500, 1000, 200
@@ -84,13 +86,22 @@ class Problem:
         is_dense = self.is_local and self.rows.sparse is None
         if is_dense and penalty.l2 and not penalty.l1 and n < min(p / 2, _DENSE_PARAMETERS):
             return self._solve_in_row_space(penalty, stopping, start)
-        kept = np.ones(p, bool)
-        if not (penalty.l1 or penalty.l2) and self._least_squares is not None:
-            solution, is_ill_conditioned = self._least_squares
-            if is_ill_conditioned and is_dense:
-                return self._solve_whitened(solution, stopping)
+        if penalty.l1 or penalty.l2 or self._least_squares is None:
+            return self._solve_directly(penalty, np.ones(p, bool), stopping, start)
+        summary, solution, is_ill_conditioned = self._least_squares
+        if is_ill_conditioned and is_dense:
+            fit = self._solve_whitened(solution, stopping)
+        else:
             kept = np.isin(np.arange(p), solution.columns)
-        return self._solve_directly(penalty, kept, stopping, start)
+            fit = self._solve_directly(penalty, kept, stopping, start)
+        return self._with_least_norm(fit, summary, solution)
+
+    def _with_least_norm(self, fit: Fit, summary: Summary, solution: Solution) -> Fit:
+        theta = least_norm(np.vstack((fit.intercepts, fit.coef.T)), summary, solution)
+        coef, intercepts = theta[1:].T.copy(), theta[0]
+        if self.rows.sparse is not None:  # the summary is of the shifted columns
+            intercepts = intercepts + (fit.coef - coef) @ self.shift
+        return fit._replace(coef=coef, intercepts=intercepts)
 
     def _solve_directly(
         self, penalty: Penalty, kept: Array, stopping: Stopping, start: Start | None
@@ -165,7 +176,7 @@ class Problem:
         return sample.with_targets(sample.targets, weights), float(raised.max())
 
     @cached_property
-    def _least_squares(self) -> tuple[Solution, bool] | None:
+    def _least_squares(self) -> tuple[Summary, Solution, bool] | None:
         """Unless the columns are plainly independent, their factorisation in higher precision.
 
         With it comes whether those that it keeps are too nearly dependent for a float64 Hessian.
@@ -180,9 +191,10 @@ class Problem:
         root = inverse_cholesky(gram) if np.isfinite(gram).all() else None
         if root is not None and _is_well_conditioned(root, gram.diagonal()):
             return None
-        solution = fit_rows(self.rows, Goal(intercept=self.intercept))[1].solution
+        summary, attempt = fit_rows(self.rows, Goal(intercept=self.intercept))
+        solution = attempt.solution
         root = solution.inverse_cholesky.hi[1:]
-        return solution, not _is_well_conditioned(root, gram.diagonal()[-p:])
+        return summary, solution, not _is_well_conditioned(root, gram.diagonal()[-p:])
 
     def _solve_whitened(self, solution: Solution, stopping: Stopping) -> Fit:
         """In orthonormal columns, made in double-double precision. This copies the rows."""

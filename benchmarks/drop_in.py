@@ -2,10 +2,11 @@
 
     python -m benchmarks.drop_in [--per-test 6] [--only ridge] [--details results.json]
 
-Each test module's names for the namesakes are pointed at ours, and nothing else is changed. A
-case counts if it makes one of our estimators. Of a test with more cases than `--per-test`, a
-seeded sample is run; 0 runs them all. Failures are sorted by `drop_in_failures.csv`, which was
-written by reading them. One that it does not account for makes the run fail.
+Each test module's names for the namesakes are pointed at ours, and nothing else is changed,
+except that the Poisson and gamma estimators borrow the private `_get_loss`, with which a fixture
+makes its expected answers. A case counts if it makes one of our estimators. Of a test with more cases than `--per-test`, a
+seeded sample is run; 0 runs them all. Failures are sorted by `drop_in_failures.csv`, whose
+kinds are model-labelled. One that it does not account for makes the run fail.
 """
 
 import argparse
@@ -38,7 +39,7 @@ FILES = {
     "sparse_coordinate_descent",
     sklearn.neighbors: "neighbors neighbors_pipeline",
 }
-SECONDS_A_CASE = 20
+SECONDS_A_CASE = 60  # enough to compile the kernels
 
 
 def test_files() -> list[str]:
@@ -65,6 +66,8 @@ class Swap:
             ours = getattr(fitline, name)
             ours.__init__ = self._watched(ours.__init__)
             ours.fit = self._watched(ours.fit)
+            if hasattr(getattr(package, name), "_get_loss"):
+                ours._get_loss = getattr(package, name)._get_loss
             setattr(package, name, ours)
         glm = types.ModuleType("sklearn.linear_model._glm")
         vars(glm).update(vars(sys.modules[glm.__name__]))
@@ -91,8 +94,12 @@ class Swap:
                 cases = random.Random(test).sample(cases, self.per_test)
             items.extend(cases)
 
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self.outcomes[report.nodeid] = f"not collected: {report.longreprtext[-200:]}"
+
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
+    def pytest_runtest_protocol(self) -> Generator[None, Any, Any]:
         self.touched = False
         signal.signal(signal.SIGALRM, _out_of_time)
         signal.alarm(SECONDS_A_CASE)
@@ -102,9 +109,9 @@ class Swap:
             signal.alarm(0)
 
     def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
-        if call.when != "call" or not self.touched:
-            return
         failure = call.excinfo
+        if not self.touched or not (failure or call.when == "call"):
+            return
         if failure and failure.errisinstance((pytest.skip.Exception, pytest.xfail.Exception)):
             return
         if failure and item.get_closest_marker("xfail"):
@@ -139,6 +146,7 @@ def main() -> int:
 
     swap = Swap(options.per_test)
     quiet = ["-qq", "--tb=no", "--no-summary", "-p", "no:cacheprovider", "--assert=plain"]
+    quiet += ["--disable-warnings", "--continue-on-collection-errors"]
     pytest.main([*test_files(), *quiet, "-c", os.devnull, "-k", options.only], plugins=[swap])
     if options.details:
         options.details.write_text(json.dumps(swap.outcomes, indent=1))

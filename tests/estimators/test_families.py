@@ -155,13 +155,16 @@ def test_dask_arrays_give_the_local_fit(model, classes):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_an_aliased_column_gets_zero_and_is_named(classes):
+def test_an_aliased_column_shares_the_effect_and_is_named(classes):
     X, y, _ = sample(classes)
     frame = pd.DataFrame(X, columns=list("abcd")).assign(total=X[:, 0] + X[:, 1], year=2024.0)
     with pytest.warns(RankWarning, match="'total', column 'year'"):
         model = fitline.LogisticRegression(C=np.inf).fit(frame, y)
-    close(model.coef_[:, :4], fitline.LogisticRegression(C=np.inf).fit(X, y).coef_)
-    assert not model.coef_[:, 4:].any()
+    plain = fitline.LogisticRegression(C=np.inf).fit(X, y)
+    recipes = np.column_stack((np.eye(4), [1, 1, 0, 0]))
+    close(model.coef_[:, :5], plain.coef_ @ np.linalg.pinv(recipes).T)
+    close(model.predict_proba(frame), plain.predict_proba(X))
+    assert not model.coef_[:, 5].any()
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,8 @@ class Ridge(DirectRegressor):
     intercept_ : float or array of shape (targets,)
     n_iter_ : int
         Steps of conjugate gradients, or 1.
+    solver_ : str
+        A copy of `solver`, for programs that read it.
 
     Examples
     --------
@@ -139,7 +141,7 @@ class Ridge(DirectRegressor):
         require_number("tol", self.tol, 0)
         require_number("max_iter", self.max_iter or 1, 1, whole=True)
         require_choice("solver", self.solver, _SOLVERS)
-        self.n_iter_ = 1
+        self.n_iter_, self.solver_ = 1, self.solver
 
     def _strengths(self, targets: int) -> Array:
         alphas = np.ravel(self.alpha).tolist()

@@ -158,7 +158,7 @@ class RidgeClassifier(LinearClassifier):
 
     Attributes
     ----------
-    classes_, n_iter_
+    classes_, n_iter_, solver_
     coef_ : array of shape (columns,) for two classes, and otherwise (classes, columns)
     intercept_ : array of shape (1,) or (classes,)
 
@@ -192,7 +192,7 @@ class RidgeClassifier(LinearClassifier):
             del options["class_weight"]
             ridge = Ridge(**options).fit(X, 2.0 * members - 1, weights)
             self.coef_, self.intercept_ = ridge.coef_, ridge.intercept_
-            self.n_iter_ = ridge.n_iter_
+            self.n_iter_, self.solver_ = ridge.n_iter_, ridge.solver_
         return self
 
     def _members_of_classes(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, Any]:

@@ -96,6 +96,8 @@ class RidgeCV(RoutesToSplitter, LinearRegressor):
             else:
                 with inputs.naming_bad_values(self, X, y):
                     solved, paths, scores = self._search_tall(X, rows, alphas, splits)
+            if self.store_cv_results and y.ndim == 1:
+                self.cv_results_: Array = self.cv_results_[:, 0]
             separate = self.alpha_per_target and y.ndim > 1
             best = np.broadcast_to(np.nan_to_num(scores, nan=-np.inf).argmax(axis=1), len(paths))
             self.scores_ = scores if separate else scores[0]
@@ -195,8 +197,7 @@ class RidgeCV(RoutesToSplitter, LinearRegressor):
         squares = residuals**2 * (1.0 if rows.weights is None else rows.weights)
         fitted = rows.targets.T[:, None] - residuals
         if self.store_cv_results:
-            results = (squares if self.scoring is None else fitted).transpose(2, 0, 1)
-            self.cv_results_ = results[:, 0] if len(residuals) == 1 else results
+            self.cv_results_ = (squares if self.scoring is None else fitted).transpose(2, 0, 1)
         if self.scoring is None:
             return self._pooled(-squares.mean(axis=2))
         if self.alpha_per_target:

@@ -2,11 +2,12 @@
 
     python -m benchmarks.drop_in [--per-test 6] [--only ridge] [--details results.json]
 
-Each test module's names for the namesakes are pointed at ours, and nothing else is changed,
-except that the Poisson and gamma estimators borrow the private `_get_loss`, with which a fixture
-makes its expected answers. A case counts if it makes one of our estimators. Of a test with more cases than `--per-test`, a
-seeded sample is run; 0 runs them all. Failures are sorted by `drop_in_failures.csv`, whose
-kinds are model-labelled. One that it does not account for makes the run fail.
+Each test module's names for the namesakes are pointed at ours, and nothing else is changed, except
+that the Poisson and gamma estimators borrow the private `_get_loss`, with which a fixture makes
+its expected answers. A case counts if it makes one of our estimators. Of a test with more cases
+than `--per-test`, a seeded sample is run; 0 runs them all. Failures are sorted by
+`drop_in_failures.csv`, whose kinds are model-labelled. One that it does not account for makes the
+run fail.
 """
 
 import argparse

@@ -30,7 +30,7 @@ def sample(rows=60, columns=4):
     return X, X[:, :4] @ [1, -2, 3, 0] + r.normal(size=rows)
 
 
-@pytest.mark.parametrize("name", filter(namesake, fitline.__all__))
+@pytest.mark.parametrize("name", list(filter(namesake, fitline.__all__)))
 def test_every_parameter_of_the_namesake_is_taken(name):
     theirs = inspect.signature(namesake(name)).parameters
     current = {key for key in theirs if key not in ("n_alphas", "multi_class")}  # gone in 1.9
@@ -157,7 +157,7 @@ def test_distances_agree(metric):
     X, y = sample(30, 30)
     if metric == "nan_euclidean":
         X[X > 1] = np.nan
-    X = {"precomputed": np.abs(X), "jaccard": X > 0, "haversine": X[:, :2] / 3}.get(metric, X)
+    X = {"precomputed": np.abs(X - X.T), "jaccard": X > 0, "haversine": X[:, :2] / 3}.get(metric, X)
     ours, theirs = (m.fit(X, y) for m in both("KNeighborsRegressor", metric=metric))
     close(ours.kneighbors()[0], theirs.kneighbors()[0])
 
@@ -182,4 +182,10 @@ def test_several_class_targets_equal_one_at_a_time():
     X, y = sample()
     Y = np.column_stack((y > 0, np.digitize(X[:, 0], [-1, 1])))
     apart = [fitline.KNeighborsClassifier().fit(X, own).predict(X) for own in Y.T]
-    assert (fitline.KNeighborsClassifier().fit(X, Y).predict(X).T == apart).all()
+    assert (apart == fitline.KNeighborsClassifier().fit(X, Y).predict(X).T).all()
+
+
+def test_leave_one_out_keeps_its_digits_on_few_rows():
+    X, y = sample(10, 50)
+    model = fitline.RidgeCV([1e-7], scoring="r2", store_cv_results=True).fit(X, y)
+    close(model.cv_results_[0], fitline.Ridge(1e-7).fit(X[1:], y[1:]).predict(X[:1]))

@@ -61,8 +61,13 @@ CHANGES = {
         "shuffle": False,
         "random_state": 1,
         "class_weight": {0: 3.0},
-        "tol": 0.1,
+        "tol": 0.5,
         "n_iter_no_change": 2,
+        "penalty": "l1",
+        "alpha": 0.1,
+        "l1_ratio": 0.9,
+        "early_stopping": True,
+        "validation_fraction": 0.3,
     },
     "KNeighborsClassifier": NEAR,
     "KNeighborsRegressor": NEAR,
@@ -78,9 +83,14 @@ NEUTRAL = {
     "shuffle",
     "algorithm",
     "leaf_size",
+    "solver",
+    "gcv_mode",
+    "precompute",
+    "selection",
+    "verbose",
 }
 # Of two rules for stopping the first to apply decides, and rows in order need no seed.
-OVERRULED = [{"max_iter", "tol"}, {"shuffle", "random_state"}]
+OVERRULED = [{"max_iter", "tol"}, {"shuffle", "random_state"}, {"max_iter", "early_stopping"}]
 
 # The parameter that is refused or unused, the one that decides it, and the cause in the message.
 REFUSED_WITH = {
@@ -101,14 +111,16 @@ def complaints(name, chosen):
     """The word that the outcome must start with and the causes it must give, if it is no fit."""
     refused = [cause for pair, cause in REFUSED_WITH.items() if set(pair) == set(chosen)]
     unused = [cause for pair, cause in UNUSED_WITH.items() if set(pair) == set(chosen)]
-    if name == "GradientDescentRegressor":
-        if "epsilon" in chosen and "loss" not in chosen:
-            refused.append("epsilon goes with loss='huber'")
+    if "epsilon" in chosen and "loss" not in chosen:
+        refused.append("epsilon goes with loss='huber'")
+    if name in ("GradientDescentRegressor", "Perceptron"):
         if "alpha" in chosen and "penalty" not in chosen:
             unused.append("alpha=0.1 has no effect without a penalty")
         if "l1_ratio" in chosen:
             unused.append("l1_ratio=0.9 has no effect unless penalty='elasticnet'")
-    if "n_iter_no_change" in chosen and "tol" not in chosen:
+    if "validation_fraction" in chosen and "early_stopping" not in chosen:
+        unused.append("validation_fraction=0.3 has no effect without early_stopping")
+    if "n_iter_no_change" in chosen and not {"tol", "early_stopping"} & set(chosen):
         unused.append("n_iter_no_change=2 has no effect without tol")
     return ("refused", refused) if refused else ("unused", unused)
 

@@ -17,8 +17,8 @@ ESTIMATORS = [
 def excuses(estimator):
     checks = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
     return (
-        dict.fromkeys(checks, "one big step is not several small ones")
-        if isinstance(estimator, fitline.Perceptron)
+        dict.fromkeys(checks, "a weight changes a step or a fit, and not which rows are drawn")
+        if isinstance(estimator, fitline.Perceptron | fitline.RANSACRegressor)
         else {}
     )
 

@@ -60,9 +60,9 @@ def defaults_of(kind: type) -> dict[str, Any]:
 def _require_flags(estimator: Any) -> None:
     """Any text would count as true, "no" included."""
     for name, default in defaults_of(estimator.__class__).items():
-        if name in ("precompute", "verbose"):  # these take more than True and False
-            continue
         value = getattr(estimator, name, default)
+        if name == "precompute" and (np.ndim(value) or value == "auto"):  # more than a flag
+            continue
         if isinstance(default, bool) and not (np.ndim(value) == 0 and value in (True, False)):
             raise OptionError(f"{name} must be True or False, not {quoted(value)}.")
 

@@ -89,7 +89,9 @@ class RidgeCV(RoutesToSplitter, LinearRegressor):
             if self.cv is not None:
                 splits = splits_of(self.cv, X, rows.targets, rows.weights, **routed)
             solved: Summary | WidePath | None
-            if is_wide(X) or (self.cv is not None and callable(self.scoring)):
+            # Where a fit can pass through every row, the tall form's 1 - leverage would cancel.
+            saturated = self.cv is None and not is_dask(X) and rows.width + 1 >= len(rows)
+            if is_wide(X) or saturated or (self.cv is not None and callable(self.scoring)):
                 with blas_for(len(rows) ** 2 * rows.width):
                     inputs.require_finite(self, X, y)
                     solved, paths, scores = self._search_wide(X, rows, alphas, splits)

@@ -29,6 +29,9 @@ class Weights:
     the weights over all those rows follows (Daume, 2006).
     `numbers` renumbers the classes in order of appearance: rivals draw at the start, and names
     must not settle that.
+    `due` is all that an L1 penalty could have taken off a weight so far, and `paid` the signed sum
+    of what it did take. Charging the arrears keeps a useless weight at 0 in spite of each new
+    mistake (Tsuruoka, Tsujii and Ananiadou, 2009).
     """
 
     numbers: Array
@@ -36,6 +39,8 @@ class Weights:
     lag: Array
     seen: int = 0
     mistakes: tuple[int, ...] = ()
+    due: float = 0.0
+    paid: Array | float = 0.0
 
     @staticmethod
     def zero(codes: Array, classes: int, width: int) -> Weights:
@@ -70,6 +75,7 @@ class Weights:
         it goes on moving them, an epoch with no mistake is then not the end.
         """
         last, lag, seen, mistakes = self.last.copy(), self.lag.copy(), self.seen, [*self.mistakes]
+        due, paid = self.due, self.paid
         for _ in range(epochs):
             mistakes.append(0)
             for x, codes, steps in batches():
@@ -82,7 +88,10 @@ class Weights:
                         mistakes[-1] += _sparse_pass(x.indptr, x.indices, x.data, *state)
                     seen += len(order)
                     if penalty is not None:
-                        shrunk = penalty.proximal(last[:, 1:], len(order))
+                        due += float(penalty.l1) * len(order)
+                        decayed = last[:, 1:] / (1 + penalty.l2 * len(order))
+                        shrunk = Penalty(l1=due - np.sign(decayed) * paid).proximal(decayed, 1.0)
+                        paid = paid + decayed - shrunk
                         lag[:, 1:] += seen * (shrunk - last[:, 1:])
                         last[:, 1:] = shrunk
             stalled = (
@@ -93,7 +102,7 @@ class Weights:
             if stalled or (penalty is None and not mistakes[-1]):
                 break
             tick(1)
-        return Weights(self.numbers, last, lag, seen, tuple(mistakes))
+        return Weights(self.numbers, last, lag, seen, tuple(mistakes), due, paid)
 
     def scores(self, batches: Iterable[Batch], scaling: Scaling, *, keep_last: bool) -> Array:
         """Coefficients of [1, x] in its own units: a column for each class, or one for both.

@@ -5,7 +5,7 @@
 Each test module's names for the namesakes are pointed at ours, and nothing else is changed, except
 that the Poisson and gamma estimators borrow the private `_get_loss`, with which a fixture makes
 its expected answers. A case counts if it makes one of our estimators. Of a test with more cases
-than `--per-test`, a seeded sample is run; 0 runs them all. Failures are sorted by
+than `--per-test`, a seeded sample is run; by default all are. Failures are sorted by
 `drop_in_failures.csv`, whose kinds are model-labelled. One that it does not account for makes the
 run fail.
 """
@@ -140,7 +140,7 @@ def kind_of(case: str, problem: str, rules: list[dict[str, str]]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--per-test", type=int, default=6, help="cases of each test; 0 for all")
+    parser.add_argument("--per-test", type=int, default=0, help="cases of each test; 0 for all")
     parser.add_argument("--only", default="", help="an expression for pytest's -k")
     parser.add_argument("--details", type=Path, help="write each case's outcome to this file")
     options = parser.parse_args()

@@ -31,6 +31,8 @@ from fitline.passes.progress import progress
 _L1_SHARES = {"l2": 0.0, "ridge": 0.0, "l1": 1.0, "lasso": 1.0, "elasticnet": None, None: None}
 _SUMMARY_COLUMNS = 1000
 
+_LOOSEST_TOLERANCE = 1e-3
+
 
 @with_constructor
 class GradientDescentRegressor(OnlineMixin, LinearRegressor):
@@ -52,7 +54,8 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         Rows to a step for "minibatch", 32 by default.
     tol : float, optional
         Stop when no entry of the gradient exceeds this, with the columns and the target scaled
-        to 1. By default 1e-12 for the batch method and 1e-6 for the others.
+        to 1. By default 1e-12 for the batch method and 1e-6 for the others. A value above 1e-3
+        counts as 1e-3, since one meant for SGDRegressor would stop far too soon.
     penalty : None, "l2", "l1" or "elasticnet", default None
         "ridge" and "lasso" are other names for the first two.
     alpha : float, default 1e-4
@@ -126,10 +129,12 @@ class GradientDescentRegressor(OnlineMixin, LinearRegressor):
         batch = self.batch_size or {"sgd": 1, "minibatch": 32}.get(self.method)
         alpha = 0.0 if self.penalty is None else self.alpha
         share = _L1_SHARES[self.penalty]
+        default = 1e-6 if batch else Plan.tolerance
+        tolerance = default if self.tol is None else self.tol
         return Plan(
             intercept=bool(self.fit_intercept),
             penalty=Penalty.of(alpha, self.l1_ratio if share is None else share),
-            tolerance=(1e-6 if batch else Plan.tolerance) if self.tol is None else self.tol,
+            tolerance=min(tolerance, _LOOSEST_TOLERANCE),
             most_epochs=self.max_iter or (1000 if batch else Plan.most_epochs),
             learning_rate=None if self.learning_rate == "auto" else float(self.learning_rate),
             scale=self.scale,

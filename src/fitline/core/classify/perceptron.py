@@ -16,7 +16,7 @@ from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.scaling import Scaling
 
 _LOOKAHEAD = 8
-_SHRINKAGE_OF_A_RUN = 0.02
+_SHRINKAGE_OF_A_RUN, _SHORTEST_RUN = 0.02, 32
 # Rows, their classes by `Weights.numbers`, and a step size or weight for each, or one for all.
 Batch = tuple[Array | Sparse, Array, Array]
 
@@ -124,7 +124,7 @@ def _runs(order: Array, penalty: Penalty | None) -> list[Array]:
     if penalty is None:
         return [order]
     length = min(_SHRINKAGE_OF_A_RUN / float(penalty.l1 + penalty.l2), len(order))
-    return [order[span] for span in slices(len(order), max(int(length), 1))]
+    return [order[span] for span in slices(len(order), max(int(length), _SHORTEST_RUN))]
 
 
 def _in_own_units(weights: Array, scaling: Scaling) -> Array:

@@ -80,11 +80,11 @@ def test_integer_powers_do_not_overflow():
 
 def test_both_levels_of_a_dummy():
     g = np.arange(40) % 2
-    y = 10 + np.random.RandomState(6).normal(0, 1, 40)
+    y, gap = 10 + np.random.RandomState(6).normal(0, 1, 40), -0.0309972818019
     with pytest.warns(RankWarning, match="column 1"):
         close(
             coefficients(LinearRegression().fit(np.c_[g, 1 - g], y)),
-            [10.1150692142, -0.0309972818019, 0],
+            [10.1150692142 + gap / 2, gap / 2, -gap / 2],  # the answer of least norm
             1e-11,
         )
     model = fitline.fit("y ~ a + b", {"a": g, "b": 1 - g, "y": y})

@@ -1,16 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test bench pictures reference
+.PHONY: demo test lint pytest bench pictures reference
 
 demo: .venv/base.installed
 	$(BIN)/fitline fit examples/penguins.csv "bill_depth_mm ~ bill_length_mm"
 
 test: .venv/test.installed
+	$(MAKE) -j2 lint pytest
+
+lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: .venv/test.installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 bench: .venv/bench.installed

@@ -65,18 +65,14 @@ def test_every_public_member_and_parameter_is_described(name):
         assert inspect.signature(public).parameters.keys() <= described
 
 
-def test_every_parameter_that_is_not_taken_is_listed():
-    rows = (ROOT / "docs" / "migrating.md").read_text().splitlines()
+def test_every_parameter_of_a_namesake_is_taken():
     for name in fitline.__all__:
         if namesake := getattr(linear_model, name, None) or getattr(neighbors, name, None):
             theirs, ours = (
                 inspect.signature(c).parameters for c in (namesake, getattr(fitline, name))
             )
-            row = next(
-                row for row in rows if row.startswith("|") and f"`{name}`" in row.split("|")[1]
-            )
             current = {p for p in theirs if str(theirs[p].default) != "deprecated"}
-            assert all(f"`{parameter}`" in row for parameter in current - ours.keys())
+            assert current <= ours.keys()
 
 
 def test_the_reference_is_that_of_the_docstrings():

@@ -107,7 +107,7 @@ for terms, cause in {
     refused(cause, f.fit, "y ~ " + terms, data)
 refused("exact solver takes 10,000", f.LinearRegression().fit, wide, y)
 refused("exact solver takes 10,000", f.LeastSquaresClassifier().fit, wide, y)
-refused("search is dense", f.KNeighborsRegressor().fit, wide, y)
+assert f.KNeighborsRegressor(1).fit(wide, y).predict(wide[:9]).tolist() == y[:9].tolist()
 refused("at most 10,000 rows", f.RidgeCV().fit, wide, y)
 refused("too many to be classes", f.classify, "a ~ b", data)
 refused("exact solver takes 10,000", f.PolynomialRegression(60).fit, np.ones((9, 40)), y[:9])

@@ -19,7 +19,6 @@ from fitline.tables.display import printable
 from fitline.tables.reading import Reading
 from fitline.tables.result import plain
 from fitline.tables.write.atomic import MODEL, REPORT, OutputKind, atomic, locked, starts_with
-from fitline.tables.write.exporting import csv_pieces
 
 _OUT_OF_FOLD = OutputKind("a file of out-of-fold shares", starts_with(b"row,fold,true,label,"))
 
@@ -158,6 +157,8 @@ def classify(arguments: Namespace) -> None:
         elif arguments.coefficients and not arguments.json:
             results += f"\n\nCoefficients\n{model.coefficients}"
         if arguments.out_of_fold:
+            from fitline.tables.write.exporting import csv_pieces  # Arrow is slow to import
+
             with atomic(arguments.out_of_fold, _OUT_OF_FOLD) as stream:
                 stream.writelines(csv_pieces([model.out_of_fold.to_dict()]))
             note(f"Wrote the out-of-fold shares to {arguments.out_of_fold}.")

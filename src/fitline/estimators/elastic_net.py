@@ -119,6 +119,7 @@ class ElasticNet(ElasticNetBase):
 
     @property
     def sparse_coef_(self) -> Sparse:
+        """`coef_` as a sparse matrix, with a row for each target."""
         return sparse.csr_matrix(np.atleast_2d(self.coef_))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:

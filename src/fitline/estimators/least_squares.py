@@ -71,6 +71,7 @@ class LinearRegression(DirectRegressor):
 
     @property
     def singular_(self) -> Array:
+        """The singular values of the weighted X, centred if there is an intercept."""
         if "_stream" not in vars(self):
             raise AttributeError("singular_ needs a fit, and on wide data one not since pickled.")
         if self._stream.summary is None and self._stream.waiting_rows < self.n_features_in_:

@@ -82,7 +82,7 @@ def groups(count: int, size: int) -> Race:
         "print(t.group_by('g').agg(c).filter(pl.col('g') == 0).unnest('coefficients')['x0'].item())"
     )
     return Race(
-        lambda: first_slope(path, "y ~ x0 + x1 + x2", "--by", "g"),
+        lambda: first_slope(path, "y ~ x0 + x1 + x2", "--by", "g", "--no-check"),
         [Peer("polars-ols", lambda: float(script(code)), 2, rough)],
     )
 
@@ -106,7 +106,7 @@ def many_levels(n: int, levels: int) -> Race:
 
 case("file of 3M rows, --no-check", one_file, 3_000_000)
 case("file of 3M rows, with checks", with_checks, 3_000_000)
-case("file of 10,000 groups of 100 rows", groups, 10_000, 100)
+case("file of 10,000 groups of 100 rows, --no-check", groups, 10_000, 100)
 case("file of 1M rows with 2,000 levels", many_levels, 1_000_000, 2000)
 
 if __name__ == "__main__":  # memory with the checks on, at the usual size and at ten times it

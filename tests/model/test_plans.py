@@ -119,3 +119,12 @@ def test_a_large_table_is_searched_on_a_sample():
     model = fitline.fit("y ~ x + z + g", simulated(80_000))
     findings = model.check()
     assert not findings.is_planned and findings.plan == {"formula": "y ~ x + I(x^2) + z + g"}
+
+
+def test_a_group_is_checked_whole_wherever_its_rows_lie():
+    r = np.random.default_rng(0)
+    table = pd.DataFrame({"g": "early", "day": np.arange(60_200), "y": r.normal(size=60_200)})
+    table.loc[59_999:, "g"], table["x"] = "late", r.normal(size=60_200)
+    table.loc[59_999:, "y"] = table.y[59_999:].cumsum()
+    finding = fitline.fit("y ~ x + day", table, by="g")["late"].check()["autocorrelation"]
+    assert finding.flagged and "In order of day" in finding.message

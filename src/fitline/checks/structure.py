@@ -56,16 +56,23 @@ class Structure:
         """The rows with all their columns, and their residuals, of which no few can dominate."""
         regression, solution = self.regression, self.regression.solution
 
+        # A group or a sample has few of the table's first rows, and no other columns to match.
+        is_scattered = regression.dataset.is_subset and not self.others
+
         def residuals(block: Block) -> list[tuple[Block, Array]]:
             parts = (
                 ResidualBlock(
                     own, regression.rows_of(own, solution.needs_extended_precision), solution
                 )
-                for own in head(block)
+                for own in ([block] if is_scattered else head(block))
             )
             return [(part.block, part.weighted_residuals) for part in parts]
 
-        if not (found := regression.dataset.reduce(residuals)):
+        def up_to_head(earlier: list[Any], later: list[Any]) -> list[Any]:
+            return earlier if sum(len(e) for _, e in earlier) >= HEAD_ROWS else earlier + later
+
+        found = regression.dataset.reduce(residuals, up_to_head)
+        if sum(len(e) for _, e in found) < 4:
             return None
         block, e = Block.joined([own for own, _ in found]), np.concatenate([e for _, e in found])
         rows = block.row_numbers()

@@ -3,7 +3,7 @@
 The columns lie apart in memory, so the kernels are given their addresses and copy none whole.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba import carray
@@ -16,7 +16,7 @@ from fitline.core.runtime.simd import DOUBLES
 if TYPE_CHECKING:
     from fitline.core.summary.rows import Rows
 
-_TILE = 4  # a square of the result that is held in registers
+_TILE = 4  # columns of the result held in registers, by 3 rows: AVX2 has room for no more
 _BLOCK = 256  # data rows multiplied at a time
 _STRIDE = _BLOCK + 8  # so that the columns of a block do not compete for the same cache lines
 _RUN = 16 * _BLOCK  # data rows added up before they join the total, which keeps rounding small
@@ -74,30 +74,29 @@ def _centre(
 @kernel()
 def _add_products(block: Array, sums: Array) -> None:
     """sums += block block', on and above the diagonal tiles."""
-    for i in range(0, len(block), _TILE):
-        for j in range(i, len(block), _TILE):
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = simd.zeros(block)
-            c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = a0
+    for i in range(0, len(block), 3):
+        for j in range(i - i % _TILE, len(block), _TILE):
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = simd.zeros(block)
             for row in range(0, _BLOCK, DOUBLES):
                 left, right = i * _STRIDE + row, j * _STRIDE + row
                 a, b = simd.load(block, left), simd.load(block, left + _STRIDE)
-                c, d = simd.load(block, left + 2 * _STRIDE), simd.load(block, left + 3 * _STRIDE)
-                x = simd.load(block, right)
-                a0, b0 = simd.multiply_add(a, x, a0), simd.multiply_add(b, x, b0)
-                c0, d0 = simd.multiply_add(c, x, c0), simd.multiply_add(d, x, d0)
-                x = simd.load(block, right + _STRIDE)
-                a1, b1 = simd.multiply_add(a, x, a1), simd.multiply_add(b, x, b1)
-                c1, d1 = simd.multiply_add(c, x, c1), simd.multiply_add(d, x, d1)
+                c, x = simd.load(block, left + 2 * _STRIDE), simd.load(block, right)
+                a0, b0, c0 = _with_products(a, b, c, x, a0, b0, c0)
+                a1, b1, c1 = _with_products(a, b, c, simd.load(block, right + _STRIDE), a1, b1, c1)
                 x = simd.load(block, right + 2 * _STRIDE)
-                a2, b2 = simd.multiply_add(a, x, a2), simd.multiply_add(b, x, b2)
-                c2, d2 = simd.multiply_add(c, x, c2), simd.multiply_add(d, x, d2)
+                a2, b2, c2 = _with_products(a, b, c, x, a2, b2, c2)
                 x = simd.load(block, right + 3 * _STRIDE)
-                a3, b3 = simd.multiply_add(a, x, a3), simd.multiply_add(b, x, b3)
-                c3, d3 = simd.multiply_add(c, x, c3), simd.multiply_add(d, x, d3)
+                a3, b3, c3 = _with_products(a, b, c, x, a3, b3, c3)
             _add_totals(sums, i, j, (a0, a1, a2, a3))
-            _add_totals(sums, i + 1, j, (b0, b1, b2, b3))
-            _add_totals(sums, i + 2, j, (c0, c1, c2, c3))
-            _add_totals(sums, i + 3, j, (d0, d1, d2, d3))
+            if i + 1 < len(block):
+                _add_totals(sums, i + 1, j, (b0, b1, b2, b3))
+            if i + 2 < len(block):
+                _add_totals(sums, i + 2, j, (c0, c1, c2, c3))
+
+
+@kernel(inline=True)
+def _with_products(a: Any, b: Any, c: Any, x: Any, s: Any, t: Any, u: Any) -> tuple[Any, Any, Any]:
+    return simd.multiply_add(a, x, s), simd.multiply_add(b, x, t), simd.multiply_add(c, x, u)
 
 
 @kernel(inline=True)
@@ -180,7 +179,7 @@ def centred_gram(rows: "Rows", shift: Array, pilot: Array) -> Array:
     """Z'WZ for the rows Z = [1, x - shift, y - shift - (x - shift) pilot], with one target y."""
     (columns, thin), p = _layout(rows), rows.dense_width
     width = -(-(p + 2) // _TILE) * _TILE
-    block = simd.aligned_zeros(width * _STRIDE).reshape(width, _STRIDE)
+    block = simd.aligned_zeros((width + 2) * _STRIDE).reshape(-1, _STRIDE)[:width]  # a tile runs on
     total = np.zeros((width + rows.width - p,) * 2)
     weights = np.empty(0) if rows.weights is None else rows.weights
     inputs = (read_only(np.asarray(own, float)) for own in (rows.targets[:, 0], weights, shift))

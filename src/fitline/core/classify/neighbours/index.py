@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from fitline.core.arrays import Array, Sparse, slices
+from fitline.core.arrays import Array, Sparse, slices, spread_sample
 from fitline.core.classify.neighbours.metrics import SQUARES, Metric
 from fitline.core.classify.neighbours.pairwise import BlockScan, Pairwise
 from fitline.core.runtime.jit_budget import JitBudget
@@ -48,6 +48,17 @@ class Scan:
         return np.take_along_axis(sums, rows, axis=1), rows
 
 
+def _is_thin(x: Array) -> bool:
+    """Whether the rows crowd together, in clusters or on a surface, as they would in 4 columns."""
+    sample = x[spread_sample(len(x), 400)].astype(float)
+    sample -= sample.mean(axis=0)
+    with np.errstate(all="ignore"):
+        lengths = np.square(sample).sum(axis=1)
+        squares = lengths[:, None] + lengths - 2 * sample @ sample.T
+        np.fill_diagonal(squares, np.inf)
+        return bool(np.median(squares.min(axis=1)) < 0.03 * np.median(squares[::8]))
+
+
 def _compiled_searcher(
     x: Array | Sparse, metric: Metric, algorithm: str, leaf_size: int
 ) -> Searcher:
@@ -60,6 +71,8 @@ def _compiled_searcher(
     n, p = x.shape
     # A tree must split each column a few times to rule much out. The screen is a harder rival.
     few = p < 30 and n > (30 * 3.5**p if metric.kind == SQUARES else 10 * 2.0**p)
+    if algorithm == "auto" and not few and p <= 16 and n >= 50_000:
+        few = _is_thin(x)
     if algorithm in ("kd_tree", "ball_tree") or (algorithm == "auto" and few):
         return Tree(x, metric, leaf_size)
     return Tiles(x) if metric.kind == SQUARES else Scan(x, metric)

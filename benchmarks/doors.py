@@ -80,7 +80,7 @@ def group_predictions(count: int, size: int) -> Race:
     fitted = pl.col("y").least_squares.ols(*map(pl.col, ("x0", "x1", "x2")), add_intercept=True)
     return Race(
         lambda: fitline.fit("y ~ x0 + x1 + x2", table, by="g").predict(table)["fit"],
-        [Peer("polars-ols", lambda: table.select(fitted.over("g"))["y"])],
+        [Peer("polars-ols", lambda: table.select(fitted.over("g"))["y"], 2)],
     )
 
 

@@ -143,7 +143,7 @@ def one_row_at_a_time(predicting: bool) -> Race:
             Peer(
                 "SGDRegressor",
                 learner(linear_model.SGDRegressor),
-                1 if predicting else 5,
+                3 if predicting else 5,
                 no_higher,
             )
         ],

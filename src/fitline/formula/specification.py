@@ -14,6 +14,7 @@ from fitline.errors import DataError, FormulaError, quoted
 from fitline.formula.bases.basis import Basis, Term, term_text
 from fitline.formula.bases.levels import Category
 from fitline.formula.bases.polynomial import Polynomial
+from fitline.formula.bases.splines import Smooth
 from fitline.formula.expressions import (
     Derived,
     Expression,
@@ -141,6 +142,10 @@ class Specification:
     @cached_property
     def factors(self) -> list[Basis]:
         return list(dict.fromkeys(factor for term in self.terms for factor in term))
+
+    @cached_property
+    def has_smooths(self) -> bool:
+        return any(isinstance(factor, Smooth) for factor in self.factors)
 
     @cached_property
     def categories(self) -> list[Category]:

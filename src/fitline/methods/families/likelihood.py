@@ -13,7 +13,6 @@ from fitline.core.families import FAMILIES, POISSON_THETA, Binomial, Family, Neg
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.errors import OptionError, counted, listed, quoted
-from fitline.formula.bases.splines import Smooth
 from fitline.formula.expressions import Name, text_of
 from fitline.formula.specification import Specification
 from fitline.methods.families.response import Response
@@ -165,8 +164,7 @@ class Likelihood(Objective):
 
     def working_rows(self, part: ResidualBlock) -> Rows:
         # REML takes a row's weight for its precision, which only the expected information is.
-        has_smooths = any(isinstance(factor, Smooth) for factor in self.spec.factors)
-        return self._working(part, self._adjusted(part), observed=not has_smooths)
+        return self._working(part, self._adjusted(part), observed=not self.spec.has_smooths)
 
     def _expected_rows(self, part: ResidualBlock) -> Rows:
         return self._working(part, self.observed(part), observed=False)
@@ -358,7 +356,7 @@ class Likelihood(Objective):
         return notes
 
     def separation_advice(self) -> str:
-        if self.absorbed or any(isinstance(factor, Smooth) for factor in self.spec.factors):
+        if self.absorbed or self.spec.has_smooths:
             return "The other estimates hold."
         if self.family.is_canonical:
             return "penalty='firth' gives finite estimates."

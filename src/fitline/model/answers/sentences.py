@@ -10,6 +10,7 @@ from fitline.model.answers.means import quantity
 from fitline.model.answers.result import Answers
 from fitline.render.text import rounded_text
 from fitline.tables.block import Field
+from fitline.tables.parse.dates import DAY
 
 _MOST_PREDICTORS, _MOST_LEVELS = 12, 6
 
@@ -77,7 +78,7 @@ def _step(fit: Fit, field: Field) -> tuple[float, str]:
     """A round change that is small beside the predictor's range."""
     low, high = fit.design.range_of(field)
     if field.kind != "number":
-        days = 1.0 if field.kind == "days" else 86_400.0
+        days = 1.0 if field.kind == "days" else DAY
         is_long = high - low > 1000 * days
         return (
             (365.25 * days, f"{field.name} a year later")

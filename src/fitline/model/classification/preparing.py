@@ -11,7 +11,6 @@ import numpy as np
 from fitline.core.arrays import Array, spread_sample
 from fitline.errors import DataError, FormulaError, listed, quoted
 from fitline.formula.bases.levels import sorted_levels
-from fitline.formula.bases.splines import Smooth
 from fitline.formula.parser import parse
 from fitline.formula.specification import Specification
 from fitline.methods.fitting import learn_design
@@ -81,7 +80,7 @@ def _require_terms(spec: Specification) -> None:
         )
     if spec.offsets:
         raise FormulaError("A classifier takes no offset. Use fit with family='binomial'.")
-    if any(isinstance(factor, Smooth) for factor in spec.factors):
+    if spec.has_smooths:
         raise FormulaError(
             "A classifier does not choose the smoothness of s(). Write ns(x, 4) for a curve, or "
             "use fit with family='binomial'."

@@ -2,6 +2,8 @@
 
 import json
 import os
+import pickle
+import threading
 from itertools import pairwise
 
 import dask
@@ -15,6 +17,7 @@ from helpers import close, same_fit, simulated, with_outcomes
 
 import fitline
 from fitline.errors import DataError, OptionError
+from fitline.passes.dask.tasks import Sealed
 
 pytestmark = pytest.mark.xdist_group("dask")
 FORMULA = "y ~ poly(x) + z * g"
@@ -130,6 +133,19 @@ def test_the_command_line_lets_workers_read_files(client, table, run, tmp_path):
     )
     assert remote["rows"] == local["rows"]
     assert remote["findings"]["leverage"]["message"] == local["findings"]["leverage"]["message"]
+
+
+def test_a_function_can_be_passed_on_whatever_its_tasks_have_done_to_it():
+    caches = {}
+
+    def work():
+        return caches.setdefault("lock", threading.Lock()).locked()
+
+    on_worker = pickle.loads(pickle.dumps(Sealed(work)))
+    before = pickle.dumps(on_worker)
+    assert on_worker.function() is False
+    assert pickle.dumps(on_worker) == before
+    assert pickle.loads(before).function() is False
 
 
 def test_a_worker_killed_midway(client, table, tmp_path):

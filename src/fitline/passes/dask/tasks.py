@@ -1,7 +1,8 @@
 """What every pass on Dask is made of. A result of None stands for a part with no rows."""
 
+import pickle
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 from fitline.errors import DataError
@@ -15,8 +16,31 @@ class Sealed:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
 
+    def __reduce__(self) -> Any:
+        import cloudpickle
 
-def _apply(sealed: Sealed, *arguments: Any) -> Any:
+        return _Received, (cloudpickle.dumps(self.function),)
+
+
+class _Received:
+    """A sealed function on a worker, which passes it on as the bytes that it came in.
+
+    A running task fills the function's caches. Pickling it meanwhile can fail, and Dask then
+    waits for it for ever.
+    """
+
+    def __init__(self, pickled: bytes) -> None:
+        self.pickled = pickled
+
+    @cached_property
+    def function(self) -> Callable[..., Any]:
+        return pickle.loads(self.pickled)
+
+    def __reduce__(self) -> Any:
+        return _Received, (self.pickled,)
+
+
+def _apply(sealed: Sealed | _Received, *arguments: Any) -> Any:
     return sealed.function(*arguments)
 
 

@@ -86,7 +86,7 @@ def blas_for(multiplications: float) -> Any:
 
     NumPy and SciPy each bring a BLAS, whose idle threads spin and hold up the other's.
     """
-    if multiplications <= 1e6:
+    if multiplications <= 2.5e5:
         return nullcontext()
     if multiplications < 1e10:
         return single_threaded_blas()

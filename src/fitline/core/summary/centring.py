@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fitline.core.arrays import Array, spread_sample
+from fitline.core.runtime.threads import blas_for
 from fitline.core.summary.double_double import rounded
 from fitline.core.summary.gram import fast_gram
 from fitline.core.summary.rows import Rows
@@ -25,7 +26,8 @@ def choose_centring(
         sample = rows[heavy[spread_sample(len(heavy), _PILOT_ROWS)]]
     if not len(sample):
         return centring
-    with np.errstate(all="ignore"):  # `summarise` reports values that are not finite
+    # `summarise` reports values that are not finite, and needs the cores that BLAS would spin on.
+    with np.errstate(all="ignore"), blas_for(len(sample) * (1 + dense) ** 2):
         if intercept:
             pieces = [*map(rounded, sample.dense), sample.targets]
             values = np.concatenate(pieces, axis=1, dtype=float)

@@ -1,85 +1,119 @@
 """Sums of products of a large row-major matrix, shifted and multiplied while it is in cache."""
 
+from functools import cache
+from typing import Any
+
 import numpy as np
+from numba import literally
 
 from fitline.core.arrays import Array
 from fitline.core.runtime import simd
 from fitline.core.runtime.jit import kernel, read_only
 from fitline.core.runtime.simd import DOUBLES
 
-_TILE = 8  # rows of the result held in registers
+_TILE_ROWS, _TILE_VECTORS = 4, 3  # of the result, held in registers: AVX2 has room for no more
 _BLOCK = 64  # data rows multiplied at a time
 _RUN = 64 * _BLOCK  # data rows added up before they join the total, which keeps rounding small
 
+_Strip = tuple[Any, Any, Any]  # a row of a tile
+
 
 @kernel(inline=True)
-def _add_to(sums: Array, position: int, vector: object) -> None:
-    simd.store(sums, position, simd.add(simd.load(sums, position), vector))
+def _plus_products(strip: _Strip, left: Any, right: _Strip) -> _Strip:
+    return (
+        simd.multiply_add(left, right[0], strip[0]),
+        simd.multiply_add(left, right[1], strip[1]),
+        simd.multiply_add(left, right[2], strip[2]),
+    )
+
+
+@kernel(inline=True)
+def _add_strip(sums: Array, position: int, strip: _Strip, vectors: int) -> None:
+    for place in range(vectors):
+        own = position + place * DOUBLES
+        simd.store(sums, own, simd.add(simd.load(sums, own), strip[place]))
 
 
 @kernel()
-def _add_products(block: Array, count: int, width: int, sums: Array, x: Array, ahead: int) -> None:
-    """sums += block' block, on and above the diagonal tiles.
-
-    Meanwhile, fetch the next rows of x.
-    """
-    tiles = (width // _TILE) * (width // _TILE + 1) // 2 * (_TILE // DOUBLES)
-    pace = (256 * x.shape[1]) // tiles + 1  # in 256ths of a value
-    ahead *= 256 * x.shape[1]
-    for i in range(0, width, _TILE):
-        for j in range(i, width, DOUBLES):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = simd.zeros(block)
-            for row in range(count):
-                simd.prefetch(x, ahead >> 8)
-                ahead += pace
-                right = simd.load(block, row * width + j)
-                left = row * width + i
-                s0 = simd.multiply_add(simd.spread(block, left), right, s0)
-                s1 = simd.multiply_add(simd.spread(block, left + 1), right, s1)
-                s2 = simd.multiply_add(simd.spread(block, left + 2), right, s2)
-                s3 = simd.multiply_add(simd.spread(block, left + 3), right, s3)
-                s4 = simd.multiply_add(simd.spread(block, left + 4), right, s4)
-                s5 = simd.multiply_add(simd.spread(block, left + 5), right, s5)
-                s6 = simd.multiply_add(simd.spread(block, left + 6), right, s6)
-                s7 = simd.multiply_add(simd.spread(block, left + 7), right, s7)
-            _add_to(sums, i * width + j, s0)
-            _add_to(sums, (i + 1) * width + j, s1)
-            _add_to(sums, (i + 2) * width + j, s2)
-            _add_to(sums, (i + 3) * width + j, s3)
-            _add_to(sums, (i + 4) * width + j, s4)
-            _add_to(sums, (i + 5) * width + j, s5)
-            _add_to(sums, (i + 6) * width + j, s6)
-            _add_to(sums, (i + 7) * width + j, s7)
-
-
-@kernel()
-def _centre_rows(
-    x: Array, y: Array, start: int, count: int, shift: Array, pilot: Array, block: Array
+def _add_tile(
+    block: Array, i: int, j: int, vectors: int, sums: Array, x: Array, ahead: int, pace: int
 ) -> None:
-    """Fill the block with rows [x - shift, y - shift - (x - shift) pilot, 1, anything]."""
-    p, width = x.shape[1], pilot.shape[1]
-    for row in range(count):
-        source, first = (start + row) * p, row * width
-        if source + width <= x.size:  # whole registers may run on into the next rows
-            for j in range(0, p, DOUBLES):
-                simd.store(
-                    block,
-                    first + j,
-                    simd.subtract(simd.load_doubles(x, source + j), simd.load(shift, j)),
-                )
+    """Add the products of four columns from i with so many vectors of columns from j.
+
+    It is compiled for each number of vectors, and the work on those left over is then dropped.
+    Meanwhile, it fetches x from position `ahead`, which like `pace` is in 256ths.
+    """
+    literally(vectors)
+    width, zero = block.shape[1], simd.zeros(block)
+    a = b = c = d = zero, zero, zero
+    for row in range(len(block)):
+        simd.prefetch(x, (ahead + row * pace) >> 8)
+        left, first = row * width + i, row * width + j
+        right = (
+            simd.load(block, first),
+            simd.load(block, first + DOUBLES) if vectors > 1 else zero,
+            simd.load(block, first + 2 * DOUBLES) if vectors > 2 else zero,
+        )
+        a = _plus_products(a, simd.spread(block, left), right)
+        b = _plus_products(b, simd.spread(block, left + 1), right)
+        c = _plus_products(c, simd.spread(block, left + 2), right)
+        d = _plus_products(d, simd.spread(block, left + 3), right)
+    _add_strip(sums, i * width + j, a, vectors)
+    _add_strip(sums, (i + 1) * width + j, b, vectors)
+    _add_strip(sums, (i + 2) * width + j, c, vectors)
+    _add_strip(sums, (i + 3) * width + j, d, vectors)
+
+
+@kernel()
+def _add_products(block: Array, tiles: Array, sums: Array, x: Array, next_row: int) -> None:
+    """sums += block' block, on the tiles. Meanwhile, fetch the next rows of x."""
+    ahead, pace = 256 * x.shape[1] * next_row, 256 * x.shape[1] // len(tiles) + 1
+    for tile in range(len(tiles)):
+        i, j, vectors = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        if vectors == 3:
+            _add_tile(block, i, j, 3, sums, x, ahead, pace)
+        elif vectors == 2:
+            _add_tile(block, i, j, 2, sums, x, ahead, pace)
         else:
-            for j in range(p):
-                block[first + j] = x[start + row, j] - shift[j]
-    for t in range(y.shape[1]):
-        for row in range(count):
+            _add_tile(block, i, j, 1, sums, x, ahead, pace)
+        ahead += len(block) * pace
+
+
+@cache
+def _upper_tiles(width: int) -> Array:
+    """The row, the column and the number of vectors of each tile on and above the diagonal."""
+    tiles = []
+    for stop in range(width, 0, -_TILE_VECTORS * DOUBLES):
+        for i in range(0, stop, _TILE_ROWS):
+            j = max(stop - _TILE_VECTORS * DOUBLES, i - i % DOUBLES)
+            tiles.append((i, j, (stop - j) // DOUBLES))
+    return np.array(tiles)
+
+
+@kernel()
+def _centre_rows(x: Array, y: Array, start: int, shift: Array, pilot: Array, block: Array) -> None:
+    """Fill the block with rows [x - shift, y - shift - (x - shift) pilot, 1, anything].
+
+    Whole registers of x run on into the next row, so x must have rows to spare.
+    """
+    p, width, targets = x.shape[1], block.shape[1], y.shape[1]
+    for row in range(len(block)):
+        source, first = (start + row) * p, row * width
+        predicted = simd.zeros(block)
+        for j in range(0, p, DOUBLES):
+            shifted = simd.subtract(simd.load_doubles(x, source + j), simd.load(shift, j))
+            simd.store(block, first + j, shifted)
+            predicted = simd.multiply_add(shifted, simd.load(pilot, j), predicted)
+        own = np.uintp(row)  # unsigned, to skip the test for negative indices
+        residual = (y[np.uintp(start) + own, 0] - shift[np.uintp(p)]) - simd.total(predicted)
+        block[own, np.uintp(p)], block[own, np.uintp(p + targets)] = residual, 1.0
+    for t in range(1, targets):
+        for row in range(len(block)):
             predicted = simd.zeros(block)
             for j in range(0, p, DOUBLES):
-                predicted = simd.multiply_add(
-                    simd.load(block, row * width + j), simd.load(pilot, t * width + j), predicted
-                )
-            block[row * width + p + t] = (y[start + row, t] - shift[p + t]) - simd.total(predicted)
-    for row in range(count):
-        block[row * width + p + y.shape[1]] = 1.0
+                slopes = simd.load(pilot, t * width + j)
+                predicted = simd.multiply_add(simd.load(block, row * width + j), slopes, predicted)
+            block[row, p + t] = (y[start + row, t] - shift[p + t]) - simd.total(predicted)
 
 
 @kernel()
@@ -89,20 +123,21 @@ def _accumulate(
     weights: Array,
     shift: Array,
     pilot: Array,
-    block: Array,
+    tiles: Array,
+    room: Array,
     run: Array,
     total: Array,
 ) -> None:
-    width = len(shift)
-    for start in range(0, len(x), _BLOCK):
-        count = min(_BLOCK, len(x) - start)
-        _centre_rows(x, y, start, count, shift, pilot, block)
-        for row in range(count if len(weights) else 0):
+    for start in range(0, len(y), _BLOCK):
+        block = room[: len(y) - start]
+        stop = start + len(block)
+        _centre_rows(x, y, start, shift, pilot, block)
+        for row in range(len(block) if len(weights) else 0):
             root = np.sqrt(weights[start + row])
-            for j in range(np.uintp(width)):  # unsigned, to skip the test for negative indices
-                block[np.uintp(row * width) + j] *= root
-        _add_products(block, count, width, run, x, start + count)
-        if (start + count) % _RUN == 0 or start + count == len(x):
+            for j in range(np.uintp(block.shape[1])):
+                block[row, j] *= root
+        _add_products(block, tiles, run, x, stop)
+        if stop % _RUN == 0 or stop == len(y):
             for j in range(len(run)):
                 total[j] += run[j]
                 run[j] = 0.0
@@ -111,15 +146,17 @@ def _accumulate(
 def centred_gram(x: Array, y: Array, weights: Array | None, shift: Array, pilot: Array) -> Array:
     """Z'WZ for the rows Z = [1, x - shift, y - shift - (x - shift) pilot]."""
     size = 1 + len(shift)
-    width = -(-size // _TILE) * _TILE
-    padded = (
-        np.pad(shift, (0, width - len(shift))),
-        np.pad(pilot.T, ((0, 0), (0, width - len(pilot)))),
-    )
-    inputs = map(read_only, (x, y, np.empty(0) if weights is None else weights, *padded))
-    total = np.zeros(width * width)
-    _accumulate(
-        *inputs, simd.aligned_zeros(_BLOCK * width), simd.aligned_zeros(width * width), total
-    )
+    width = -(-size // DOUBLES) * DOUBLES
+    wide_shift, wide_pilot = np.zeros(width), np.zeros((pilot.shape[1], width))
+    wide_shift[: len(shift)], wide_pilot[:, : len(pilot)] = shift, pilot.T
+    weights = np.empty(0) if weights is None else weights
+    room = simd.aligned_zeros(_BLOCK * width).reshape(_BLOCK, width)
+    run, total = simd.aligned_zeros(width * width), np.zeros(width * width)
+    # The last rows are copied, to give a register that runs on from them somewhere to go.
+    split = max(len(x) - DOUBLES, 0)
+    last = np.vstack((x[split:], np.zeros((DOUBLES, x.shape[1]), x.dtype)))
+    for own, span in ((x, slice(split)), (last, slice(split, None))):
+        inputs = map(read_only, (own, y[span], weights[span], wide_shift, wide_pilot))
+        _accumulate(*inputs, _upper_tiles(width), room, run, total)
     upper = np.triu(total.reshape(width, width)[:size, :size])
     return np.roll(upper + np.triu(upper, 1).T, 1, axis=(0, 1))

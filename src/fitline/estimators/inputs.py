@@ -37,6 +37,12 @@ def _is_plain(array: Any, dimensions: tuple[int, ...]) -> bool:
     )
 
 
+def _is_plain_frame(X: Any, dtypes: list[Any]) -> bool:
+    """A pandas table of float64 alone."""
+    is_float = (isinstance(dtype, np.dtype) and dtype == np.float64 for dtype in dtypes)
+    return hasattr(X, "iloc") and X.ndim == 2 and X.size > 0 and all(is_float)
+
+
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
 def with_constructor(kind: type[Estimator]) -> type[Estimator]:
     """Write the constructor that stores the class's own annotated parameters, as a dataclass's.
@@ -114,6 +120,8 @@ def features(
             "X has dates or durations. Turn them into numbers in one unit, or use "
             "fitline.fit, which does."
         )
+    if _is_plain_frame(X, dtypes):
+        return validate_data(estimator, X, reset=reset, skip_check_array=True).to_numpy()
     X = validate_data(
         estimator,
         X,

@@ -59,8 +59,6 @@ def _centre(
     target = block[1 + p]
     for j in range(p):
         x, own, centre, slope = _column(columns[j], start, count), block[1 + j], shift[j], pilot[j]
-        for row in range(_BLOCK, 2 * _BLOCK, 8):
-            simd.prefetch(x, row)
         for row in range(count):
             shifted = x[row] - centre
             target[row] -= shifted * slope
@@ -72,12 +70,21 @@ def _centre(
 
 
 @kernel()
-def _add_products(block: Array, sums: Array) -> None:
-    """sums += block block', on and above the diagonal tiles."""
+def _add_products(block: Array, sums: Array, columns: Array, next_row: int) -> None:
+    """sums += block block', on and above the diagonal tiles.
+
+    Meanwhile, each tile fetches the next rows of one of the columns.
+    """
+    fetched = 0
     for i in range(0, len(block), 3):
         for j in range(i - i % _TILE, len(block), _TILE):
+            ahead = block[0]
+            if fetched < len(columns):
+                ahead = _column(columns[fetched], next_row, _BLOCK)
+            fetched += 1
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = simd.zeros(block)
             for row in range(0, _BLOCK, DOUBLES):
+                simd.prefetch(ahead, row)
                 left, right = i * _STRIDE + row, j * _STRIDE + row
                 a, b = simd.load(block, left), simd.load(block, left + _STRIDE)
                 c, x = simd.load(block, left + 2 * _STRIDE), simd.load(block, right)
@@ -144,7 +151,7 @@ def _accumulate(
             for entry in range(np.uintp(starts[start + row]), np.uintp(starts[start + row + 1])):
                 target[row] -= values[entry] * pilot[p + indices[entry]]
         _centre(columns, start, roots, shift, pilot, block)
-        _add_products(block, run)
+        _add_products(block, run, columns, start + _BLOCK)
         if len(values):
             _add_sparse_products(block, start, roots, thin, run)
         if (start + _BLOCK) % _RUN == 0 or start + _BLOCK >= len(y):

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from helpers import close, matches_r, simulated, with_outcomes
@@ -149,3 +150,84 @@ def test_the_command_asks_the_same(run, tmp_path):
     assert out["slopes"] == model.slopes("x", by="g").rows()
     assert out["test"][0]["df"] == 2 and out["anova"][-1]["term"] == "Residuals"
     assert "Slopes: x | g" in run(*words)[1]
+
+
+def dated(n=300):
+    table = with_outcomes(n)
+    return table.assign(day=pd.Timestamp("2024-01-01") + pd.to_timedelta(table.t, "D"))
+
+
+@pytest.mark.parametrize(
+    "day",
+    ["2024-02-01", "20240201", "2024-02", "2024-02-01T02:00+02:00", pd.Timestamp("2024-02-01")],
+)
+def test_a_date_means_the_same_in_a_question_and_in_a_condition(day):
+    table = dated()
+    model = fitline.fit("y ~ day", table)
+    (mean,) = model.means({"day": day})
+    assert mean["day"] == "2024-02-01"
+    close(mean["estimate"], model.predict(table[table.t == 31])["fit"][0])
+    before = fitline.fit(f'y ~ I(day >= "{day}")', table).coefficients["estimate"][0]
+    close(before, table.y[table.t < 31].mean())
+
+
+@pytest.mark.parametrize("day", ["", "NaT", "today", 19800])
+def test_what_is_no_date_is_refused(day):
+    with pytest.raises(OptionError, match="is no value"):
+        fitline.fit("y ~ day", dated()).means({"day": day})
+    with pytest.raises(FormulaError, match="Only a date"):
+        fitline.fit(f'y ~ I(day > "{day}")', dated())
+
+
+@pytest.mark.parametrize(
+    "levels", [[4, 6, 8], [False, True], pd.to_datetime(["1970-01-03", "1970-01-09"])]
+)
+def test_a_column_that_is_a_category_and_a_number_moves_as_both(levels):
+    table = simulated().assign(k=np.resize(levels, 300))
+    model = fitline.fit("y ~ C(k) + I(k * x)", table)
+    each = model.predict({"k": levels, "x": [2] * len(levels)})["fit"]
+    close(model.means("k", by={"x": 2})["estimate"], each)
+    close(model.means({"x": 2})["estimate"], each.mean())
+    chart = next(chart for chart in model._charts() if chart.title == "Effect of x, by k")
+    for line, level in zip(chart.layers[2::3], levels, strict=True):
+        close(line.y, model.predict({"k": [level] * len(line.x), "x": line.x})["fit"])
+
+
+def test_notes_tell_of_both_sides_of_a_contrast_and_of_absorbed_effects():
+    model = fitline.fit("y ~ x:g | g", simulated())
+    assert model.contrasts({"x": [2, 100]})["note"].tolist() == ["extrapolation in x"]
+    assert "absorbed effect of g is held fixed" in model.contrasts("g")["note"][0]
+
+
+@pytest.mark.parametrize("options", [{}, {"family": "poisson"}])
+def test_the_slope_of_a_constant_is_its_coefficient(options):
+    table = with_outcomes().assign(c=3.0)
+    (aliased,) = fitline.fit("count ~ x + c", table, **options).slopes("c")
+    assert np.isnan(aliased["estimate"]) and "not estimable" in aliased["note"]
+    alone = fitline.fit("count ~ 0 + c", table, **options)
+    close(alone.slopes("c", scale="link")["estimate"], alone.coefficients["estimate"])
+
+
+def test_names_are_taken_from_any_list_and_have_to_be_clear():
+    table = simulated().rename(columns={"x": "gb"})
+    model = fitline.fit("y ~ g + h + gb", table)
+    assert model.means(pd.Index(["g", "h"])).rows() == model.means(["g", "h"]).rows()
+    with pytest.raises(OptionError, match="not a predictor"):
+        model.means(3)
+    with pytest.raises(FormulaError, match="Several coefficients"):
+        model.test("gb = 0")
+
+
+@pytest.mark.parametrize(
+    ("formula", "lead"),
+    [
+        ("e ~ b", "With b 1 and not 0"),
+        ("I((coded - 2)/2) ~ b", "With b 1 and not 0"),
+        ("e ~ band", "Where band is 26 - 40 and not 18 - 25"),
+    ],
+)
+def test_a_sentence_gives_the_difference_of_two_shares(formula, lead):
+    b, e = np.repeat([0, 1], 10), np.repeat([1, 0, 1, 0], [1, 9, 9, 1])
+    table = {"b": b, "e": e, "coded": 2 + 2 * e, "band": np.where(b, "26 - 40", "18 - 25")}
+    (sentence,) = fitline.fit(formula, table, family="binomial")._describe_for_report().effects
+    assert sentence.startswith(lead) and "80.0 percentage points higher" in sentence

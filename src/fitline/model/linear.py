@@ -17,7 +17,6 @@ from fitline.formula.expressions import Name, text_of
 from fitline.formula.matrix import rows_per_block
 from fitline.methods.fitting import fit_frame, refit, usable_frame
 from fitline.methods.options import PLAIN_METHODS, Options
-from fitline.methods.smearing import is_curved
 from fitline.methods.smoothing import smooth_tests
 from fitline.methods.state import Fit
 from fitline.methods.updating import require_updatable, updated
@@ -191,11 +190,9 @@ class Model(FittedModel):
     @cached_property
     def _means(self) -> dict[str, float]:
         fit = self._fit
-        totals, numbers = (
-            fit.totals,
-            [f for f in self._spec.predictor_fields if f.kind != "category"],
-        )
-        if numbers and not totals:  # an older file, or one of many groups
+        totals = fit.totals
+        has_numbers = any(field.kind != "category" for field in self._spec.predictor_fields)
+        if has_numbers and not totals:  # an older file, or one of many groups
             totals = self._training_frame("means").survey.totals
         return {name: total / fit.tally.used for name, total in totals.items()}
 
@@ -246,12 +243,17 @@ class Model(FittedModel):
         >>> fitline.fit("y ~ x + I(x^2)", data).slopes("x")["estimate"].round(6)
         array([6.])
         """
+        return self._slopes(of, scale, by)
+
+    def _slopes(
+        self, of: str, scale: str, by: Asked = None, ends: tuple[float, float] | None = None
+    ) -> Answers:
         from fitline.model.answers.slopes import slopes_table
 
         def rows() -> Dataset:
             return self._checked_frame("slopes").dataset.in_pieces(rows_per_block(self._fit.design))
 
-        return slopes_table(self._fit, of, by, scale, self._means, rows)
+        return slopes_table(self._fit, of, by, scale, self._means, rows, ends)
 
     def test(self, *hypotheses: str | Sequence[str]) -> Table:
         """Wald's test of linear hypotheses about the coefficients. Several make one joint test.
@@ -437,8 +439,7 @@ class Model(FittedModel):
         from fitline.model.answers.sentences import effect_sentences
 
         description, fit = self._describe(), self._fit
-        scale = "response" if fit.likelihood and is_curved(fit.design) else "original"
-        effects = effect_sentences(fit, partial(self.slopes, scale=scale))
+        effects = effect_sentences(fit, self._slopes)
         anova = {"ANOVA": self.anova()} if fit.has_errors and self._spec.terms else {}
         return replace(description, effects=effects, tables=anova | dict(description.tables))
 

@@ -6,9 +6,11 @@ To all that follows they are columns like any other.
 from __future__ import annotations
 
 import operator
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -302,9 +304,20 @@ def _name(node: Expression | str) -> str:
     return node.name
 
 
+def iso_seconds(text: str) -> float:
+    """The seconds since 1970 of an ISO date or time, or of the start of a year or a month.
+
+    A time with no zone is in UTC. Any other text is a ValueError.
+    """
+    while re.fullmatch(r"\d{4}(-\d\d)?", text):
+        text += "-01"
+    moment = datetime.fromisoformat(text)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
 def _moment(text: str) -> float:
     try:
-        return float(np.datetime64(text, "s").astype(np.int64))
+        return iso_seconds(text.strip())
     except ValueError:
         raise FormulaError(
             f"Text can be equal or unequal. Only a date, such as '2025-01-31', can be before or "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -11,28 +11,26 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.errors import OptionError, listed, quoted, suggestion
+from fitline.formula.bases.levels import Category
 from fitline.formula.matrix import design_rows
 from fitline.methods.state import Fit
+from fitline.passes.derived import iso_seconds
+from fitline.render.text import SECONDS_IN, value_text
 from fitline.tables.block import Block, Field, Labels
 from fitline.tables.names import loosely
-from fitline.tables.parse.dates import DAY
 from fitline.tables.parse.numbers import label
 
-MOST_CELLS = 2000
+_MOST_CELLS = 2000
+_RESULT_COLUMNS = ("contrast", "term", "estimate", "se", "t", "p", "ci_low", "ci_high", "note")
 
 # A name; several; or names with the values to take.
 Asked = str | Sequence[str] | Mapping[str, Any] | None
+Cell = Mapping[Field, Any]
 
 
 class Axis(NamedTuple):
     field: Field
     values: Sequence[Any]
-
-    def texts(self, values: Sequence[Any]) -> Any:
-        if self.field.kind not in ("days", "seconds"):
-            return list(values)
-        unit = "D" if self.field.kind == "days" else "s"
-        return [str(np.datetime64(round(value), unit)) for value in values]  # type: ignore[call-overload]
 
 
 def predictors(fit: Fit) -> dict[str, Field]:
@@ -40,6 +38,10 @@ def predictors(fit: Fit) -> dict[str, Field]:
     spec = fit.design.spec
     fields = (*spec.number_fields, *(category.column for category in spec.categories))
     return {field.name: field for field in fields}
+
+
+def category_of(fit: Fit, field: Field) -> Category:
+    return next(category for category in fit.design.categories if category.column == field)
 
 
 def predictor_named(fit: Fit, name: object) -> Field:
@@ -56,7 +58,10 @@ def predictor_named(fit: Fit, name: object) -> Field:
 
 def axes_of(fit: Fit, asked: Asked, means: Mapping[str, float]) -> list[Axis]:
     """A number that is given no values takes its least, its mean and its greatest."""
-    asked = [asked] if isinstance(asked, str) else asked or []
+    if asked is None:
+        return []
+    if isinstance(asked, str) or not isinstance(asked, Iterable):
+        asked = [asked]
     given = asked if isinstance(asked, Mapping) else dict.fromkeys(asked)
     axes = []
     for name, values in given.items():
@@ -82,13 +87,19 @@ def value_of(fit: Fit, field: Field, value: Any) -> Any:
                 f"{listed(levels)}."
             )
         return label(value)
+    if not np.isfinite(number := _as_number(value, field)):
+        raise OptionError(f"{quoted(value)} is no value for {quoted(field.name)}.")
+    return number
+
+
+def _as_number(value: Any, field: Field) -> float:
+    """A number, a date or a truth value, in the units of the field; or else NaN."""
     try:
-        if field.kind == "number":
-            return float(value)
-        seconds = float(np.datetime64(value, "s").astype(np.int64))
+        if field.kind in SECONDS_IN:
+            return iso_seconds(str(value)) / SECONDS_IN[field.kind]
+        return float({"TRUE": 1, "FALSE": 0}.get(value, value))
     except (TypeError, ValueError):
-        raise OptionError(f"{quoted(value)} is no value for {quoted(field.name)}.") from None
-    return seconds / DAY if field.kind == "days" else seconds
+        return np.nan
 
 
 def cells_of(axes: Sequence[Axis]) -> list[dict[Field, Any]]:
@@ -96,66 +107,68 @@ def cells_of(axes: Sequence[Axis]) -> list[dict[Field, Any]]:
     fields = [axis.field for axis in axes]
     if len(set(fields)) < len(fields):
         raise OptionError("A predictor is named twice.")
-    if not 0 < (count := prod(len(axis.values) for axis in axes)) <= MOST_CELLS:
-        raise OptionError(f"That asks for {count:,} cells; the limit is from 1 to {MOST_CELLS:,}.")
+    if not 0 < (count := prod(len(axis.values) for axis in axes)) <= _MOST_CELLS:
+        raise OptionError(f"That asks for {count:,} cells; the limit is from 1 to {_MOST_CELLS:,}.")
     return [dict(zip(fields, own, strict=True)) for own in product(*(axis.values for axis in axes))]
 
 
-def cell_columns(axes: Sequence[Axis], cells: Sequence[Mapping[Field, Any]]) -> dict[str, Any]:
+def cell_columns(axes: Sequence[Axis], cells: Sequence[Cell]) -> dict[str, Any]:
     """Their names give way to those of the results."""
-    taken = ("contrast", "term", "estimate", "se", "t", "p", "ci_low", "ci_high", "note")
-    return {
-        axis.field.name + "_level" * (axis.field.name in taken): axis.texts(
-            [cell[axis.field] for cell in cells]
-        )
-        for axis in axes
-    }
+    columns = {}
+    for field, _ in axes:
+        values = [cell[field] for cell in cells]
+        if field.kind in SECONDS_IN:
+            values = [value_text(value, field.kind) for value in values]
+        columns[f"{field.name}_level" if field.name in _RESULT_COLUMNS else field.name] = values
+    return columns
 
 
-def with_values(fit: Fit, block: Block, cell: Mapping[Field, Any]) -> Block:
+def level_columns(fit: Fit, field: Field, labels: Labels) -> dict[Field, Array | Labels]:
+    """A category's column, and the same as numbers if the model also uses it so."""
+    columns: dict[Field, Array | Labels] = {field: labels}
+    for twin in fit.design.spec.number_fields:
+        if twin.name == field.name:
+            numbers = np.array([_as_number(level, twin) for level in labels.levels])
+            columns[twin] = numbers[labels.codes]
+    return columns
+
+
+def with_values(fit: Fit, block: Block, cell: Cell) -> Block:
     columns = dict(block.columns)
     for field, value in cell.items():
-        if field.kind != "category":
-            columns[field] = np.broadcast_to(value, block.size) + 0.0
-            continue
-        columns[field] = Labels(np.zeros(block.size, np.int32), [value])
-        if (twin := Field(field.name, "number")) in fit.design.spec.number_fields:
-            columns[twin] = np.full(block.size, float(value))
+        if field.kind == "category":
+            columns |= level_columns(fit, field, Labels(np.zeros(block.size, np.int32), [value]))
+        else:
+            columns[field] = np.full(block.size, value, float)
     return Block(block.size, columns, block.places)
 
 
-def reference_row(
-    fit: Fit, cell: Mapping[Field, Any], means: Mapping[str, float]
-) -> tuple[Array, float]:
+def reference_row(fit: Fit, cell: Cell, means: Mapping[str, float]) -> tuple[Array, float]:
     """The working columns about their shift, and the offset, with the other predictors balanced.
 
     Numbers stand at their means, and each term is averaged over the levels of its own categories.
     """
     design, spec = fit.design, fit.design.spec
-    first = {
-        field: means.get(field.name, 0.0)
-        for field in spec.predictor_fields
-        if field.kind != "category"
-    }
-    first |= {own.column: own.levels[0] for own in design.categories}  # type: ignore[misc]
-    free = [
-        tuple(own for own in design.categories if own in term and own.column not in cell)
-        for term in design.terms
-    ]
-    row, terms = np.zeros(len(fit.solution.coef)), np.array([own.term for own in design.columns])
-    for categories in dict.fromkeys([(), *free]):
+    numbers = {f: means.get(f.name, 0.0) for f in spec.predictor_fields if f.kind != "category"}
+    first_levels = {own.column: own.levels[0] for own in design.categories}
+    free = [own for own in design.categories if own.column not in cell]
+    # Terms that have the same free categories are averaged together.
+    terms_by_categories: dict[tuple[Category, ...], list[int]] = {(): []}
+    for place, term in enumerate(design.terms):
+        names = {name for factor in term for name in factor.column_names}
+        categories = tuple(own for own in free if own.column.name in names)
+        terms_by_categories.setdefault(categories, []).append(place)
+
+    row, term_of = np.zeros(len(fit.solution.coef)), np.array([own.term for own in design.columns])
+    for categories, terms in terms_by_categories.items():
         shape = [own.width for own in categories]
         block = Block.of_columns({Field("", "number"): np.zeros(prod(shape))})
-        block = with_values(fit, with_values(fit, block, first), cell)
+        block = with_values(fit, block, {**numbers, **first_levels, **cell})
         for own, codes in zip(categories, np.indices(shape).reshape(-1, block.size), strict=True):
-            block.columns[own.column] = Labels(codes, own.levels)
-        rows, shares = (
-            design_rows(design, block, response=False),
-            np.full((block.size, 1), 1 / block.size),
-        )
+            block.columns.update(level_columns(fit, own.column, Labels(codes, own.levels)))
+        rows = design_rows(design, block, response=False)
+        shares = np.full((block.size, 1), 1 / block.size)
         mean = rows.transpose_times(fit.solution.shift, shares)[:, 0]
-        is_own = np.append(
-            not categories, np.isin(terms, [t for t, own in enumerate(free) if own == categories])
-        )
+        is_own = np.append(not categories, np.isin(term_of, terms))  # the intercept has none
         row[is_own] = mean[is_own]
     return row, float(np.mean(spec.offset(block)))

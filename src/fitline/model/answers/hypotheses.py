@@ -73,8 +73,9 @@ def _is_unseen(fit: Fit, gradients: Array, rows: Array) -> Array:
 
 
 def test_table(fit: Fit, hypotheses: Sequence[str]) -> Table:
-    rows = fit.design.reported[fit.listed]
-    places = {fit.design.name(row): row for row in rows}
+    places: dict[str, list[int]] = {}
+    for row in fit.design.reported[fit.listed]:
+        places.setdefault(fit.design.name(row), []).append(row)
     forms = []
     for text in hypotheses:
         first, *others = (
@@ -111,11 +112,13 @@ def _rank(matrix: Array) -> int:
     return int(np.linalg.matrix_rank(scaled)) if len(matrix) else 0
 
 
-def _linear(node: Expression, places: dict[str, int], size: int) -> Array:
+def _linear(node: Expression, places: dict[str, list[int]], size: int) -> Array:
     """The multiple of each coefficient, and then the constant."""
     name, form = node.name if isinstance(node, Name) else text_of(node), np.zeros(size + 1)
     name = "(Intercept)" if name == "Intercept" and name not in places else name
     if name in places:
+        if len(places[name]) > 1:  # as the level b of g and the column gb
+            raise FormulaError(f"Several coefficients are called {quoted(name)}. Rename a column.")
         form[places[name]] = 1.0
         return form
     match node:

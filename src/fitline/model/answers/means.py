@@ -1,6 +1,6 @@
 """Means of groups with the other predictors balanced, and their differences. They are emmeans'."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -13,6 +13,8 @@ from fitline.methods.smearing import own_units
 from fitline.methods.state import Fit
 from fitline.model.answers.cells import (
     Asked,
+    Axis,
+    Cell,
     axes_of,
     cell_columns,
     cells_of,
@@ -23,17 +25,18 @@ from fitline.model.answers.hypotheses import Estimates
 from fitline.model.answers.result import Answers
 from fitline.model.predict.linear import Predictor
 from fitline.stats.multiple import ADJUSTMENTS, adjusted
-from fitline.tables.block import Field
 from fitline.tables.display import cell_text
 from fitline.tables.result import Table
 
 _MOST_CONTRASTS = 5000
 
+Curve = Callable[[Array], tuple[Array, Array]]
 
-def curve_of(fit: Fit, scale: str) -> Callable[[Array], tuple[Array, Array]] | None:
+
+def curve_of(fit: Fit, scale: str) -> Curve | None:
     """From linear predictors to values on the scale and their slopes; None for no change."""
     on_scale = Predictor(fit, scale=scale).on_scale
-    is_undone = scale == "original" and own_units(fit.design)[0] != fit.design.spec.response
+    is_undone = _is_undone(fit, scale)
     if scale == "link" or not (fit.likelihood or is_undone):
         return None
     if fit.likelihood:
@@ -51,43 +54,50 @@ def curve_of(fit: Fit, scale: str) -> Callable[[Array], tuple[Array, Array]] | N
     return curve
 
 
+def _is_undone(fit: Fit, scale: str) -> bool:
+    return scale == "original" and own_units(fit.design)[0] != fit.design.spec.response
+
+
 def quantity(fit: Fit, scale: str) -> str:
+    if _is_undone(fit, scale):
+        return text_of(own_units(fit.design)[0])
     if fit.likelihood:
         name = fit.likelihood.mean_name
         return f"{fit.likelihood.family.link}({name})" if scale == "link" else name
-    return text_of(own_units(fit.design)[0] if scale == "original" else fit.design.spec.response)
+    return text_of(fit.design.spec.response)
 
 
 def linear_means(
-    fit: Fit, cells: Sequence[Mapping[Field, Any]], means: Mapping[str, float]
+    fit: Fit, cells: Sequence[Cell], means: Mapping[str, float]
 ) -> tuple[Array, Array]:
     """Values and gradients."""
     with np.errstate(all="ignore"):
-        rows, offsets = map(
-            np.array, zip(*(reference_row(fit, cell, means) for cell in cells), strict=True)
-        )
+        references = [reference_row(fit, cell, means) for cell in cells]
+    rows, offsets = map(np.array, zip(*references, strict=True))
     effect = fit.absorbed.mean if fit.absorbed else 0.0
     return rows @ fit.solution.coef.hi[:, 0] + offsets + effect, rows
 
 
-def remarks(fit: Fit, cells: Sequence[Mapping[Field, Any]], notes: Array) -> Array:
-    """With a word on values beyond the data, and on derived columns that do not follow them."""
+def with_remarks(fit: Fit, note: str, *cells: Cell) -> str:
+    """The note of an answer, with what should be said of the cells that it rests on."""
+    remarks = (remark for cell in cells for remark in _remarks(fit, cell))
+    return "; ".join(filter(None, dict.fromkeys((note, *remarks))))
+
+
+def _remarks(fit: Fit, cell: Cell) -> Iterator[str]:
+    """On values beyond the data, and on the parts of the model that do not follow a value."""
     spec = fit.design.spec
-    derived = [spec.node(own.name) for own in spec.predictor_fields]
-    for place, cell in enumerate(cells):
-        words = [notes[place]]
-        for field, value in cell.items():
-            if field.kind != "category" and value is not None:
-                low, high = fit.design.range_of(field)
-                words += [] if low <= value <= high else [f"extrapolation in {field.name}"]
-            tied = (
-                own.name
-                for own in derived
-                if own.name != field.name and field.name in names_behind(own)
-            )
-            words += [f"{name} is held fixed" for name in tied]
-        notes[place] = "; ".join(filter(None, words))
-    return notes
+    for field, value in cell.items():
+        if field.kind != "category" and value is not None:
+            low, high = fit.design.range_of(field)
+            if not low <= value <= high:
+                yield f"extrapolation in {field.name}"
+        for derived in spec.parts.derived:
+            is_tied = derived.name != field.name and field.name in names_behind(derived)
+            if is_tied and any(own.name == derived.name for own in spec.predictor_fields):
+                yield f"{derived.name} is held fixed"
+        if any(key.name == field.name for key in spec.absorbed):
+            yield f"the absorbed effect of {field.name} is held fixed"
 
 
 def means_table(fit: Fit, of: Asked, by: Asked, scale: str, means: Mapping[str, float]) -> Answers:
@@ -99,10 +109,8 @@ def means_table(fit: Fit, of: Asked, by: Asked, scale: str, means: Mapping[str, 
         columns |= dict.fromkeys(("se", "ci_low", "ci_high"), np.full(len(cells), np.nan))
         found.notes[found.notes == ""] = "no interval: absorbed effects have no standard errors"
     if curve := curve_of(fit, scale):
-        (values, slopes), ends = (
-            curve(found.values),
-            [curve(columns[k])[0] for k in ("ci_low", "ci_high")],
-        )
+        values, slopes = curve(found.values)
+        ends = [curve(columns[end])[0] for end in ("ci_low", "ci_high")]
         low, high = np.where(slopes < 0, ends[::-1], ends)
         columns = {
             "estimate": values,
@@ -111,8 +119,19 @@ def means_table(fit: Fit, of: Asked, by: Asked, scale: str, means: Mapping[str, 
             "ci_high": high,
         }
     names = cell_columns([*outer, *inner], cells)
-    columns = names | columns | {"note": remarks(fit, cells, found.notes)}
+    notes = [with_remarks(fit, note, cell) for note, cell in zip(found.notes, cells, strict=True)]
+    columns = names | columns | {"note": notes}
     return Answers(columns, quantity(fit, scale), list(names)[: len(outer)])
+
+
+def _pairs(fit: Fit, axes: Sequence[Axis], count: int, versus: Any) -> list[tuple[int, int]]:
+    """Which of the `count` cells of the axes are compared."""
+    if versus is None:
+        return list(combinations(range(count), 2))
+    if len(axes) != 1 or (control := value_of(fit, axes[0].field, versus)) not in axes[0].values:
+        raise OptionError("versus takes one of the values of the one predictor that is compared.")
+    base = axes[0].values.index(control)
+    return [(place, base) for place in range(count) if place != base]
 
 
 def contrasts_table(
@@ -128,17 +147,7 @@ def contrasts_table(
     require_choice("adjust", adjust, ADJUSTMENTS)
     outer, inner = axes_of(fit, by, means), axes_of(fit, of, means)
     cells, groups, levels = cells_of([*outer, *inner]), cells_of(outer), cells_of(inner)
-    pairs = list(combinations(range(len(levels)), 2))
-    if versus is not None:
-        if (
-            len(inner) != 1
-            or (control := value_of(fit, inner[0].field, versus)) not in inner[0].values
-        ):
-            raise OptionError(
-                "versus takes one of the values of the one predictor that is compared."
-            )
-        base = list(inner[0].values).index(control)
-        pairs = [(place, base) for place in range(len(levels)) if place != base]
+    pairs = _pairs(fit, inner, len(levels), versus)
     if not 0 < len(pairs) * len(groups) <= _MOST_CONTRASTS:
         raise OptionError(
             f"That asks for {len(pairs) * len(groups):,} contrasts; the limit is from 1 to "
@@ -152,21 +161,20 @@ def contrasts_table(
         " ".join(map(cell_text, own))
         for own in zip(*cell_columns(inner, levels).values(), strict=True)
     ]
-    parts = []
+    labels, parts = {"contrast": [f"{names[i]} - {names[j]}" for i, j in pairs]}, []
     for number, group in enumerate(groups):
         a, b = np.transpose(pairs) + number * len(levels)
         found = Estimates.of(fit, values[a] - values[b], gradients[a] - gradients[b])
         columns = found.columns(fit.df)
         compared = len(np.unique(np.array(pairs)[np.isfinite(columns["p"])]))
         columns["p"], critical = adjusted(columns["t"], columns["p"], adjust, compared, fit.df)
-        columns["ci_low"], columns["ci_high"] = (
-            found.values + s * critical * columns["se"] for s in (-1, 1)
-        )
-        labels = {"contrast": [f"{names[i]} - {names[j]}" for i, j in pairs]}
-        notes = remarks(fit, [cells[place] for place in a], found.notes)
-        parts.append(
-            Table(cell_columns(outer, [group] * len(pairs)) | labels | columns | {"note": notes})
-        )
+        margins = critical * columns["se"]
+        columns["ci_low"], columns["ci_high"] = found.values - margins, found.values + margins
+        columns["note"] = [
+            with_remarks(fit, note, cells[i], cells[j])
+            for note, i, j in zip(found.notes, a, b, strict=True)
+        ]
+        parts.append(Table(cell_columns(outer, [group] * len(pairs)) | labels | columns))
     table = Table.stacked(parts)
     return Answers(
         table.to_dict(), f"Difference in {quantity(fit, scale)}", table.columns[: len(outer)]

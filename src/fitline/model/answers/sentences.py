@@ -1,22 +1,27 @@
 """Each predictor's effect in a sentence, for a reader outside statistics."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
+from fitline.formula.expressions import text_of
 from fitline.methods.state import Fit
-from fitline.model.answers.cells import predictors
+from fitline.model.answers.cells import category_of, predictors
 from fitline.model.answers.means import quantity
 from fitline.model.answers.result import Answers
-from fitline.render.text import rounded_text
+from fitline.render.text import SECONDS_IN, rounded_text
 from fitline.tables.block import Field
 from fitline.tables.parse.dates import DAY
 
 _MOST_PREDICTORS, _MOST_LEVELS = 12, 6
 
 
-def effect_sentences(fit: Fit, slopes: Callable[[str], Answers]) -> list[str]:
-    """`slopes` gives those of a predictor, in the response's own units."""
+# As `Model._slopes`: from a predictor, a scale, and perhaps the ends of a change.
+Slopes = Callable[..., Answers]
+
+
+def effect_sentences(fit: Fit, slopes: Slopes) -> list[str]:
     fields, sentences = list(predictors(fit).values()), list[str]()
     for field in fields[:_MOST_PREDICTORS]:
         levels = fit.design.levels.get(field.name, ())
@@ -25,7 +30,7 @@ def effect_sentences(fit: Fit, slopes: Callable[[str], Answers]) -> list[str]:
                 f"{field.name} has too many levels for sentences: see the coefficients."
             )
         elif len(levels) != 1:
-            sentences += _about(fit, field, slopes(field.name))
+            sentences += _about(fit, field, slopes)
     if len(fields) > _MOST_PREDICTORS:
         sentences.append(
             f"For the other {len(fields) - _MOST_PREDICTORS:,} predictors, see the coefficients."
@@ -33,35 +38,47 @@ def effect_sentences(fit: Fit, slopes: Callable[[str], Answers]) -> list[str]:
     return sentences
 
 
-def _about(fit: Fit, field: Field, slopes: Answers) -> Iterator[str]:
-    response, unit, size = quantity(fit, "original"), "", 1.0
-    if fit.options.family == "binomial":
-        unit, size = " percentage points", 100.0
-        response = (
-            response.replace("P(", "the chance that ", 1)[:-1]
-            if response.startswith("P(")
-            else response
-        )
-    elif fit.likelihood:
-        response = response.removeprefix("mean(")[:-1]
+def _response_words(fit: Fit) -> str:
+    if fit.likelihood is None:
+        return quantity(fit, "original")
+    response = text_of(fit.design.spec.response)
+    if fit.likelihood.is_binary:
+        return f"the chance that {response} = {fit.likelihood.event}"
+    return fit.likelihood.mean_name if fit.options.family == "binomial" else response
+
+
+def _caveat(fit: Fit, field: Field) -> str:
     terms = [term for term in fit.design.terms if any(field.name in f.column_names for f in term)]
-    partners = dict.fromkeys(
-        n for term in terms for f in term for n in f.column_names if n != field.name
-    )
-    caveat = ""
-    if partners:
-        caveat = f" The effect depends on {' and '.join(partners)}: see the pictures."
-    elif any(
-        f.arguments and not (f.is_straight and f.text == field.name) for term in terms for f in term
-    ):
-        caveat = " The effect changes along a curve: see the pictures."
-    for row in slopes:
-        if field.kind == "category":
-            level, _, base = row["term"].partition(" - ")
-            lead, step = f"Where {field.name} is {level} and not {base}", 1.0
-        else:
-            step, words = _step(fit, field)
-            lead = f"With {words}"
+    factors = [factor for term in terms for factor in term]
+    if partners := dict.fromkeys(n for f in factors for n in f.column_names if n != field.name):
+        return f" The effect depends on {' and '.join(partners)}: see the pictures."
+    if any(f.arguments and not (f.is_straight and f.text == field.name) for f in factors):
+        return " The effect changes along a curve: see the pictures."
+    return ""
+
+
+def _changes(fit: Fit, field: Field, slopes: Slopes) -> Iterator[tuple[str, float, dict[str, Any]]]:
+    """Each change of the predictor in words, with a row of slopes and what to multiply it by."""
+    # A family's sentences speak of the left side as it is written, such as a chance.
+    scale = "response" if fit.likelihood else "original"
+    if field.kind == "category":
+        base = category_of(fit, field).base()
+        for row in slopes(field.name, scale):
+            level = row["term"].removesuffix(f" - {base}")
+            yield f"Where {field.name} is {level} and not {base}", 1.0, row
+    elif field.kind == "number" and tuple(fit.design.range_of(field)) == (0, 1):
+        # Through a link or a transform, the derivative can be far from the whole change.
+        (row,) = slopes(field.name, scale, ends=(1.0, 0.0))
+        yield f"With {field.name} 1 and not 0", 1.0, row
+    else:
+        (row,), (step, words) = slopes(field.name, scale), _step(fit, field)
+        yield f"With {field.name} {words}", step, row
+
+
+def _about(fit: Fit, field: Field, slopes: Slopes) -> Iterator[str]:
+    response, caveat = _response_words(fit), _caveat(fit, field)
+    unit, size = (" percentage points", 100.0) if fit.options.family == "binomial" else ("", 1.0)
+    for lead, step, row in _changes(fit, field, slopes):
         estimate, *ends = size * step * np.array([row["estimate"], row["ci_low"], row["ci_high"]])
         if np.isnan(estimate):
             yield f"{lead}, the data do not tell how {response} changes ({row['note']})."
@@ -77,16 +94,8 @@ def _about(fit: Fit, field: Field, slopes: Answers) -> Iterator[str]:
 def _step(fit: Fit, field: Field) -> tuple[float, str]:
     """A round change that is small beside the predictor's range."""
     low, high = fit.design.range_of(field)
-    if field.kind != "number":
-        days = 1.0 if field.kind == "days" else DAY
-        is_long = high - low > 1000 * days
-        return (
-            (365.25 * days, f"{field.name} a year later")
-            if is_long
-            else (days, f"{field.name} a day later")
-        )
-    if (low, high) == (0, 1):
-        return 1.0, f"{field.name} 1 and not 0"
-    step = 10.0 ** np.floor(np.log10((high - low) / 10 or 1.0))
-    step = 1.0 if 2 <= high - low < 100 else step
-    return step, f"{field.name} higher by {step:,.12g}"
+    if field.kind in SECONDS_IN:
+        day = DAY / SECONDS_IN[field.kind]
+        return (365.25 * day, "a year later") if high - low > 1000 * day else (day, "a day later")
+    step = 1.0 if 2 <= high - low < 100 else 10.0 ** np.floor(np.log10((high - low) / 10 or 1.0))
+    return step, f"higher by {step:,.12g}"

@@ -4,7 +4,7 @@ These are the average marginal effects of R's marginaleffects.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,21 +15,28 @@ from fitline.formula.matrix import design_rows
 from fitline.methods.state import Fit
 from fitline.model.answers.cells import (
     Asked,
+    Cell,
     axes_of,
+    category_of,
     cell_columns,
     cells_of,
     predictor_named,
     with_values,
 )
 from fitline.model.answers.hypotheses import Estimates
-from fitline.model.answers.means import curve_of, linear_means, quantity, remarks
+from fitline.model.answers.means import Curve, curve_of, linear_means, quantity, with_remarks
 from fitline.model.answers.result import Answers
 from fitline.passes.dataset import Dataset
 from fitline.tables.block import Block, Field
 
 _NUDGE = 1e-5  # of the range, or of a value near zero, for a central difference
 
-_Cell = Mapping[Field, Any]
+
+class _Change(NamedTuple):
+    """`ends` are a new value of the predictor and an old one, or None for the derivative."""
+
+    name: str
+    ends: tuple[Any, Any] | None
 
 
 def slopes_table(
@@ -39,56 +46,71 @@ def slopes_table(
     scale: str,
     means: Mapping[str, float],
     rows: Callable[[], Dataset],
+    ends: tuple[float, float] | None = None,
 ) -> Answers:
-    """A category in `by` picks rows. A number is set to each of its values in all the rows."""
+    """A category in `by` picks rows. A number is set to each of its values in all the rows.
+
+    With `ends`, a number gives the change to the first from the second, and not its derivative.
+    """
     field, outer = predictor_named(fit, name), axes_of(fit, by, means)
-    changes: list[tuple[str, Any, Any]] = [(field.name, None, None)]
-    if field.kind == "category":
-        category = next(own for own in fit.design.categories if own.column == field)
-        base = category.base()
-        changes = [(f"{own} - {base}", own, base) for own in category.levels if own != base]
-        if not changes:
-            raise OptionError(
-                f"{quoted(field.name)} has one level, so there is nothing to compare."
-            )
+    changes = _from_base(fit, field) if field.kind == "category" else [_Change(field.name, ends)]
     asked = [(cell, change) for cell in cells_of(outer) for change in changes]
-    cells = [cell for cell, _ in asked]
-    if _is_same_in_all_rows(fit, field, [axis.field for axis in outer], scale):
-        low, high = (0.0, 1.0) if field.kind == "category" else fit.design.range_of(field)
-        ends = [(a, b) if a is not None else (high, low) for _, (_, a, b) in asked]
-        above, below = (
-            linear_means(
-                fit,
-                [{**cell, field: own[side]} for cell, own in zip(cells, ends, strict=True)],
-                means,
-            )
-            for side in (0, 1)
-        )
-        values, gradients = (
-            (a - b) / (high - low or 1.0) for a, b in zip(above, below, strict=True)
-        )
+    curve = curve_of(fit, scale)
+
+    def sums(block: Block) -> Array:
+        return np.array([_sums(fit, block, field, cell, own.ends, curve) for cell, own in asked])
+
+    if curve is None and _is_same_in_all_rows(fit, field, [axis.field for axis in outer]):
+        values, gradients = _at_reference(fit, field, asked, means)
     else:
-        totals = rows().reduce(
-            lambda b: np.array([_sums(fit, b, field, cell, own[1:], scale) for cell, own in asked])
-        )
+        totals = rows().reduce(sums)
         with np.errstate(all="ignore"):
             values, gradients = totals[:, 1] / totals[:, 0], totals[:, 2:] / totals[:, :1]
-    found = Estimates.of(
-        fit, values.reshape(-1), gradients.reshape(len(asked), len(fit.solution.coef))
-    )
+    found, cells = Estimates.of(fit, values, gradients), [cell for cell, _ in asked]
     names = cell_columns(outer, cells)
-    notes = remarks(fit, [{field: None, **cell} for cell in cells], found.notes)
-    columns = {"term": [change[0] for _, change in asked], **found.columns(fit.df), "note": notes}
-    return Answers(
-        names | columns, f"Effect of {field.name} on {quantity(fit, scale)}", list(names)
-    )
+    notes = [
+        with_remarks(fit, note, {field: None, **cell})
+        for note, cell in zip(found.notes, cells, strict=True)
+    ]
+    columns = {"term": [change.name for _, change in asked], **found.columns(fit.df), "note": notes}
+    title = f"Effect of {field.name} on {quantity(fit, scale)}"
+    return Answers(names | columns, title, list(names))
 
 
-def _is_same_in_all_rows(fit: Fit, field: Field, by: Sequence[Field], scale: str) -> bool:
-    """Then no rows are needed."""
+def _from_base(fit: Fit, field: Field) -> list[_Change]:
+    category = category_of(fit, field)
+    if category.width == 1:
+        raise OptionError(f"{quoted(field.name)} has one level, so there is nothing to compare.")
+    base = category.base()
+    return [_Change(f"{own} - {base}", (own, base)) for own in category.levels if own != base]
+
+
+def _range(fit: Fit, field: Field) -> tuple[float, float]:
+    """The least value and the width. A constant is given a width, to have something to move by."""
+    low, high = fit.design.range_of(field)
+    return low, high - low or abs(low) or 1.0
+
+
+def _at_reference(
+    fit: Fit, field: Field, asked: Sequence[tuple[Cell, _Change]], means: Mapping[str, float]
+) -> tuple[Array, Array]:
+    """Values and gradients, of changes that are the same in all the rows."""
+    new, old, steps = [], [], np.ones(len(asked))
+    for place, (cell, (_, ends)) in enumerate(asked):
+        if ends is None:  # the derivative of a straight line is its rise over any step
+            low, steps[place] = _range(fit, field)
+            ends = low + steps[place], low
+        new.append({**cell, field: ends[0]})
+        old.append({**cell, field: ends[1]})
+    new_values, new_gradients = linear_means(fit, new, means)
+    old_values, old_gradients = linear_means(fit, old, means)
+    return (new_values - old_values) / steps, (new_gradients - old_gradients) / steps[:, None]
+
+
+def _is_same_in_all_rows(fit: Fit, field: Field, by: Sequence[Field]) -> bool:
+    """On the scale of the linear predictor. Then no rows are needed."""
     spec, fixed = fit.design.spec, {field.name, *(own.name for own in by)}
-    in_offset = any(field.name in names_in(offset) for offset in spec.offsets.values())
-    if curve_of(fit, scale) or in_offset:
+    if any(field.name in names_in(offset) for offset in spec.offsets.values()):
         return False
     for term in fit.design.terms:
         own = [factor for factor in term if field.name in factor.column_names]
@@ -103,10 +125,15 @@ def _is_same_in_all_rows(fit: Fit, field: Field, by: Sequence[Field], scale: str
 
 
 def _sums(
-    fit: Fit, block: Block, field: Field, cell: _Cell, levels: Sequence[Any], scale: str
+    fit: Fit,
+    block: Block,
+    field: Field,
+    cell: Cell,
+    ends: tuple[Any, Any] | None,
+    curve: Curve | None,
 ) -> Array:
     """Over the rows: their number, their slopes, and the gradients of those."""
-    spec, solution, curve = fit.design.spec, fit.solution, curve_of(fit, scale)
+    spec, solution = fit.design.spec, fit.solution
     for key, level in cell.items():
         if key.kind == "category":
             block = block.take(np.flatnonzero(block[key].codes_in([level]) == 0))
@@ -120,14 +147,14 @@ def _sums(
     )
     weights = spec.weights(block) if is_count and fit.options.weights else np.ones(block.size)
     sums[0], per_unit = weights.sum(), weights
-    if field.kind != "category":
-        x, (low, high) = block[field], fit.design.range_of(field)
-        nudge = _NUDGE * (np.minimum(high - low, 10 * x) if low > 0 else high - low)
-        levels = x + nudge, x - nudge
+    if ends is None:
+        x, (low, width) = block[field], _range(fit, field)
+        nudge = _NUDGE * (np.minimum(width, 10 * x) if low > 0 else width)
+        ends = x + nudge, x - nudge
         with np.errstate(all="ignore"):
-            per_unit = weights / (levels[0] - levels[1])
+            per_unit = weights / (ends[0] - ends[1])
     effects = fit.absorbed.of(block) if fit.absorbed and curve else 0.0
-    for sign, level in zip((1, -1), levels, strict=True):
+    for sign, level in zip((1, -1), ends, strict=True):
         moved = with_values(fit, block, {field: level})
         rows, shares = design_rows(fit.design, moved, response=False), sign * per_unit
         with np.errstate(all="ignore"):

@@ -10,9 +10,9 @@ from fitline.checks.finding import CannotRun
 from fitline.checks.influence import in_sample
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array, scatter
-from fitline.formula.bases.levels import Category
 from fitline.formula.expressions import text_of
 from fitline.methods.state import Fit
+from fitline.model.answers.cells import level_columns, predictors
 from fitline.model.charts.residuals import notable_rows, sample_note
 from fitline.model.predict.linear import Predictor
 from fitline.model.remedies.held_out import typical
@@ -31,19 +31,16 @@ def effect_charts(fit: Fit, frame: ModelFrame, subject: Subject | CannotRun) -> 
     A predictor that interacts has a chart for each partner, with a curve for each of its levels.
     """
     spec, count = fit.design.spec, fit.tally.used
-    plain = not isinstance(subject, CannotRun) and fit.likelihood is None
-    notable = notable_rows(cast(Subject, subject))["row"] if plain else np.empty(0)
+    notable = np.empty(0)
+    if isinstance(subject, Subject) and fit.likelihood is None:
+        notable = notable_rows(subject)["row"]
 
     def sample(block: Block) -> Block:
         rows = block.row_numbers()
         return block.take(np.flatnonzero(in_sample(rows, count) | np.isin(rows, notable)))
 
     block = Block.joined(fit.regression(frame.dataset).dataset.collect(sample))
-    exposures = {f for f in spec.predictor_fields if f.kind != "category"} - set(spec.number_fields)
-    exposures |= set(spec.absorbed) - {*spec.number_fields, *(c.column for c in spec.categories)}
-    fields = list({f.name: f for f in spec.predictor_fields[::-1] if f not in exposures}.values())[
-        ::-1
-    ]
+    fields = list(predictors(fit).values())
     if fit.likelihood:
         working = fit.objective.scores(fit.regression(frame.dataset))
         part = ResidualBlock(block, working.rows_of(block, False), fit.solution)
@@ -66,8 +63,7 @@ def _partners(fit: Fit, field: Field, fields: list[Field]) -> list[Field]:
     """The predictors that share a term with this one, the categories first."""
     shared: set[str] = set()
     for term in fit.design.terms:
-        names = {factor.column.name for factor in term if isinstance(factor, Category)}
-        names.update(name for factor in term for name in factor.column_names)
+        names = {name for factor in term for name in factor.column_names}
         if field.name in names:
             shared |= names - {field.name}
     partners = [other for other in fields if other.name in shared]
@@ -102,9 +98,13 @@ class _Sample:
     ) -> dict[str, Array]:
         held = self.block.columns | series.held
         columns = {key: typical(column, len(values)) for key, column in held.items()}
+        columns[field] = values
+        for category in self.fit.design.categories:
+            labels = cast(Labels, columns[category.column])
+            columns |= level_columns(self.fit, category.column, labels)
         interval = interval if self.fit.has_errors else None
         predictor = Predictor(self.fit, interval, 0.95, scale, forecast=False, mean_effect=True)
-        return predictor(Block.of_columns(columns | {field: values}))
+        return predictor(Block.of_columns(columns))
 
     def linear(self, field: Field, series: _Series) -> Array:
         """The fit at each row of the series, on the scale of the residuals."""

@@ -127,3 +127,10 @@ def test_a_large_file_ends_and_pads_as_a_small_one_does(newline, run, tmp_path):
         assert run("predict", saved, path)[1] == "x,t,fit,note\n" + "1,a,2.0,\n" * rows
         tally = fitline.fit("x ~ 1", path).rows
         assert (tally.total, tally.blank_lines) == (rows, 2)
+
+
+def test_a_table_that_ends_in_a_label_and_a_note_is_not_overwritten(run, penguins, tmp_path):
+    run("fit", penguins, "body_mass_g ~ sex", "--no-check", "--save", tmp_path / "m.json")
+    (own := tmp_path / "labels.csv").write_text(text := "id,label,note\n1,cat,blurred\n")
+    status, _, err = run("predict", tmp_path / "m.json", penguins, "-o", own)
+    assert status == 1 and "was not overwritten" in err and own.read_text() == text

@@ -8,6 +8,7 @@ import zlib
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 
 import fitline
@@ -22,6 +23,13 @@ from fitline.tables.write.exporting import (
     spreadsheet_safe,
     terminal_safe,
     write_parquet,
+)
+
+_ENDINGS = (
+    ["fit", "note"],
+    ["fit", "low", "high", "note"],
+    ["label", "share_", "note"],
+    ["label", "share_", "neighbors", "note"],
 )
 
 
@@ -39,16 +47,12 @@ def _holds_predictions(path: Path) -> bool:
                     return True
     except (ValueError, csv.Error):
         return False
-    names = [name for name in names if not name.startswith("share_")]
+    # A user's own table may well end in a label and a note, but has no shares between them.
+    marked = ("share_" if name.startswith("share_") else name for name in names)
+    names = [name for name, _ in groupby(marked)]
     return any(names[-len(ending) :] == ending for ending in _ENDINGS)
 
 
-_ENDINGS = (
-    ["fit", "note"],
-    ["fit", "low", "high", "note"],
-    ["label", "note"],
-    ["label", "neighbors", "note"],
-)
 _PREDICTIONS = OutputKind("a file of predictions", _holds_predictions)
 
 

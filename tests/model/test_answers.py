@@ -231,3 +231,20 @@ def test_a_sentence_gives_the_difference_of_two_shares(formula, lead):
     table = {"b": b, "e": e, "coded": 2 + 2 * e, "band": np.where(b, "26 - 40", "18 - 25")}
     (sentence,) = fitline.fit(formula, table, family="binomial")._describe_for_report().effects
     assert sentence.startswith(lead) and "80.0 percentage points higher" in sentence
+
+
+@pytest.mark.parametrize(
+    ("words", "asked"),
+    [
+        ("scale(z)=-1,1", {"scale(z)": [-1, 1]}),
+        ("I(x < 2 | x + w > 5)", "I(x < 2 | x + w > 5)"),
+        ("`a|b=c`=(0, 5],`x, y` + h", {"a|b=c": ["(0, 5]", "x, y"], "h": None}),
+    ],
+)
+def test_the_command_keeps_signs_inside_brackets_and_backticks(run, tmp_path, words, asked):
+    table = simulated()
+    table["a|b=c"] = table.g.map({"a": "(0, 5]", "b": "x, y", "c": "other"})
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    formula = "y ~ scale(z) + I(x < 2 | x + w > 5) + `a|b=c` + h"
+    out = json.loads(run("fit", path, formula, "--no-check", "--json", "--means", words)[1])
+    assert out["means"] == fitline.fit(formula, path).means(asked).rows()

@@ -19,14 +19,39 @@ def require_sense(arguments: Namespace) -> None:
         raise OptionError("--scale goes with --means, --contrasts or --slopes.")
 
 
+def _split(text: str, separator: str) -> list[str]:
+    """At each separator that is outside brackets and backticks."""
+    parts, start, depth, is_quoted = [], 0, 0, False
+    for place, sign in enumerate(text):
+        if sign == "`":
+            is_quoted = not is_quoted
+        elif is_quoted or place < start:
+            continue
+        elif sign in "([":
+            depth += 1
+        elif sign in ")]":
+            depth = max(depth - 1, 0)
+        elif depth == 0 and text.startswith(separator, place):
+            parts.append(text[start:place])
+            start = place + len(separator)
+    return [*parts, text[start:]]
+
+
+def _partition(text: str, separator: str) -> tuple[str, str]:
+    first, *others = _split(text, separator)
+    return first, separator.join(others)
+
+
+def _unquoted(text: str) -> str:
+    return text.strip().strip("`")
+
+
 def _asked(text: str) -> dict[str, list[str] | None]:
     """From "a + b=1,2" to {"a": None, "b": ["1", "2"]}."""
-    asked: dict[str, list[str] | None] = {}
-    for part in filter(str.strip, text.split(" + ")):
-        name, _, values = part.partition("=") if "(" not in part else (part, "", "")
-        asked[name.strip().strip("`")] = (
-            [own.strip() for own in values.split(",")] if values else None
-        )
+    asked = {}
+    for part in filter(str.strip, _split(text, " + ")):
+        name, values = _partition(part, "=")
+        asked[_unquoted(name)] = list(map(_unquoted, _split(values, ","))) if values else None
     return asked
 
 
@@ -34,15 +59,11 @@ def answers(model: Any, arguments: Namespace) -> dict[str, tuple[str, Table]]:
     """Each question that was asked, with a heading and its table."""
     found = {"anova": ("ANOVA", model.anova())} if arguments.anova else {}
     for call, text in given(arguments, ("means", "contrasts", "slopes")).items():
-        of, _, by = text.partition("|")
-        options = given(
-            arguments, ("scale", "adjust", "versus") if call == "contrasts" else ["scale"]
-        )
-        first = of.strip().strip("`") if call == "slopes" else _asked(of)
-        found[call] = (
-            f"{call.capitalize()}: {text}",
-            getattr(model, call)(first, _asked(by), **options),
-        )
+        of, by = _partition(text, "|")
+        names = ["scale", "adjust", "versus"] if call == "contrasts" else ["scale"]
+        first = _unquoted(of) if call == "slopes" else _asked(of)
+        table = getattr(model, call)(first, _asked(by), **given(arguments, names))
+        found[call] = f"{call.capitalize()}: {text}", table
     if arguments.test:
         found["test"] = "Test", model.test(arguments.test)
     return found

@@ -41,3 +41,10 @@ def test_each_model_is_tested_against_the_next_smaller_that_it_contains(options)
     pairs = (line, large), (mean, line), (mean, other)
     close(result["p"][:3], [fitline.compare(*pair)["p"][1] for pair in pairs])
     assert result["note"][0].endswith("against y ~ x") and np.isnan(result["p"][3])
+
+
+def test_two_coefficients_of_one_name_each_have_a_row():
+    model = fitline.fit("y ~ g + gb", simulated().rename(columns={"x": "gb"}))
+    names, estimates = zip(*fitline.table(model).estimates[::2], strict=True)
+    assert list(names) == model.coefficients["term"].tolist()
+    close(list(map(float, estimates)), model.coefficients["estimate"], 5e-3)

@@ -87,3 +87,10 @@ def test_rounding_keeps_the_digits_that_an_error_supports():
         "0.619",
         "3.00",
     ]
+
+
+def test_the_name_of_a_class_does_not_change_the_rounding():
+    table = simulated().assign(tier=lambda rows: np.where(rows.y > 40, "tier2", "tier1"))
+    model = fitline.classify("tier ~ t", table, method="logistic")
+    slope = model.coefficients["log_odds_tier2"][1]
+    assert f">{rounded_text(slope)}</td>" in page_of(model._describe_for_report(), None, [])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fitline.core.arrays import Array
 from fitline.core.solvers.degree import CRITERIA
 from fitline.errors import counted, listed, quoted
 from fitline.formula.bases.basis import term_text
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
 _EQUATION_TERMS = 12
 
 
+def testable_errors(fit: Fit) -> Array:
+    """Of the listed coefficients, with NaN for one that rests on a single row or cluster."""
+    return np.where(fit.blind_coefficients, np.nan, fit.standard_errors)[fit.listed]
+
+
 def printed_columns(fit: Fit, coefficients: Table) -> Table:
     """Those that say something. A ratio's interval takes the place of its estimate's."""
     columns = coefficients.to_dict()
@@ -36,11 +42,8 @@ def printed_columns(fit: Fit, coefficients: Table) -> Table:
 
 
 def describe(fit: Fit, coefficients: Table, smooths: Table) -> Description:
-    if fit.has_errors and fit.blind_coefficients.any():
-        errors = np.where(fit.blind_coefficients, np.nan, fit.standard_errors)
-        coefficients = Table(coefficients.to_dict() | {"se": errors[fit.listed]})
+    coefficients = Table(coefficients.to_dict() | {"se": testable_errors(fit)})
     tables = {"Coefficients": printed_columns(fit, coefficients), "Smooths": smooths}
-
     return Description(
         title=fit.design.spec.formula,
         method=_method(fit),

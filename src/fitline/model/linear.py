@@ -77,14 +77,14 @@ class Model(FittedModel):
         with ratio_low and ratio_high.
         """
         fit = self._fit
-        terms = [fit.design.name(row) for row in fit.design.reported]
-        usable = np.where(fit.blind_coefficients, np.nan, fit.standard_errors)
-        columns = coefficient_columns(fit.estimates, usable, fit.df)
+        terms = [fit.design.name(row) for row in fit.design.reported[fit.listed]]
+        errors = describing.testable_errors(fit)
+        columns = coefficient_columns(fit.estimates[fit.listed], errors, fit.df)
         if fit.likelihood and (ratio := fit.likelihood.ratio_name):
             sources = {ratio: "estimate", "ratio_low": "ci_low", "ratio_high": "ci_high"}
             with np.errstate(over="ignore"):
                 columns |= {name: np.exp(columns[source]) for name, source in sources.items()}
-        return Table({"term": terms, **columns, "se": fit.standard_errors}).take(fit.listed)
+        return Table({"term": terms, **columns, "se": fit.standard_errors[fit.listed]})
 
     @property
     def smooths(self) -> Table:
@@ -143,7 +143,6 @@ class Model(FittedModel):
     @property
     def degree_search(self) -> Table:
         """variable, degree, rss or deviance, the criterion's score, and whether it was chosen."""
-
         rows = [
             (self._variables(text), degree, rss, score, degree == search.chosen)
             for text, search in self._fit.searches.items()

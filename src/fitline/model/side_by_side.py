@@ -1,5 +1,6 @@
 """Gather the estimates and statistics of several models into one table."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from fitline.errors import OptionError
 from fitline.formula.expressions import text_of
 from fitline.methods.covariances import Sandwich
 from fitline.methods.state import Fit
+from fitline.model.describing import testable_errors
 from fitline.model.linear import Model
 from fitline.render.model_table import ModelTable, Row
 from fitline.render.text import rounded_text
@@ -53,20 +55,22 @@ def _rows(columns: Sequence[dict[str, str]]) -> Iterator[Row]:
 
 
 def _estimate_rows(models: Sequence[Model]) -> Iterator[Row]:
-    estimates, errors = [], []
-    for model in models:
-        own, fit = model.coefficients, model._fit
-        # As in the printout, an error that rests on one row or cluster is not shown.
-        usable = np.where(fit.blind_coefficients[fit.listed], np.nan, own["se"])
-        estimates.append(
-            dict(zip(own["term"], map(rounded_text, own["estimate"], usable), strict=True))
-        )
-        pairs = zip(own["term"], usable, strict=True)
-        errors.append({term: f"({rounded_text(se)})" for term, se in pairs if np.isfinite(se)})
-    for row in _rows(estimates):
-        yield row
-        if any(row[0] in column for column in errors):
-            yield ["", *(column.get(row[0], "") for column in errors)]
+    columns = [_estimate_cells(model) for model in models]
+    for key in dict.fromkeys(key for column in columns for key in column):
+        estimates, errors = zip(*(column.get(key, ("", "")) for column in columns), strict=True)
+        yield [key[0], *estimates]
+        if any(errors):
+            yield ["", *errors]
+
+
+def _estimate_cells(model: Model) -> dict[tuple[str, int], tuple[str, str]]:
+    """By term and occurrence, since the level b of g has the same name as a column gb."""
+    cells, seen = {}, Counter[str]()
+    for row, se in zip(model.coefficients, testable_errors(model._fit), strict=True):
+        term, error = row["term"], f"({rounded_text(se)})" if np.isfinite(se) else ""
+        cells[term, seen[term]] = rounded_text(row["estimate"], se), error
+        seen[term] += 1
+    return cells
 
 
 def _structure(model: Model) -> dict[str, str]:

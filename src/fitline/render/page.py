@@ -19,6 +19,7 @@ from fitline.version import __version__
 
 _TABLE_ROWS = 500
 _COUNTS = ("n", "df", "df_resid", "rank")
+_SHARES = ("r2", "R2", "adjusted R2", "within R2")
 
 
 class _Cell(NamedTuple):
@@ -34,7 +35,7 @@ def _cell(value: Any, name: str, error: float = math.nan) -> _Cell:
         return _Cell(cell_text(value))
     if name == "p":
         text = "<0.0001" if value < 1e-4 else rounded_text(value)
-    elif name.lower().endswith("r2"):
+    elif name in _SHARES:
         text = share_text(value)
     elif name in _COUNTS and value.is_integer():
         text = f"{value:,.0f}"

@@ -39,10 +39,11 @@ def invert(fit: Fit, y: Any, interval: str, level: float, weight: float, scale: 
     grid = np.unique(
         np.concatenate((low - beyond, np.linspace(low, high, _GRID), high + beyond, toward_zero))
     )
+    curve = bands(grid)
     rows = [
         row
         for value in readings.tolist()
-        for row in _solutions(bands, grid, value, column, low, high)
+        for row in _solutions(bands, grid, curve, value, column, low, high)
     ]
     table = Table.of_rows(("y", "x", "low", "high", "note"), rows)
     if column.kind not in SECONDS_IN:
@@ -57,12 +58,13 @@ def invert(fit: Fit, y: Any, interval: str, level: float, weight: float, scale: 
 def _solutions(
     bands: Callable[[Array], dict[str, Array]],
     grid: Array,
+    curve: dict[str, Array],
     y: float,
     column: Field,
     low: float,
     high: float,
 ) -> Iterator[tuple[Any, ...]]:
-    curve = bands(grid)
+    """`curve` is the `bands` on the `grid`, and `low` and `high` are the range of the data."""
 
     def at(x: float) -> dict[str, float]:
         return {name: values[0] for name, values in bands(np.array([x])).items()}

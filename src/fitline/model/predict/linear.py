@@ -10,6 +10,7 @@ from fitline.core.arrays import Array, row_norms
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.errors import OptionError, require_choice, require_number
+from fitline.formula.untransform import Inverse
 from fitline.methods.covariances import Sandwich
 from fitline.methods.smearing import is_curved, is_reversed, normal_points, own_units, smeared
 from fitline.methods.state import Fit, is_blind
@@ -48,17 +49,12 @@ class Predictor:
     def __post_init__(self) -> None:
         require_interval(self.interval, self.level, self.scale)
         likelihood = self.fit.likelihood
-        if (
-            likelihood
-            and self.interval == "prediction"
-            and (self.scale == "link" or likelihood.response.quasi)
-        ):
-            reason = (
-                "on the link scale" if self.scale == "link" else "for a response that is no count"
-            )
-            raise OptionError(
-                f"There is no prediction interval {reason}. Use interval='confidence'."
-            )
+        if likelihood and self.interval == "prediction":
+            refusal = "There is no prediction interval {}. Use interval='confidence'."
+            if self.scale == "link":
+                raise OptionError(refusal.format("on the link scale"))
+            if likelihood.response.quasi:
+                raise OptionError(refusal.format("for a response that is no count"))
         if self.scale == "original" and likelihood and is_curved(self.fit.design):
             raise OptionError("A family gives no mean for the inside of a transformed response.")
         if self.interval and self.fit.absorbed and not self.mean_effect:
@@ -130,8 +126,10 @@ class Predictor:
 
     def _effects(self, block: Block, notes: Notes) -> Array | float:
         absorbed = self.fit.absorbed
-        if absorbed is None or self.mean_effect:
-            return 0.0 if absorbed is None else absorbed.mean
+        if absorbed is None:
+            return 0.0
+        if self.mean_effect:
+            return absorbed.mean
         effects, probe = np.zeros((2, block.size))
         for numbering, values, marks in zip(
             absorbed.numberings, absorbed.effects, absorbed.probes, strict=True
@@ -149,20 +147,32 @@ class Predictor:
         mean = linear if self.scale == "link" else self.fit.objective.inverse_link(linear)
         return self._in_own_units(mean) if self.scale == "original" else mean
 
-    def _in_own_units(self, mean: Array) -> Array:
+    @cached_property
+    def _untransform(self) -> Inverse:
+        return own_units(self.fit.design)[1]
+
+    @cached_property
+    def _smearing(self) -> Array | None:
+        """None where the inverse of the mean is the mean already."""
         fit = self.fit
         if not is_curved(fit.design):
-            return own_units(fit.design)[1](mean)
-        points = normal_points(fit.stats.sigma) if fit.smearing is None else fit.smearing
-        return smeared(own_units(fit.design)[1], points, mean)
+            return None
+        return normal_points(fit.stats.sigma) if fit.smearing is None else fit.smearing
+
+    @cached_property
+    def _is_reversed(self) -> bool:
+        return is_reversed(self.fit.design)
+
+    def _in_own_units(self, mean: Array) -> Array:
+        if self._smearing is None:
+            return self._untransform(mean)
+        return smeared(self._untransform, self._smearing, mean)
 
     def _bounds_in_own_units(self, bounds: list[Array]) -> list[Array]:
         """The ends for a new row are quantiles, which need no smearing."""
-        undo = (
-            self._in_own_units if self.interval == "confidence" else own_units(self.fit.design)[1]
-        )
+        undo = self._in_own_units if self.interval == "confidence" else self._untransform
         low, high = map(undo, bounds)
-        return [high, low] if is_reversed(self.fit.design) else [low, high]
+        return [high, low] if self._is_reversed else [low, high]
 
     def _bounds(
         self, linear: Array, variances: Array, weights: Array | None, decay: Array
@@ -248,10 +258,8 @@ class Predictor:
     def _aliases(self) -> tuple[Array, DoubleDouble, Array]:
         """The aliased rows, the combinations that were zero in the data, and their tolerances."""
         fit = self.fit
-        rows, summary = (
-            fit.design.reported[fit.aliased],
-            fit.summary.seen_from(fit.solution.centring()),
-        )
+        rows = fit.design.reported[fit.aliased]
+        summary = fit.summary.seen_from(fit.solution.centring())
         relations = fit.unseen_directions(rows)
         typical = np.append(1.0, summary.uncentred_norms() / summary.weight**0.5)
         own = np.sqrt(summary.gram.hi.diagonal()[rows] / summary.weight)

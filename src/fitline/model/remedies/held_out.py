@@ -8,7 +8,7 @@ import numpy as np
 from fitline.core.arrays import Array, scatter
 from fitline.formula.expressions import text_of
 from fitline.formula.survey import Tally
-from fitline.methods.smearing import is_curved, own_units, smeared
+from fitline.methods.smearing import own_units, smeared
 from fitline.methods.state import Fit
 from fitline.model.predict.linear import Predictor
 from fitline.passes.folds import fold_keys
@@ -34,12 +34,13 @@ def sampled(fit: Fit, frame: ModelFrame) -> ModelFrame:
     )
 
     def chosen(block: Block) -> Block:
-        own = (
-            fold_keys(design, block, fields) / 2.0**44
-            if differ > 0.8
-            else scatter(block.row_numbers())
-        )
-        return block.take(np.flatnonzero((own < share) | (share > 0.8)))
+        if share > 0.8:
+            return block
+        if differ > 0.8:
+            draws = fold_keys(design, block, fields) / 2.0**44
+        else:
+            draws = scatter(block.row_numbers())
+        return block.take(np.flatnonzero(draws < share))
 
     rows = Block.joined(frame.dataset.collect(chosen))
     tally = Tally(rows.size, rows.size)
@@ -69,7 +70,8 @@ def folds_of(fit: Fit, block: Block, time: str) -> Array:
 def held_out_means(fit: Fit, frame: ModelFrame, block: Block, folds: Array) -> Array:
     """Each fold is taken out by one Newton step from the fit, which for least squares is exact.
 
-    Knots, strengths of penalties and absorbed effects stay as all the rows chose them.
+    Knots, strengths of penalties and absorbed effects stay as all the rows chose them. With AR(1)
+    errors the rows are not independent, and none is taken out.
     """
     solution, root = fit.solution, fit.solution.inverse_cholesky
     rows = fit.regression(frame.dataset).rows_of(block, solution.needs_extended_precision)
@@ -84,13 +86,14 @@ def held_out_means(fit: Fit, frame: ModelFrame, block: Block, folds: Array) -> A
         linear = fit.likelihood.observed(part).eta.copy()
     else:
         linear = spec.response_values(block) - part.residuals
-    for own in (folds == fold for fold in np.unique(folds) if not fit.ar1):
+    for fold in [] if fit.ar1 else np.unique(folds):
+        own = folds == fold
         weighted = basis[own].T * weights[own]
         step = np.linalg.solve(hessian - weighted @ basis[own], weighted @ working.targets[own, 0])
         linear[own] -= basis[own] @ step
     with np.errstate(all="ignore"):
         mean, inverse = fit.objective.inverse_link(linear), own_units(fit.design)[1]
-        if fit.smearing is not None and is_curved(fit.design):
+        if fit.smearing is not None:
             return smeared(inverse, fit.smearing, mean)
         return inverse(mean)
 

@@ -42,7 +42,8 @@ def _encoded(value: Any) -> Any:
 def _decoded(value: Any) -> Any:
     match value:
         case {"$twofold": [hi, lo]}:
-            return DoubleDouble(_decoded(hi), _decoded(lo).reshape(_decoded(hi).shape))
+            hi = _decoded(hi)
+            return DoubleDouble(hi, _decoded(lo).reshape(hi.shape))
         case {"$array": ["<f8" | "<i8" as dtype, shape, text]} if (
             0 <= math.prod(map(int, shape)) < _MOST_CELLS
         ):

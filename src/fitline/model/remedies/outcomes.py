@@ -13,21 +13,16 @@ _CHANGE_THE_FIT = {"formula", "family", "link", "loss"}
 
 
 def change_in_error(old: Trial, new: Trial) -> str:
-    if (
-        not _CHANGE_THE_FIT & new.changes.keys()
-        or old.fit.unbounded.any()
-        or new.fit.unbounded.any()
-    ):
+    if _CHANGE_THE_FIT.isdisjoint(new.changes):
         return ""
-    after = new.sample
-    undone = {
-        name: getattr(old.fit.options, name) for name in ("family", "link", "loss", "penalty")
-    }
-    before = (
-        old
-        if after is new
-        else after.changed(undone | {"formula": old.fit.design.spec.rewritten()})
-    )
+    if old.fit.unbounded.any() or new.fit.unbounded.any():
+        return ""
+    before: Trial | None = old
+    if (after := new.sample) is not new:  # the old model has to be fitted to the same sample
+        undone = {
+            key: getattr(old.fit.options, key) for key in ("family", "link", "loss", "penalty")
+        }
+        before = after.changed(undone | {"formula": old.fit.design.spec.rewritten()})
     if before is None or before.block.size != after.block.size:
         return ""
     folds = Stages(new).folds(after)
@@ -35,11 +30,9 @@ def change_in_error(old: Trial, new: Trial) -> str:
     if not np.isfinite(first + last):
         return ""
     name, change = text_of(own_units(old.fit.design)[0]), last / (first or 1.0) - 1
-    size = (
-        "about the same"
-        if abs(change) < 0.005
-        else f"{abs(change):.0%} {'less' if change < 0 else 'more'}"
-    )
+    size = f"{abs(change):.0%} {'less' if change < 0 else 'more'}"
+    if abs(change) < 0.005:
+        size = "about the same"
     numbers = f"from {rounded_text(first)} to {rounded_text(last)}"
     return f"On held-out rows, the mean error in {name} goes {numbers}: {size}."
 
@@ -55,12 +48,10 @@ def change_in_estimates(old: Fit, new: Fit) -> str:
             f"gives the mean of {text_of(own_units(new.design)[0])}."
         )
     before, after = _by_name(old), _by_name(new)
-    shared = [name for name in after if name in before and name != "(Intercept)"] or list(
-        before.keys() & after.keys()
-    )
-    if found := [
-        name for name in shared if np.isnan(before[name][0]) and np.isfinite(after[name][0])
-    ]:
+    common = [name for name in after if name in before]
+    shared = [name for name in common if name != "(Intercept)"] or common
+    found = [name for name in shared if np.isnan(before[name][0]) and np.isfinite(after[name][0])]
+    if found:
         example = f"{rounded_text(after[found[-1]][0])} for {found[-1]}"
         return f"Every estimate is then finite, such as {example}."
     # A term that has gained a square or a product no longer means what it did.
@@ -98,9 +89,7 @@ def _uses(fit: Fit, name: str) -> int:
     """In how many terms the columns behind a coefficient stand."""
     design = fit.design
     row = next(row for row in design.reported if design.name(row) == name)
-    own = (
-        {n for factor in design.terms[design.columns[row - 1].term] for n in factor.column_names}
-        if row
-        else set()
-    )
+    if row == 0:
+        return 0
+    own = {n for factor in design.terms[design.columns[row - 1].term] for n in factor.column_names}
     return sum(any(own & set(factor.column_names) for factor in term) for term in design.terms)

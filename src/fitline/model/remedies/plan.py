@@ -45,17 +45,11 @@ def plan_for(first: Trial) -> tuple[Plan | None, Trial]:
         return None, first
     taken.sort(key=lambda pair: _TOLD.index(pair[0]))
     left = [own.name for own in trial.findings if own.flagged]
-    plan = Plan(
-        {name: trial.changes[name] for name in sorted(trial.changes, key=lambda n: n != "formula")},
-        [action for _, step in taken for action in step.actions],
-        [
-            own
-            for own in (change_in_error(first, trial), change_in_estimates(first.fit, trial.fit))
-            if own
-        ],
-        left,
-    )
-    return plan, trial
+    formula_first = sorted(trial.changes, key=lambda name: name != "formula")
+    options = {name: trial.changes[name] for name in formula_first}
+    actions = [action for _, step in taken for action in step.actions]
+    outcomes = change_in_error(first, trial), change_in_estimates(first.fit, trial.fit)
+    return Plan(options, actions, list(filter(None, outcomes)), left), trial
 
 
 def _differ(a: Trial, b: Trial) -> bool:

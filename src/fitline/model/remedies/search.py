@@ -25,9 +25,8 @@ def remedy_for(stages: Stages, finding: Finding) -> Remedy:
             outcomes = change_in_error(first, trial), change_in_estimates(first.fit, trial.fit)
             words = [*step.actions, *outcomes, "Some of the problem remains." if remains else ""]
             return Remedy(dict(step.changes), " ".join(filter(None, words)))
-    return Remedy(
-        None, (_ADVICE | _FAMILY_ADVICE if first.fit.likelihood else _ADVICE)[finding.name]
-    )
+    advice = _ADVICE | _FAMILY_ADVICE if first.fit.likelihood else _ADVICE
+    return Remedy(None, advice[finding.name])
 
 
 def _steps(stages: Stages, finding: Finding) -> Iterator[Step | None]:
@@ -42,10 +41,10 @@ def _steps(stages: Stages, finding: Finding) -> Iterator[Step | None]:
             yield from (stage() for stage in (stages.variance, stages.shape))
         case "overdispersion" | "excess_zeros":
             yield from (stage() for stage in (stages.dispersion, stages.variance))
+        case "outliers" if stages.fit.likelihood:
+            yield stages.dispersion()
         case "outliers":
-            yield (
-                stages.dispersion() if stages.fit.likelihood else stages.outliers(must_matter=False)
-            )
+            yield stages.outliers(must_matter=False)
         case "leverage":
             path = stages.search.unlevered(Path(stages.trial.sample))
             yield path and Step(path.trial.changes, path.actions)
@@ -81,10 +80,7 @@ def _less_collinear(stages: Stages, finding: Finding) -> Iterator[Step]:
         if score(sample.changed(changes)) <= sample.bic + 2 and stages.proven(changes):
             yield Step(changes, [f"Drop {', '.join(dropped)}, which the other terms stand in for."])
     if not finding.statistics["aliased"]:  # cross-validation chooses its strength
-        yield Step(
-            {"penalty": "ridge"},
-            ["Use a ridge penalty. It gives no p-values."],
-        )
+        yield Step({"penalty": "ridge"}, ["Use a ridge penalty. It gives no p-values."])
 
 
 _ADVICE = {

@@ -157,21 +157,17 @@ class ShapeSearch:
 
     def reshaped(self, path: Path) -> Path:
         """One change at a time, for as long as something is flagged and a change helps."""
-        given_up: set[str] = set()
+        given_up, may_interact = set[str](), True
         for _ in range(_MOST_CURVES):
             trial, better = path.trial, None
             for x in (x for x in trial.checked("nonlinearity").terms if x not in given_up):
                 if better := self._best(path, self._curves(path, x), x=x):
                     break
                 given_up.add(x)
-            if (
-                better is None
-                and trial.is_flagged("nonlinearity", "calibration")
-                and "*" not in given_up
-            ):
+            if better is None and may_interact and trial.is_flagged("nonlinearity", "calibration"):
                 least = 2 * clear_gain(trial, 0.05)
                 better = self._best(path, self._interaction(path, least), least)
-                given_up |= set() if better else {"*"}
+                may_interact = better is not None
             if better is None and trial.is_flagged("leverage"):
                 better = self.unlevered(path)
             if better is None:
@@ -183,12 +179,10 @@ class ShapeSearch:
         """Sizes and prices often follow one: logarithms on both sides."""
         for x in self._worth_a_log(start, _LOG_RATIO):
             logged = _with_log(start, x)
-            if logged and (gain := start.trial.bic - logged.trial.bic) > 2:
-                start = (
-                    logged
-                    if gain > clear_gain(start.trial, 0.3) or not _is_bent(logged, x)
-                    else start
-                )
+            if logged is None or not (gain := start.trial.bic - logged.trial.bic) > 2:
+                continue
+            if gain > clear_gain(start.trial, 0.3) or not _is_bent(logged, x):
+                start = logged
         return start
 
     def transformed(self, path: Path, rival: Path) -> tuple[Path, float] | None:

@@ -93,40 +93,38 @@ class Stages:
 
     # What the response is.
 
-    def family(self) -> Step | None:
-        cause, spec = self._cause("response", "yes/no", "count"), self.fit.design.spec
-        if cause is None:
-            return None
-        y = text_of(spec.response)
+    def _as_yes_or_no(self) -> list[Step]:
+        spec = self.fit.design.spec
+        y, changes = text_of(spec.response), {"family": "binomial"}
         low, high = self.fit.design.ranges[y]
-        if cause.kind == "yes/no":
-            recoded = f"I(({y} - {number_label(low)})/{number_label(high - low)})"
-            formula = (
-                {}
-                if (low, high) == (0, 1)
-                else {"formula": spec.rewritten(recoded.replace("- -", "+ "))}
-            )
-            options = [({"family": "binomial", **formula}, f"Model the chance of {y} = {high:g}.")]
-        else:
-            robust = {"se": "HC1"} if self.fit.options.se == "classic" else {}
-            counts = self.trial.sample.changed({"family": "poisson"})
-            options = [({"family": "poisson"}, f"Model {y} as a Poisson count.")]
-            if counts is not None and counts.checked("overdispersion").status in (
-                "flagged",
-                "handled",
-            ):
-                action = f"Model the mean of {y} on the log scale, with errors that trust no more."
-                options = [({"family": "poisson", **robust}, action)]
-                if cause.value < _LARGE_COUNT:
-                    action = (
-                        f"Model {y} as a negative binomial count, which varies more than a Poisson."
-                    )
-                    options.insert(0, ({"family": "negative-binomial"}, action))
+        if (low, high) != (0, 1):
+            shifted = f"{y} {'+' if low < 0 else '-'} {number_label(abs(low))}"
+            changes["formula"] = spec.rewritten(f"I(({shifted})/{number_label(high - low)})")
+        return [Step(changes, [f"Model the chance of {y} = {high:g}."])]
+
+    def _as_count(self, cause: Cause) -> list[Step]:
+        """The likeliest first."""
+        y, poisson = text_of(self.fit.design.spec.response), {"family": "poisson"}
+        counts = self.trial.sample.changed(poisson)
+        if counts is None or counts.checked("overdispersion").status not in ("flagged", "handled"):
+            return [Step(poisson, [f"Model {y} as a Poisson count."])]
+        steps = []
+        if cause.value < _LARGE_COUNT:
+            action = f"Model {y} as a negative binomial count, which varies more than a Poisson."
+            steps.append(Step({"family": "negative-binomial"}, [action]))
+        robust = {"se": "HC1"} if self.fit.options.se == "classic" else {}
+        action = f"Model the mean of {y} on the log scale, with errors that trust no more."
+        return [*steps, Step(poisson | robust, [action])]
+
+    def family(self) -> Step | None:
+        if (cause := self._cause("response", "yes/no", "count")) is None:
+            return None
+        options = self._as_yes_or_no() if cause.kind == "yes/no" else self._as_count(cause)
         sample = self.trial.sample
-        for changes, action in options:
+        for changes, actions in options:
             if (start := sample.changed(changes)) is None:
                 continue
-            path = Path(start, (action,))
+            path = Path(start, tuple(actions))
             if not start.fit.unbounded.any():
                 path = self.search.reshaped(path)
             if start.fit.unbounded.any() or self.error_ratio(path.trial, sample) <= _FAMILY_SLACK:
@@ -147,9 +145,9 @@ class Stages:
 
     def dispersion(self) -> Step | None:
         changes = {"family": "negative-binomial"}
-        if self.fit.options.family != "poisson" or not self.trial.is_flagged(
-            "overdispersion", "excess_zeros"
-        ):
+        if self.fit.options.family != "poisson":
+            return None
+        if not self.trial.is_flagged("overdispersion", "excess_zeros"):
             return None
         if self.fit.options.se != "classic" or not self.proven(changes):
             return None
@@ -190,9 +188,9 @@ class Stages:
         period, waves, sums = float(f"{steps * clock.step:.3g}"), list[str](), list[str]()
         for multiple in range(1, min(steps // 2, 4) + 1):
             angle = f"{2 * multiple} * pi * {name}" + ("" if period == 1 else f"/{period:g}")
-            waves += (
-                [f"cos({angle})"] if 2 * multiple == steps else [f"sin({angle})", f"cos({angle})"]
-            )
+            if 2 * multiple != steps:  # there the sine is zero at every step
+                waves.append(f"sin({angle})")
+            waves.append(f"cos({angle})")
             sums.append(" + ".join(waves))
         return sums
 
@@ -211,10 +209,11 @@ class Stages:
         # Robust errors allow for uneven scatter, but do not explain it.
         is_uneven = start.trial.checked("heteroscedasticity").status == "handled"
         has_symptoms = is_uneven or start.trial.is_flagged(*_CALL_FOR_A_TRANSFORM)
-        if found := has_symptoms and self.search.transformed(start, best):
-            path, gain = found[0], best.trial.bic - found[0].trial.bic
+        if has_symptoms and (found := self.search.transformed(start, best)):
+            path, handicap = found
+            gain = best.trial.bic - path.trial.bic
             if gain > clear_gain(best.trial, 1.0) or (
-                gain > found[1] and self.error_ratio(path.trial, best.trial) <= _TRANSFORM_SLACK
+                gain > handicap and self.error_ratio(path.trial, best.trial) <= _TRANSFORM_SLACK
             ):
                 paths.insert(0, path)
         for path in paths:

@@ -70,11 +70,9 @@ class Trial:
     @cached_property
     def subject(self) -> Subject | CannotRun:
         subject = subject_of(self.fit, self.frame)
-        return (
-            replace(subject, is_trial=bool(self.changes))
-            if isinstance(subject, Subject)
-            else subject
-        )
+        if isinstance(subject, CannotRun):
+            return subject
+        return replace(subject, is_trial=bool(self.changes))
 
     def checked(self, name: str) -> Finding:
         """The verdict of one check by itself."""
@@ -113,10 +111,8 @@ class Trial:
             if own is None or not own.flagged or own.cause:
                 continue
             if kind and name in ("heteroscedasticity", "normality", "outliers"):
-                own.status, own.message = (
-                    "remark",
-                    f"This follows from the kind of response. {own.message}",
-                )
+                own.status = "remark"
+                own.message = f"This follows from the kind of response. {own.message}"
             elif name != "outliers" and self.strays and not self.without_strays.is_flagged(name):
                 assert isinstance(self.subject, Subject)
                 own.status = "remark"
@@ -168,11 +164,8 @@ class Trial:
     def _mean_error(self, folds: Array) -> float:
         means = held_out.held_out_means(self.fit, self.frame, self.block, folds)
         errors = np.abs(held_out.own_response(self.fit, self.block) - means)
-        return float(
-            np.nan_to_num(
-                np.average(errors, weights=self.fit.design.spec.weights(self.block)), nan=np.inf
-            )
-        )
+        mean = np.average(errors, weights=self.fit.design.spec.weights(self.block))
+        return float(np.nan_to_num(mean, nan=np.inf))
 
     @cached_property
     def bic(self) -> float:

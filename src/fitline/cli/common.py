@@ -19,7 +19,7 @@ def given(arguments: Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
-def _flag(option: str) -> str:
+def flag_of(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
@@ -45,14 +45,9 @@ def note(text: str) -> None:
 
 def guard_outputs(arguments: Namespace, **kinds: OutputKind) -> None:
     """Refuse a bad output before the work, and not after it."""
-    if hasattr(arguments, "formula") and "~" not in arguments.formula:
-        raise OptionError(
-            'The last argument must be a formula in quotes, such as "y ~ x", not '
-            f"{quoted(arguments.formula)}."
-        )
     outputs = given(arguments, kinds)
     if len({os.path.realpath(output) for output in outputs.values()}) < len(outputs):
-        raise OptionError(f"{' and '.join(map(_flag, outputs))} name the same file.")
+        raise OptionError(f"{' and '.join(map(flag_of, outputs))} name the same file.")
     for option, output in outputs.items():
         refuse_overwrite(output, kinds[option], expand(arguments.files))
 

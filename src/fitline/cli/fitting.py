@@ -9,7 +9,15 @@ from typing import Any
 
 import fitline
 from fitline.cli import questions
-from fitline.cli.common import given, guard_outputs, json_text, note, number_by_class, reading_of
+from fitline.cli.common import (
+    flag_of,
+    given,
+    guard_outputs,
+    json_text,
+    note,
+    number_by_class,
+    reading_of,
+)
 from fitline.cli.process import discard_output, ignore_stops
 from fitline.errors import OptionError, quoted, shell_option, shell_word
 from fitline.methods.options import Options, with_changes
@@ -61,7 +69,16 @@ def _data(arguments: Namespace) -> Iterator[Any]:
         yield fitline.on_cluster(arguments.files)
 
 
+def _require_formula(arguments: Namespace) -> None:
+    if "~" not in arguments.formula:
+        raise OptionError(
+            'The last argument must be a formula in quotes, such as "y ~ x", not '
+            f"{quoted(arguments.formula)}."
+        )
+
+
 def fit(arguments: Namespace) -> None:
+    _require_formula(arguments)
     guard_outputs(arguments, save=MODEL, report=REPORT)
     options = given(arguments, (field.name for field in fields(Options)))
     if arguments.by and (arguments.remedies or arguments.mend):
@@ -123,7 +140,7 @@ def _as_command(arguments: Namespace, options: Mapping[str, Any], remedy: Mappin
     words = ["fitline", "fit", *map(shell_word, (*files, formula))]
     reading = given(arguments, ["scheduler", *(field.name for field in fields(Reading))])
     for name, value in (changed | reading).items():
-        flag = "--" + name.replace("_", "-")
+        flag = flag_of(name)
         if value is True:
             words.append(flag)
         elif value is False and name == "header":
@@ -141,6 +158,7 @@ def _report(model: Any, path: str | None, findings: Any = None, spell: Any = Non
 
 
 def classify(arguments: Namespace) -> None:
+    _require_formula(arguments)
     guard_outputs(arguments, save=MODEL, report=REPORT, out_of_fold=_OUT_OF_FOLD)
     options = given(arguments, ("method", "score", "groups", "order", "k", "metric"))
     options["missing"] = "impute" if arguments.impute else "drop"

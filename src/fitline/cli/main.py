@@ -48,6 +48,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         discard_output()
         return 141
     except OSError as error:  # as when standard output is on a full disk
-        print(f"fitline: error: {error.strerror}.", file=sys.stderr)
+        print(f"fitline: error: {error.strerror or error}.", file=sys.stderr)
         return 1
     return 0

@@ -28,16 +28,13 @@ def anova_table(fit: Fit, frame: Callable[[], ModelFrame]) -> Table:
     """Only likelihood-ratio tests ask for the `frame`."""
     if not fit.has_errors:
         raise OptionError("A penalised fit has no tests, and so no ANOVA. Refit with penalty=None.")
-    if (
-        fit.likelihood
-        and not fit.likelihood.firth
-        and fit.own_cov_factor is None
-        and not fit.smoothing
-    ):
+    is_plain = fit.own_cov_factor is None and not fit.smoothing
+    if fit.likelihood and not fit.likelihood.firth and is_plain:
         return _likelihood_ratios(fit, frame())
 
     terms, rows = fit.design.spec.terms, fit.design.term_rows(fit.solution.kept)
     classic = fit.own_cov_factor is None and fit.likelihood is None
+    variance = fit.stats.sigma**2 if classic else 1.0  # a classic statistic is a sum of squares
     cov_factor = fit.solution.inverse_cholesky if classic else fit.cov_factor
     working = fit.solution.coef.hi[:, 0], cov_factor.hi
     coupled = fit.change.couples_terms()
@@ -58,27 +55,22 @@ def anova_table(fit: Fit, frame: Callable[[], ModelFrame]) -> Table:
         df = len(own)
         if place in smooths:
             _, _, statistic, df, _ = smooths[place]
-            statistic *= fit.stats.sigma**2 if classic else 1.0
+            statistic *= variance
         with np.errstate(divide="ignore", invalid="ignore"):
-            f = np.float64(statistic) / df / (fit.stats.sigma**2 if classic else 1.0)
+            f = np.float64(statistic) / df / variance
         p = f_upper(f, df, fit.df)
         if fit.likelihood:
             table.append((term_text(terms[place]), statistic, df, p))
         else:
             table.append((term_text(terms[place]), statistic if classic else np.nan, df, f, p))
-    if not fit.likelihood:
-        table.append(
-            ("Residuals", fit.stats.rss if classic else np.nan, fit.stats.df_resid, np.nan, np.nan)
-        )
-    else:
-        table += [
-            (term_text(terms[t]), np.nan, len(own), np.nan)
-            for t, own in open_ended.items()
-            if t not in rows
-        ]
-    return Table.of_rows(
-        _FAMILY_COLUMNS if fit.likelihood else ("term", "sum_sq", "df", "f", "p"), table
-    )
+    if fit.likelihood:
+        for place, own in open_ended.items():
+            if place not in rows:
+                table.append((term_text(terms[place]), np.nan, len(own), np.nan))
+        return Table.of_rows(_FAMILY_COLUMNS, table)
+    rss = fit.stats.rss if classic else np.nan
+    table.append(("Residuals", rss, fit.stats.df_resid, np.nan, np.nan))
+    return Table.of_rows(("term", "sum_sq", "df", "f", "p"), table)
 
 
 def _likelihood_ratios(fit: Fit, frame: ModelFrame) -> Table:

@@ -84,15 +84,11 @@ def _test(small: Model, large: Model) -> tuple[float, float, str]:
     if outer.own_cov_factor is not None:
         statistic, note = _wald(outer, span), "Wald test"
     elif outer.likelihood is None:
-        statistic, note = (
-            ratio(max(inner.stats.rss - outer.stats.rss, 0.0), outer.stats.sigma**2),
-            name,
-        )
+        fall = max(inner.stats.rss - outer.stats.rss, 0.0)
+        statistic, note = ratio(fall, outer.stats.sigma**2), name
     elif outer.likelihood.family.discrete:
-        statistic, note = (
-            max(2 * (outer.stats.loglik - inner.stats.loglik), 0.0),
-            "likelihood ratio",
-        )
+        rise = max(outer.stats.loglik - inner.stats.loglik, 0.0)
+        statistic, note = 2 * rise, "likelihood ratio"
     else:
         fall = max(inner.stats.deviance - outer.stats.deviance, 0.0)
         statistic, note = ratio(fall, outer.stats.sigma**2), "likelihood ratio over the dispersion"

@@ -12,10 +12,11 @@ from fitline.tables.write.atomic import PICTURE, PathLike, atomic
 
 
 def draw(charts: Sequence[Chart], path: PathLike | None) -> Figure:
-    figure = figure_of(charts)
-    if path is not None:
-        kind = Path(path).suffix[1:].lower()
-        require_choice("the ending of path", kind, ("png", "svg", "pdf"))
-        with atomic(path, PICTURE) as stream:
-            stream.write(image_of(figure, kind))
+    if path is None:
+        return figure_of(charts)
+    kind = Path(path).suffix[1:].lower()
+    require_choice("the ending of path", kind, ("png", "svg", "pdf"))
+    with atomic(path, PICTURE) as stream:
+        figure = figure_of(charts)
+        stream.write(image_of(figure, kind))
     return figure

@@ -99,7 +99,6 @@ class Chart:
     x_seconds: float | None = None
     whole_x: bool = False
     log_x: bool = False
-    log_y: bool = False
     y_span: tuple[float, float] | None = None
     x_span: tuple[float, float] | None = None
     legend_title: str = ""

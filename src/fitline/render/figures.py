@@ -82,8 +82,9 @@ def _text(text: str, limit: int = 44) -> str:
 
 
 def _draw_chart(axes: Any, chart: Chart) -> None:
-    axes.set(xscale="log" if chart.log_x else "linear", yscale="log" if chart.log_y else "linear")
-    if not chart.log_x:
+    if chart.log_x:
+        axes.set_xscale("log")
+    else:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=chart.whole_x, steps=[1, 2, 5, 10]))
     artists = [(_draw_layer(axes, layer), getattr(layer, "label", "")) for layer in chart.layers]
     heading = {"loc": "left", "fontsize": 11, "fontweight": "bold", "color": _INK}

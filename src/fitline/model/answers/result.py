@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fitline.tables.write.atomic import PathLike
 
 _MOST_PANELS, _MOST_BARS = 12, 40
+_BAR_COLUMNS = "ci_low", "ci_high", "estimate"
 
 
 class Answers(Table):
@@ -38,29 +39,16 @@ class Answers(Table):
         panels: dict[str, list[dict[str, Any]]] = {}
         for row in self:
             panels.setdefault(", ".join(f"{n} = {cell_text(row[n])}" for n in by), []).append(row)
-        ends = np.array([self["ci_low"], self["ci_high"], self["estimate"]])
+        ends = np.array([self[name] for name in _BAR_COLUMNS])
         span = (np.nanmin(ends), np.nanmax(ends)) if np.isfinite(ends).any() else (0.0, 1.0)
         charts = []
         for where, rows in list(panels.items())[:_MOST_PANELS]:
             rows = rows[:_MOST_BARS]
-            low, high, middle = np.array(
-                [[r["ci_low"], r["ci_high"], r["estimate"]] for r in rows]
-            ).T
-            layers: list[Layer] = [
-                Bars(np.arange(len(rows)), low, high, middle),
-                *([Rule(0.0)] if "p" in self else []),
-            ]
+            low, high, middle = (np.array([row[name] for row in rows]) for name in _BAR_COLUMNS)
+            layers: list[Layer] = [Bars(np.arange(len(rows)), low, high, middle)]
+            if "p" in self:
+                layers.append(Rule(0.0))
             ticks = [", ".join(cell_text(row[name]) for name in names) for row in rows]
-            x_label = ", ".join(names)
-            charts.append(
-                Chart(
-                    "answers",
-                    where or title,
-                    x_label,
-                    self._title,
-                    layers,
-                    x_ticks=ticks,
-                    y_span=span,
-                )
-            )
+            words = where or title, ", ".join(names), self._title
+            charts.append(Chart("answers", *words, layers, x_ticks=ticks, y_span=span))
         return draw(charts, path)

@@ -45,11 +45,8 @@ def family_charts(subject: Subject) -> Iterator[Chart]:
 def _against_linear(subject: Subject, shown: Columns, y_label: str, note: str) -> Chart:
     sample = subject.overview.sample
     sample = taken(sample, np.flatnonzero(np.isfinite(sample["linear"])))
-    x, y, far = (
-        shown["linear"],
-        shown["rstandard"],
-        -normal_quantile(0.1 / subject.regression.count),
-    )
+    x, y = shown["linear"], shown["rstandard"]
+    far = -normal_quantile(0.1 / subject.regression.count)
     layers: list[Layer] = [
         Rule(0.0),
         Points(x, y),
@@ -79,11 +76,9 @@ def _calibration(subject: Subject) -> Chart:
 def _counts(subject: Subject) -> Chart:
     sample, likelihood = subject.overview.sample, subject.likelihood
     assert likelihood is not None
-    top = (
-        np.quantile(sample["fitted"] + sample["residual"], 0.99)
-        if likelihood.response.whole
-        else np.inf
-    )
+    top = np.inf
+    if likelihood.response.whole:
+        top = np.quantile(sample["fitted"] + sample["residual"], 0.99)
     counts = np.arange(int(np.clip(top + 2, 4, _MOST_COUNTS + 1)), dtype=float)
     found, expected, _ = frequencies(subject, counts)
     layers: list[Layer] = [

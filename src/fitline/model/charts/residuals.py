@@ -18,17 +18,15 @@ def residual_charts(subject: Subject) -> list[Chart]:
     raw = subject if subject.unclipped is None else replace(subject, regression=subject.unclipped)
     shown = shown_rows(raw)
     note = sample_note(len(shown["row"]), raw.regression.count)
-    return [
+    charts = [
         _against_fitted(raw, shown, note),
         quantile_chart(raw),
         _scale(raw, shown, note),
         _leverage(raw, shown, note),
-        *(
-            [autocorrelation_chart(subject.ordered)]
-            if subject.ordered and not raw.regression.absorbed
-            else []
-        ),
     ]
+    if subject.ordered and not raw.regression.absorbed:
+        charts.append(autocorrelation_chart(subject.ordered))
+    return charts
 
 
 def shown_rows(subject: Subject) -> Columns:

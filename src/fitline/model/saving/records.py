@@ -146,10 +146,8 @@ def fit_from(record: Record) -> Fit:
 
     design, options = design_from(record["design"]), options_from(record["options"])
     (objective, covariance), details = methods_for(options), record["details"]
-    stats, solution = (
-        _stats_keys(options).restore(record["stats"]),
-        _SOLUTION.restore(record["solution"]),
-    )
+    stats = _stats_keys(options).restore(record["stats"])
+    solution = _SOLUTION.restore(record["solution"])
     if objective.robust_scale() is not None:  # up to 0.3.0, this held the clipped squares
         solution = replace(solution, rss=np.array([stats.rss]))
     return _FIT.restore(

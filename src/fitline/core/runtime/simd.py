@@ -220,10 +220,11 @@ def absolute(_: Any, a: Any) -> Any:
 
 @intrinsic
 def not_above(_: Any, a: Any, b: Any) -> Any:
-    """One bit for each lane of integers, set where a <= b."""
+    """One bit for each lane, set where a <= b."""
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.icmp_signed("<=", *args), ir.IntType(a.lanes))
+        compare = builder.fcmp_ordered if a.element == types.float64 else builder.icmp_signed
+        bits = builder.bitcast(compare("<=", *args), ir.IntType(a.lanes))
         return builder.zext(bits, ir.IntType(64))
 
     return types.int64(a, b), emit

@@ -27,20 +27,16 @@ class Searcher(Protocol):
         """The k least sums of each query and their rows, in order of (sum, row)."""
 
 
-class Scan:
-    """Every row against every query. Only the Euclidean distance can do without `compiled`."""
+class PlainScan:
+    """Every row against every query by the Euclidean distance, with no compiled code."""
 
-    def __init__(self, x: Array, metric: Metric, *, compiled: bool = True) -> None:
-        self.x, self.metric, self.compiled = x, metric, compiled
+    def __init__(self, x: Array) -> None:
+        self.x = x
 
     def order(self, queries: Array) -> Array:
         return np.arange(len(queries))
 
     def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
-        if self.compiled:
-            from fitline.core.classify.neighbours.kernels import scan, searched
-
-            return searched(scan, (self.x, queries, *self.metric.terms), len(queries), k)
         sums = np.zeros((len(queries), len(self.x)))
         for own, others in zip(queries.T, self.x.T, strict=True):
             sums += np.square(own[:, None] - others)
@@ -62,18 +58,20 @@ def _is_thin(x: Array) -> bool:
 def _compiled_searcher(
     x: Array | Sparse, metric: Metric, algorithm: str, leaf_size: int
 ) -> Searcher:
+    from fitline.core.classify.neighbours.kernels import ORDERED_COLUMNS
     from fitline.core.classify.neighbours.sparse_scan import SparseScan
     from fitline.core.classify.neighbours.tiles import Tiles
-    from fitline.core.classify.neighbours.tree import Tree
+    from fitline.core.classify.neighbours.tree import Scan, Tree
 
     if not isinstance(x, np.ndarray):
         return SparseScan(x, metric)
     n, p = x.shape
     # A tree must split each column a few times to rule much out. The screen is a harder rival.
-    few = p < 30 and n > (30 * 3.5**p if metric.kind == SQUARES else 10 * 2.0**p)
+    few = p < 30 and n > (5 * 3.3**p if metric.kind == SQUARES else 10 * 2.7**p)
     if algorithm == "auto" and not few and p <= 16 and n >= 50_000:
         few = _is_thin(x)
-    if algorithm in ("kd_tree", "ball_tree") or (algorithm == "auto" and few):
+    asked = algorithm in ("kd_tree", "ball_tree") and p <= ORDERED_COLUMNS
+    if asked or (algorithm == "auto" and few):
         return Tree(x, metric, leaf_size)
     return Tiles(x) if metric.kind == SQUARES else Scan(x, metric)
 
@@ -105,7 +103,7 @@ class Index:
         plain = plain and isinstance(self.x, np.ndarray)
         # The fixed charge soon gives a program that searches again and again the compiled code.
         if plain and JIT_BUDGET.covers(2_000_000 + queries * n * (p + 20)):
-            return Scan(self.x, self.metric, compiled=False)
+            return PlainScan(self.x)
         if "_compiled" not in vars(self):
             self._compiled = _compiled_searcher(self.x, self.metric, self.algorithm, self.leaf_size)
         return self._compiled
@@ -143,8 +141,10 @@ class Index:
         searcher = self._searcher_for(points.shape[0])
 
         def fill(chunk: Array) -> None:
-            found = self._search(searcher, points[chunk], k + own)
-            distances[chunk], rows[chunk] = _without(chunk, *found) if own else found
+            found = self._search(searcher, _taken(points, chunk), k + own)
+            found = _without(chunk, *found) if own else found
+            for whole, part in zip((distances, rows), found, strict=True):
+                _as_records(whole)[chunk] = _as_records(np.ascontiguousarray(part, whole.dtype))
 
         list(ordered_map(fill, _chunks(searcher, points, k)))
         return distances, rows
@@ -166,7 +166,7 @@ class Index:
 
         def widening(chunk: Array, width: int = k + own + 1) -> list[tuple[Array, Result]]:
             width = min(width, len(self))
-            distances, rows = self._search(searcher, points[chunk], width)
+            distances, rows = self._search(searcher, _taken(points, chunk), width)
             beyond_ties = distances[:, -1] > distances[:, k + own - 1] * (1 + self.tie)
             done = beyond_ties | (width == len(self))
             found = distances[done], rows[done]
@@ -186,6 +186,16 @@ def _chunks(searcher: Searcher, queries: Array, k: int) -> list[Array]:
     shared = max(-(-count // (2 * thread_count())), 24)
     size = min(_CHUNK_CELLS // max(k, width), 16_384, shared)
     return [order[span] for span in slices(count, size)]
+
+
+def _taken(points: Array | Sparse, chunk: Array) -> Array | Sparse:
+    """On short rows, `take` is several times as fast as an index."""
+    return points.take(chunk, axis=0) if isinstance(points, np.ndarray) else points[chunk]
+
+
+def _as_records(matrix: Array) -> Array:
+    """A view with each row as one item, which an index copies several times as fast."""
+    return matrix.view(f"V{matrix.itemsize * matrix.shape[1]}")[:, 0]
 
 
 def _without(selves: Array, distances: Array, rows: Array) -> tuple[Array, Array]:

@@ -12,10 +12,14 @@ from fitline.core.arrays import Array
 from fitline.core.classify.neighbours.metrics import ABSOLUTES, LARGEST, POWERS, SQUARES
 from fitline.core.runtime import simd
 from fitline.core.runtime.jit import kernel, read_only
-from fitline.core.runtime.simd import WORDS
+from fitline.core.runtime.simd import DOUBLES, WORDS
 
 TILE_QUERIES, PANEL_ROWS = 6, 2 * WORDS
 HIGHEST_SCORE = 2**31 - 2
+# Up to this many columns every search adds them in order, so that all round alike.
+ORDERED_COLUMNS = 31
+BATCH_ROWS = 4 * DOUBLES  # measured at a time, where the rows are held as columns
+_SORTED_PLACES = 16  # a heap this small is quicker kept in falling order
 _SAFE = 1 - 1e-12  # shrinks a bound by far more than its rounding, before it rules anything out
 
 
@@ -37,27 +41,20 @@ def _with_term(
 
 
 @kernel(inline=True)
-def _sum(
-    x: Array, i: int, queries: Array, q: int, kind: int, power: float, factors: Array
-) -> float:
-    """The distance, before any root is taken, from direct float64 differences."""
+def _squared_distance(x: Array, i: int, queries: Array, q: int) -> float:
+    """From direct float64 differences, as every sum here is."""
     p = x.shape[1]
     total, start = 0.0, 0
-    if p >= simd.DOUBLES and kind <= ABSOLUTES:
+    if p > ORDERED_COLUMNS:
         sums = simd.zeros(x)
-        start = p - p % simd.DOUBLES
-        for j in range(0, start, simd.DOUBLES):
+        start = p - p % DOUBLES
+        for j in range(0, start, DOUBLES):
             gaps = simd.subtract(simd.load(x, i * p + j), simd.load(queries, q * p + j))
-            sums = (
-                simd.multiply_add(gaps, gaps, sums)
-                if kind == SQUARES
-                else simd.add(simd.absolute(gaps), sums)
-            )
+            sums = simd.multiply_add(gaps, gaps, sums)
         total = simd.total(sums)
     for j in range(np.uintp(start), np.uintp(p)):
-        total = _with_term(
-            total, x[np.uintp(i), j] - queries[np.uintp(q), j], j, kind, power, factors
-        )
+        gap = x[np.uintp(i), j] - queries[np.uintp(q), j]
+        total += gap * gap
     return total
 
 
@@ -80,15 +77,32 @@ def _sink(sums: Array, rows: Array, q: int, size: int, value: float, row: int) -
 
 
 @kernel(inline=True)
-def _offer(sums: Array, rows: Array, q: int, value: float, row: int) -> None:
-    if value < sums[q, 0] or (value == sums[q, 0] and row < rows[q, 0]):
-        _sink(sums, rows, q, sums.shape[1], value, row)
+def _offer(sums: Array, rows: Array, query: int, value: float, row: int) -> None:
+    q, size = np.uintp(query), sums.shape[1]
+    if value > sums[q, 0] or (value == sums[q, 0] and row > rows[q, 0]):
+        return
+    if size > _SORTED_PLACES:
+        _sink(sums, rows, q, size, value, row)
+        return
+    place = np.uintp(0)
+    for better in range(np.uintp(1), np.uintp(size)):
+        if sums[q, better] < value or (sums[q, better] == value and rows[q, better] < row):
+            break
+        sums[q, place], rows[q, place] = sums[q, better], rows[q, better]
+        place = better
+    sums[q, place], rows[q, place] = value, row
 
 
 @kernel()
 def _sort_heaps(sums: Array, rows: Array) -> None:
+    k = sums.shape[1]
     for q in range(len(sums)):
-        for size in range(sums.shape[1] - 1, 0, -1):
+        if k <= _SORTED_PLACES:
+            for i in range(k // 2):
+                sums[q, i], sums[q, k - 1 - i] = sums[q, k - 1 - i], sums[q, i]
+                rows[q, i], rows[q, k - 1 - i] = rows[q, k - 1 - i], rows[q, i]
+            continue
+        for size in range(k - 1, 0, -1):
             value, row = sums[q, size], rows[q, size]
             sums[q, size], rows[q, size] = sums[q, 0], rows[q, 0]
             _sink(sums, rows, q, size, value, row)
@@ -102,21 +116,97 @@ def searched(search: Any, inputs: Sequence[Any], count: int, k: int) -> tuple[Ar
     return heaps
 
 
+def blank_columns(count: int, width: int) -> Array:
+    """Room for so many rows held as columns, and for a batch that runs on from the last."""
+    lines = (count + BATCH_ROWS) // 8 + 1 | 1  # odd, so that columns use different cache sets
+    return simd.aligned_zeros(width * 8 * lines).reshape(width, -1)
+
+
+@kernel(inline=True)
+def _plus_term(total: Any, columns: Array, position: int, query: Any, squared: bool) -> Any:
+    gaps = simd.subtract(simd.load(columns, position), query)
+    return simd.add(total, simd.multiply(gaps, gaps) if squared else simd.absolute(gaps))
+
+
+@kernel(inline=True)
+def _measure_batch(
+    columns: Array, first: int, queries: Array, q: int, squared: bool, batch: Array
+) -> None:
+    """The sums of squared or of absolute differences, which stay in registers meanwhile."""
+    p, stride = columns.shape
+    a = b = c = d = simd.zeros(batch)
+    for j in range(p):
+        position, query = j * stride + first, simd.spread(queries, q * p + j)
+        a = _plus_term(a, columns, position, query, squared)
+        b = _plus_term(b, columns, position + DOUBLES, query, squared)
+        c = _plus_term(c, columns, position + 2 * DOUBLES, query, squared)
+        d = _plus_term(d, columns, position + 3 * DOUBLES, query, squared)
+    simd.store(batch, 0, a)
+    simd.store(batch, DOUBLES, b)
+    simd.store(batch, 2 * DOUBLES, c)
+    simd.store(batch, 3 * DOUBLES, d)
+
+
+@kernel(inline=True)
+def _offer_rows(
+    columns: Array,
+    labels: Array,
+    start: int,
+    stop: int,
+    queries: Array,
+    q: int,
+    kind: int,
+    power: float,
+    factors: Array,
+    batch: Array,
+    sums: Array,
+    rows: Array,
+) -> None:
+    """Offer a query the rows from `start` to `stop`, which are held as columns."""
+    for first in range(start, stop, BATCH_ROWS):
+        if kind in (SQUARES, ABSOLUTES):
+            _measure_batch(columns, first, queries, q, kind == SQUARES, batch)
+        else:
+            for lane in range(BATCH_ROWS):
+                batch[lane] = 0.0
+            for j in range(len(columns)):
+                for lane in range(BATCH_ROWS):
+                    gap = columns[j, np.uintp(first + lane)] - queries[q, j]
+                    batch[lane] = _with_term(batch[lane], gap, j, kind, power, factors)
+        passing, worst = 0, simd.spread(sums, q * sums.shape[1])
+        for lane in range(0, BATCH_ROWS, DOUBLES):
+            passing |= simd.not_above(simd.load(batch, lane), worst) << lane
+        passing &= (1 << min(stop - first, BATCH_ROWS)) - 1
+        while passing:
+            lane = simd.lowest_bit(passing)
+            passing &= passing - 1
+            _offer(sums, rows, q, batch[np.uintp(lane)], labels[np.uintp(first + lane)])
+
+
 @kernel()
 def scan(
-    x: Array, queries: Array, kind: int, power: float, factors: Array, sums: Array, rows: Array
+    columns: Array,
+    labels: Array,
+    queries: Array,
+    kind: int,
+    power: float,
+    factors: Array,
+    sums: Array,
+    rows: Array,
 ) -> None:
     """Every row against every query, a cache-sized run of rows at a time."""
-    run = max(16, 20_000 // x.shape[1])
-    for start in range(0, len(x), run):
+    run, batch = BATCH_ROWS * max(1, 3000 // BATCH_ROWS // len(columns)), np.empty(BATCH_ROWS)
+    for start in range(0, len(labels), run):
+        stop = min(start + run, len(labels))
         for q in range(len(queries)):
-            for i in range(start, min(start + run, len(x))):
-                _offer(sums, rows, q, _sum(x, i, queries, q, kind, power, factors), i)
+            _offer_rows(
+                columns, labels, start, stop, queries, q, kind, power, factors, batch, sums, rows
+            )
 
 
 @kernel()
 def search_tree(
-    x: Array,
+    columns: Array,
     labels: Array,
     ends: Array,
     axes: Array,
@@ -130,8 +220,8 @@ def search_tree(
     rows: Array,
 ) -> None:
     """Node i has children 2i and 2i + 1. A side is skipped if its plane or its box is too far."""
-    p, first_leaf = x.shape[1], len(axes)
-    nodes, planes = np.empty(64, np.intp), np.empty(64)
+    p, first_leaf = len(columns), len(axes)
+    nodes, planes, batch = np.empty(64, np.intp), np.empty(64), np.empty(BATCH_ROWS)
     for q in range(len(queries)):
         nodes[0], planes[0], depth = 1, 0.0, 1
         while depth:
@@ -151,10 +241,10 @@ def search_tree(
                 node = 2 * node + (gap > 0)
                 nodes[depth] = node ^ 1
                 depth += 1
-            for i in range(ends[node, 0], ends[node, 1]):
-                value = _sum(x, i, queries, q, kind, power, factors)
-                if value <= sums[q, 0]:
-                    _offer(sums, rows, q, value, labels[i])
+            start, stop = ends[node, 0], ends[node, 1]
+            _offer_rows(
+                columns, labels, start, stop, queries, q, kind, power, factors, batch, sums, rows
+            )
 
 
 @kernel(inline=True)
@@ -191,7 +281,7 @@ def search_tiles(
     width = panels.shape[1]
     limits = np.full(len(negated) * TILE_QUERIES, -HIGHEST_SCORE, np.int32)
     limits[: len(queries)] = HIGHEST_SCORE
-    scores, no_factors = np.empty(TILE_QUERIES * PANEL_ROWS, np.int32), np.empty(0)
+    scores = np.empty(TILE_QUERIES * PANEL_ROWS, np.int32)
     run = max(1, 60_000 // (width * PANEL_ROWS))
     for start in range(0, len(panels), run):
         for tile in range(len(negated)):
@@ -231,7 +321,7 @@ def search_tiles(
                             continue
                         row = labels[panel * PANEL_ROWS + lane]
                         if exact:
-                            value = _sum(x, row, queries, q, SQUARES, 2.0, no_factors)
+                            value = _squared_distance(x, row, queries, q)
                             _offer(sums, rows, q, value, row)
                             limits[q] = score_limit(sums[q, 0], scale, squares[q], slacks[q])
                         else:
@@ -249,10 +339,9 @@ def score_limit(worst: Any, scale: float, square: Any, slack: Any) -> Any:
 @kernel()
 def measure(x: Array, candidates: Array, queries: Array, sums: Array, rows: Array) -> None:
     """Offer each query its own candidates, by the Euclidean distance."""
-    no_factors = np.empty(0)
     for q in range(len(queries)):
         for row in candidates[q]:
-            _offer(sums, rows, q, _sum(x, row, queries, q, SQUARES, 2.0, no_factors), row)
+            _offer(sums, rows, q, _squared_distance(x, row, queries, q), row)
 
 
 @kernel(inline=True)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from helpers import close, fit_case
 
-from fitline.checks import autocorrelation
+from fitline.checks import serial_correlation
 
 
 def load(reference, name):
@@ -56,7 +56,7 @@ def test_statistics(r_case):
 
 
 def test_durbin_watson_on_large_data_is_the_normal_approximation(r_case, monkeypatch):
-    monkeypatch.setattr(autocorrelation, "_EXACT_ROWS", 0)
+    monkeypatch.setattr(serial_correlation, "_EXACT_ROWS", 0)
     found = fit_case(r_case).check(remedies=False)["autocorrelation"].statistics
     close(
         found["durbin_watson_p"], r_case["tests"]["durbin_watson"]["p_normal"], r_case["tolerance"]

@@ -46,9 +46,7 @@ def check(subject: Subject) -> Finding:
         message = f"{exact} {message}" if inflated else exact
     present = bool(inflated or len(aliased))
     message += subject.handled.get("collinearity", "") if present else ""
-    blamed = [
-        name for t, name in enumerate(names) if t not in rows and t in design.term_rows(aliased)
-    ] + inflated
+    blamed = [names[t] for t in design.term_rows(aliased) if t not in rows] + inflated
     status = verdict(present, "collinearity" in subject.handled)
     return Finding("collinearity", status, message, statistics, terms=blamed)
 

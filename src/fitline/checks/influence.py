@@ -12,7 +12,7 @@ from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.shapiro import MOST_VALUES
 
 Columns = dict[str, Array]
-_EXTREMES = 200
+EXTREMES = 200  # rows that an overview keeps by each measure
 
 
 def influence_columns(
@@ -63,9 +63,9 @@ def extremity(columns: Columns) -> list[Array]:
 
 
 def _extremes(columns: Columns) -> Columns:
-    if len(columns["row"]) <= _EXTREMES:
+    if len(columns["row"]) <= EXTREMES:
         return columns
-    largest = [np.argpartition(size, -_EXTREMES)[-_EXTREMES:] for size in extremity(columns)]
+    largest = [np.argpartition(size, -EXTREMES)[-EXTREMES:] for size in extremity(columns)]
     return taken(columns, np.unique(largest))
 
 

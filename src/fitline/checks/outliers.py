@@ -3,6 +3,7 @@
 import numpy as np
 
 from fitline.checks.finding import ALARM, CannotRun, Finding, percent, verdict
+from fitline.checks.influence import EXTREMES
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.core.solvers.descent.losses import NORMAL_MEDIAN
@@ -37,7 +38,7 @@ def check(subject: Subject) -> Finding:
     present = share >= _SHARE_THAT_MATTERS
     status = verdict(present)
     if present:
-        many = ("At least " if len(rows) >= 200 else "") + counted(len(rows), "row")
+        many = ("At least " if len(rows) >= EXTREMES else "") + counted(len(rows), "row")
         if len(rows) > 1:
             evidence = f"the worst is {evidence}"
         message = (
@@ -59,10 +60,9 @@ def check(subject: Subject) -> Finding:
         "rstudent": float(extremes["rstudent"][order[0]]),
         "p": p,
         "p_bonferroni": min(n * p, 1.0),
+        "share": share,
     }
-    return Finding(
-        "outliers", status, message, statistics | {"share": share}, rows=rows if present else ()
-    )
+    return Finding("outliers", status, message, statistics, rows=rows if present else ())
 
 
 def _masked(subject: Subject, descending: Array) -> int:
@@ -74,7 +74,9 @@ def _masked(subject: Subject, descending: Array) -> int:
     median = float(np.nanmedian(np.abs(subject.overview.sample["rstandard"])))
     scale = max(median / NORMAL_MEDIAN, 0.1)
     beyond = descending[:-1] > scale * t_critical(ALARM / 2 / n, _MEDIAN_EFFICIENCY * df)
-    if beyond[:199].all() and len(beyond) >= 199:
-        return 200
-    apart = np.flatnonzero((beyond & (descending[:-1] > 1.3 * descending[1:]))[:199])
+    beyond = beyond[: EXTREMES - 1]  # further down, the overview has not kept every row
+    if len(beyond) == EXTREMES - 1 and beyond.all():
+        return EXTREMES
+    is_gap = descending[:-1] > 1.3 * descending[1:]
+    apart = np.flatnonzero(beyond & is_gap[: len(beyond)])
     return int(apart.max(initial=-1)) + 1

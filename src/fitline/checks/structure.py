@@ -6,7 +6,7 @@ Nothing here depends on the order of the rows. A large table is judged by its fi
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.formula.expressions import names_behind
 from fitline.passes.other_columns import HEAD_ROWS, head, other_columns
-from fitline.passes.regression import ResidualBlock
+from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.distributions import f_upper, normal_lower
 from fitline.tables.block import Block, Field, Labels, is_missing
 
@@ -45,6 +45,29 @@ class Grouping(NamedTuple):
     time: str = ""
 
 
+def first_residuals(
+    regression: Regression, select: Callable[[Block], list[Block]] = lambda block: [block]
+) -> tuple[list[Block], Array]:
+    """The first `HEAD_ROWS` of the rows that are selected, and their weighted residuals."""
+    blocks = regression.dataset.reduce(
+        lambda block: _up_to_head(select(block)), lambda a, b: _up_to_head(a + b)
+    )
+    solution, residuals = regression.solution, [np.empty(0)]
+    for block in blocks:
+        rows = regression.rows_of(block, solution.needs_extended_precision)
+        residuals.append(ResidualBlock(block, rows, solution).weighted_residuals)
+    return blocks, np.concatenate(residuals)
+
+
+def _up_to_head(blocks: list[Block]) -> list[Block]:
+    kept, room = [], HEAD_ROWS
+    for block in blocks:
+        if room > 0:
+            kept.append(block if block.size <= room else block.take(slice(room)))
+        room -= block.size
+    return kept
+
+
 class Structure:
     def __init__(self, subject: Subject) -> None:
         assert subject.frame is not None
@@ -54,27 +77,14 @@ class Structure:
     @cached_property
     def _head(self) -> tuple[Block, Array] | None:
         """The rows with all their columns, and their residuals, of which no few can dominate."""
-        regression, solution = self.regression, self.regression.solution
-
-        # A group or a sample has few of the table's first rows, and no other columns to match.
-        is_scattered = regression.dataset.is_subset and not self.others
-
-        def residuals(block: Block) -> list[tuple[Block, Array]]:
-            parts = (
-                ResidualBlock(
-                    own, regression.rows_of(own, solution.needs_extended_precision), solution
-                )
-                for own in ([block] if is_scattered else head(block))
-            )
-            return [(part.block, part.weighted_residuals) for part in parts]
-
-        def up_to_head(earlier: list[Any], later: list[Any]) -> list[Any]:
-            return earlier if sum(len(e) for _, e in earlier) >= HEAD_ROWS else earlier + later
-
-        found = regression.dataset.reduce(residuals, up_to_head)
-        if sum(len(e) for _, e in found) < 4:
+        if self.regression.dataset.is_subset and not self.others:
+            # A group or a sample has few of the table's first rows, and no other columns to match.
+            blocks, e = first_residuals(self.regression)
+        else:
+            blocks, e = first_residuals(self.regression, head)
+        if len(e) < 4:
             return None
-        block, e = Block.joined([own for own, _ in found]), np.concatenate([e for _, e in found])
+        block = Block.joined(blocks)
         rows = block.row_numbers()
         others = {key: own[rows] for key, own in self.others.items() if len(own) > rows.max()}
         e = np.clip(e - e.mean(), -3 * e.std(), 3 * e.std())
@@ -92,23 +102,20 @@ class Structure:
         """Dates; numbers called after time; and evenly spaced predictors, years or fractions."""
         found = []
         for field, values in self._columns():
+            has_time_name = _TIME_NAME.search(field.name.lower())
             if field.kind == "category":
-                if not _TIME_NAME.search(field.name.lower()) or not _are_numbers(values):
+                if not has_time_name or not _are_numbers(values):
                     continue
                 values = np.array(values.levels, float)[values.codes]
-            first = values[:50]
-            is_regular = (first == np.rint(first)).all() or np.ptp(np.diff(first)) < np.ptp(
-                first
-            ) / 200
-            if not (is_regular or field.kind != "number" or _TIME_NAME.search(field.name.lower())):
-                continue  # a measurement, whose values need not be sorted to see that
+            if field.kind == "number" and not has_time_name and _is_measurement(values[:50]):
+                continue
             distinct = np.unique(values)
             gaps = np.diff(distinct)
             if len(distinct) < 4 or not np.isfinite(distinct).all():
                 continue
             is_even = gaps.max() < 1.1 * gaps.min()
             is_year = is_even and distinct[0] >= 1600 and distinct[-1] <= 2200
-            is_named = _TIME_NAME.search(field.name.lower()) and np.median(gaps) < 1.1 * gaps.min()
+            is_named = has_time_name and np.median(gaps) < 1.1 * gaps.min()
             is_used = is_even and len(distinct) >= 30 and field in self.spec.number_fields
             if field.kind in ("days", "seconds") or is_year or is_named or is_used:
                 found.append((field, values))
@@ -130,8 +137,9 @@ class Structure:
                 continue
             if field.kind == "number" and (values != np.rint(values)).any():
                 continue
-            own = values.codes if isinstance(values, Labels) else values
-            levels, codes, sizes = np.unique(own, return_inverse=True, return_counts=True)
+            levels, codes, sizes = np.unique(
+                _as_numbers(values), return_inverse=True, return_counts=True
+            )
             if not 2 <= len(levels) <= 0.6 * len(codes):
                 continue
             if field.kind == "number" and not _could_be_ids(field.name, levels, sizes):
@@ -164,13 +172,23 @@ class Structure:
     def is_within_clusters(self, grouping: Grouping) -> bool:
         assert self._head is not None
         for column in self.spec.clusters:
-            values = self._head[0][column]
-            own = values.codes if isinstance(values, Labels) else values
+            own = _as_numbers(self._head[0][column])
             some = np.empty(grouping.levels)
             some[grouping.codes] = own
             if (some[grouping.codes] == own).all():
                 return True
         return False
+
+
+def _as_numbers(values: Labels | Array) -> Array:
+    return values.codes if isinstance(values, Labels) else values
+
+
+def _is_measurement(first: Array) -> bool:
+    """Fractions that do not rise evenly. A few rows show that, and save sorting them all."""
+    if (first == np.rint(first)).all():
+        return False
+    return not np.ptp(np.diff(first)) < np.ptp(first) / 200
 
 
 def _are_numbers(labels: Labels) -> bool:
@@ -233,12 +251,10 @@ def correlation_at(series: Array, lag: int) -> float:
 
 def season_of(series: Array) -> tuple[int, float] | None:
     """The shortest usual season after which the residuals come back, and their correlation."""
-    series, found = series[:HEAD_ROWS], []
+    found = []
     for lag in (lag for lag in _SEASONS if 3 * lag <= len(series)):
-        own, (before, half, after) = (
-            correlation_at(series, lag),
-            (correlation_at(series, other) for other in (lag - 1, lag // 2, lag + 1)),
-        )
+        own = correlation_at(series, lag)
+        before, half, after = (correlation_at(series, k) for k in (lag - 1, lag // 2, lag + 1))
         is_peak = own > max(before, after) and own - min(before, half) > 0.25
         if is_peak and own > max(0.25, 3.5 / len(series) ** 0.5):
             found.append((lag, own))

@@ -60,9 +60,8 @@ def _quantile_residuals(
     def quantile(less: Array, more: Array) -> Array:
         return np.sign(less - more) * -normal_quantile(np.clip(np.minimum(less, more), 1e-300, 0.5))
 
-    return quantile(below + uniform * own, above + (1 - uniform) * own), quantile(
-        below + own, above + own
-    )
+    randomised = quantile(below + uniform * own, above + (1 - uniform) * own)
+    return randomised, quantile(below + own, above + own)
 
 
 def overview_columns(likelihood: Likelihood, dispersion: float, part: ResidualBlock) -> Columns:

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from fitline.checks.autocorrelation import correlations
 from fitline.checks.influence import Columns, extremity, joined, taken
+from fitline.checks.serial_correlation import correlations
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.passes.regression import Regression

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.formula.design import Design
-from fitline.formula.expressions import Expression, nodes_in, text_of
+from fitline.formula.expressions import Expression, text_of
 from fitline.formula.untransform import Inverse, untransformed
 from fitline.passes.regression import Regression, ResidualBlock
 
@@ -18,9 +18,7 @@ _BINS_TO_SIGMA, _REACH = 4, 80  # in bins
 
 
 def own_units(design: Design) -> tuple[Expression, Inverse]:
-    spec = design.spec
-    lows = (design.ranges.get(text_of(own), (0.0,))[0] for own in nodes_in(spec.response))
-    return untransformed(spec.response, spec.learned or {}, min(lows) >= 0)
+    return untransformed(design.spec.response, design.spec.learned or {}, design.ranges)
 
 
 def _across_range(design: Design) -> Array:
@@ -48,7 +46,8 @@ def residual_points(regression: Regression) -> Array:
         powers = (None, part.residuals, part.residuals**2)
         return np.array([np.bincount(bins.astype(np.intp), own, 2 * _REACH + 1) for own in powers])
 
-    count, total, squares = (found := regression.reduce(sums))[:, found[0] > 0]
+    by_bin = regression.reduce(sums)
+    count, total, squares = by_bin[:, by_bin[0] > 0]
     mean = total / count
     spread = np.sqrt(np.maximum(squares / count - mean**2, 0.0))
     return np.array([np.append(mean - spread, mean + spread), np.tile(count / count.sum() / 2, 2)])

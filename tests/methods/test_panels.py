@@ -159,3 +159,18 @@ def test_codes_that_look_like_numbers_stay_apart(names, tmp_path):
     expected = fitline.fit("y ~ x | firm", table, cluster="firm").coefficients["se"]
     for data in (table, path):
         close(fitline.fit("y ~ x | code", data, cluster="code").coefficients["se"], expected)
+
+
+@pytest.mark.parametrize(("rows", "levels"), [(400, 4), (20_000, 4), (30_000, 600)])
+def test_zeros_that_two_effects_separate_together_are_found(rows, levels):
+    """Lowering the high levels of a and raising those of b moves only the rows that are zero."""
+    r = np.random.default_rng(0)
+    table = pd.DataFrame(r.integers(levels, size=(rows, 2)), columns=["a", "b"])
+    table = table[(table.a >= levels / 2) | (table.b < levels / 2)]
+    zero = (table.a >= levels / 2) & (table.b < levels / 2)
+    table = table.assign(x=r.normal(size=len(table)), y=(1 + r.poisson(2, len(table))) * ~zero)
+    model, rest = (fitline.fit("y ~ x | a + b", t, family="poisson") for t in (table, table[~zero]))
+    found = model.check(remedies=False)["separation"]
+    assert found.statistics["separated_rows"] == zero.sum() and "absorbed effects" in found.message
+    for name in ("estimate", "se"):
+        close(model.coefficients[name], rest.coefficients[name])

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fitline.core.arrays import Array, scatter
+from fitline.core.arrays import Array
 from fitline.core.solvers.cholesky import careful_inverse_cholesky, inverse_cholesky
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.summary import Summary
 from fitline.errors import OptionError
 from fitline.formula.specification import Specification
+from fitline.methods.covariances import is_nested
 from fitline.methods.least_squares import total_squares
 from fitline.methods.method import Method
 from fitline.methods.reweighting import MOST_ITERATIONS, DirectStep
 from fitline.methods.state import Fit
 from fitline.passes.absorbing import Projection, sum_of_effects
 from fitline.passes.dataset import Dataset
-from fitline.passes.keys import LevelSums, Numbering
+from fitline.passes.keys import Numbering
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.regression import Regression, ResidualBlock
 from fitline.passes.summaries import Summariser
@@ -63,7 +64,7 @@ class Absorbed(Method):
 
     def unnested_df(self, dataset: Dataset, clusters: Sequence[Numbering]) -> int:
         """Levels - 1, for each effect that no clustering contains."""
-        loose = (n for n in self.numberings if not any(_is_nested(dataset, n, c) for c in clusters))
+        loose = (n for n in self.numberings if not any(is_nested(dataset, n, c) for c in clusters))
         return sum(len(own) - 1 for own in loose)
 
     def words(self, fit: Fit) -> str:
@@ -85,18 +86,6 @@ class Absorbed(Method):
         numberings = list(map(Numbering, map(spec.key_field, record["effects"]), levels))
         own = record["mean_effect"], record["within_r2"]
         return Absorbed(numberings, record["absorbed_df"], probes, effects, *own)
-
-
-def _is_nested(dataset: Dataset, inner: Numbering, outer: Numbering) -> bool:
-    if inner.column == outer.column or len(inner) < len(outer):
-        return inner.column == outer.column
-
-    def sums(block: Block) -> LevelSums:
-        marks = scatter(outer.codes(block) + 1.0)
-        return LevelSums.of(len(inner), inner.codes(block), [None, marks, marks**2])
-
-    count, total, squares = dataset.reduce(sums).whole()
-    return bool((squares / count - (total / count) ** 2 < 1e-13).all())
 
 
 class Absorber:
@@ -162,32 +151,46 @@ def with_statistics(fit: Fit) -> Fit:
     return _with_values(fit, projection, projection.of_fit(fit.solution.coef.hi[1:, 0]))
 
 
-def _movement(raw: Regression, at: Likelihood, move: DoubleDouble, shifts: Absorbed) -> Array:
-    """Of a step: the largest rise of a row, and the largest change but for zero counts that fall.
+class _Movement(NamedTuple):
+    """What a step does to the linear predictors. Zero counts that go down are `falling`."""
 
-    Then how many of those there are, and the sum of their means.
-    """
+    largest_rise: float
+    largest_change: float  # of the rows that are not falling
+    falling: int
+    falling_means: float  # their sum
 
-    def of_part(part: ResidualBlock) -> Array:
+    def merged(self, other: _Movement) -> _Movement:
+        return _Movement(
+            max(self.largest_rise, other.largest_rise),
+            max(self.largest_change, other.largest_change),
+            self.falling + other.falling,
+            self.falling_means + other.falling_means,
+        )
+
+
+def _movement(raw: Regression, at: Likelihood, move: DoubleDouble, shifts: Absorbed) -> _Movement:
+    def of_part(part: ResidualBlock) -> _Movement:
         y, _, eta = at.observed(part)
         change = part.solution.apply(part.rows, move)[:, 0] + shifts.of(part.block)
         falling = (change < -0.01) & (y == 0)
         largest = np.abs(change[~falling]).max(initial=0.0)
-        return np.array([change.max(), largest, falling.sum(), np.exp(eta[falling]).sum()])
+        return _Movement(change.max(), largest, int(falling.sum()), np.exp(eta[falling]).sum())
 
-    return raw.reduce(of_part, lambda a, b: np.append(np.maximum(a, b)[:2], (a + b)[2:]))
+    return raw.reduce(of_part, _Movement.merged)
 
 
 def reweighted_with_effects(fit: Fit, dataset: Dataset, step: DirectStep) -> tuple[Fit, bool]:
     """Newton's method on the slopes and the effects together, from their least-squares start.
 
-    If the steps come to move nothing but zero counts, downwards, those rows are separated.
+    If the steps come to move nothing but zero counts, downwards, those rows are separated. The
+    last step may not show them: the effects' equations lose sight of rows with so little weight.
     """
     absorbed, likelihood = fit.absorbed, fit.likelihood
     assert absorbed is not None and absorbed.projection is not None and likelihood is not None
     projection, solution = absorbed.projection, fit.solution
     rows, numberings = Summariser.of(dataset, fit.design), absorbed.numberings
     effects, converged = projection.of_fit(solution.coef.hi[1:, 0]), False
+    separation = likelihood.separation
     for _ in range(MOST_ITERATIONS):
         current = replace(likelihood, absorbed=replace(absorbed, effects=effects))
         raw = Regression(rows.dataset, fit.design, rows.rows_of, solution, fit.tally.used)
@@ -197,12 +200,18 @@ def reweighted_with_effects(fit: Fit, dataset: Dataset, step: DirectStep) -> tup
         move = moved.coef - solution.coef
         shifts = replace(absorbed, effects=projection.of_fit(move.hi[1:, 0]))
 
-        rise, change, falling, weight = _movement(raw, current, move, shifts)
+        rise, change, falling, falling_means = _movement(raw, current, move, shifts)
         # The curvature grows as exp(change), so a step that lifts no row by much cannot overshoot.
         length = 1.0 if rise <= 1 else np.log1p(rise) / rise
         solution = replace(moved, coef=solution.coef + move * length)
         effects = [own + length * more for own, more in zip(effects, shifts.effects, strict=True)]
-        if converged := bool(change < 1e-8 and weight < 1e-10 * likelihood.response.mean):
+        is_settled = change < 1e-8
+        if is_settled and falling and falling >= separation.rows:
+            moves = np.abs(move.hi[1:, 0]) * fit.summary.lengths[1:-1]
+            unbounded = 1 + np.flatnonzero(moves > 1e-4)
+            separation = replace(separation, unbounded=unbounded, rows=falling)
+        if is_settled and falling_means < 1e-10 * likelihood.response.mean:
+            converged = True
             break
     fit = _with_values(replace(fit, solution=solution), projection, effects)
     # Within the effects the predictors have lost theirs, which the offset gives back.
@@ -210,10 +219,6 @@ def reweighted_with_effects(fit: Fit, dataset: Dataset, step: DirectStep) -> tup
     given_back = [
         own + slopes @ taken[:-1] for own, taken in zip(effects, projection.effects, strict=True)
     ]
-    likelihood = replace(likelihood, absorbed=replace(absorbed, effects=given_back))
-    if falling:
-        moves = np.abs(move.hi[:, 0]) * fit.summary.lengths[:-1]
-        unbounded = 1 + np.flatnonzero(moves[1:] > 1e-4)
-        separation = replace(likelihood.separation, unbounded=unbounded, rows=round(falling))
-        likelihood = replace(likelihood, separation=separation)
+    absorbed = replace(absorbed, effects=given_back)
+    likelihood = replace(likelihood, absorbed=absorbed, separation=separation)
     return replace(fit, objective=likelihood), converged

@@ -321,6 +321,19 @@ class Clustered(Sandwich):
         return np.hstack(directions)
 
 
+def is_nested(dataset: Dataset, inner: Numbering, outer: Numbering) -> bool:
+    """Whether each inner level lies in one outer level, whose marks then do not vary in it."""
+    if inner.column == outer.column or len(inner) < len(outer):
+        return inner.column == outer.column
+
+    def sums(block: Block) -> LevelSums:
+        marks = scatter(outer.codes(block) + 1.0)
+        return LevelSums.of(len(inner), inner.codes(block), [None, marks, marks**2])
+
+    count, total, squares = dataset.reduce(sums).whole()
+    return bool((squares / count - (total / count) ** 2 < 1e-13).all())
+
+
 def covariance_for(options: Options) -> Covariance:
     if options.cluster is not None:
         names = [options.cluster] if isinstance(options.cluster, str) else options.cluster

@@ -20,6 +20,7 @@ def check(subject: Subject) -> Finding:
     places = fit.design.term_rows(fit.design.reported[fit.unbounded])
     terms = [term_text(fit.design.terms[place]) for place in places]
     names = ", ".join(terms[:6]) + (" and more" if terms[6:] else "")
+    names = names or "the absorbed effects"
     which = "every row" if rows == fit.tally.used else counted(rows, "row")
     message = (
         f"The response of {which} follows exactly from {names}: a level or a range has one outcome "

@@ -10,6 +10,7 @@ from statsmodels.stats.anova import anova_lm
 import fitline
 from benchmarks import false_alarms
 from fitline.errors import DataError, OptionError
+from fitline.model.diagnosis import subject_of
 from fitline.passes import quantiles
 from fitline.tables.read import typed
 
@@ -242,3 +243,19 @@ def test_huber_on_an_exact_line_with_strays_claims_no_certainty():
     close(model.coefficients["estimate"], [0, 2], atol=1e-10)
     assert np.isnan(model.coefficients["p"]).all()
     assert "scale is zero" in str(model) and "perfect" not in str(model) + str(model.check())
+
+
+def test_a_constant_response_is_not_taken_for_a_yes_or_no():
+    assert not fitline.fit("y ~ 0 + x", simulated().assign(y=3)).check()["response"].flagged
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_cooks_distance_counts_absorbed_effects_as_it_does_dummies(family):
+    table = simulated(120).assign(firm=np.arange(120) // 4, y=lambda t: t.y.round())
+    absorbed, dummies = (
+        subject_of(model._fit, model._frame).overview.sample["cooks_d"]
+        for model in (
+            fitline.fit(f, table, family=family) for f in ("y ~ x | firm", "y ~ x + C(firm)")
+        )
+    )
+    close(absorbed, dummies, 1e-6)

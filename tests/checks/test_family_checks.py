@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import with_outcomes
+from helpers import close, with_outcomes
 
 import fitline
+from fitline.checks import serial_correlation
 
 SOUND = [
     ("event ~ x + z + g", {"family": "binomial"}),
@@ -46,3 +47,21 @@ def test_excess_zeros_a_bend_and_a_wild_count_are_found():
     assert findings("zeros", "poisson")["excess_zeros"].flagged
     assert {"nonlinearity", "calibration"} <= set(findings("bent", "binomial").flagged)
     assert findings("wild", "poisson")["outliers"].rows == [17]
+
+
+def test_absorbed_effects_use_up_degrees_of_freedom_as_dummies_do():
+    table = with_outcomes().assign(firm=np.arange(300) // 4, spread=lambda t: t.spread + 1)
+    absorbed, dummies = (
+        fitline.fit(formula, table, family="poisson").check(remedies=False)["overdispersion"]
+        for formula in ("spread ~ x | firm", "spread ~ x + C(firm)")
+    )
+    close(list(absorbed.statistics.values()), list(dummies.statistics.values()), 1e-6)
+
+
+def test_a_long_series_with_separated_rows_has_the_statistics_of_a_short_one(monkeypatch):
+    table = with_outcomes(1200).assign(count=lambda t: t["count"] * (t.g != "c"))
+    model = fitline.fit("count ~ x + g", table, family="poisson", order="t")
+    short = model.check(remedies=False)["autocorrelation"].statistics
+    monkeypatch.setattr(serial_correlation, "_MOMENT_ROWS", 0)
+    long = model.refit().check(remedies=False)["autocorrelation"].statistics
+    close(long["breusch_godfrey"], short["breusch_godfrey"])

@@ -17,7 +17,8 @@ from fitline.checks.structure import (
 from fitline.checks.subject import Subject
 from fitline.core.arrays import Array
 from fitline.errors import quoted
-from fitline.passes.keys import LevelSums
+from fitline.methods.covariances import is_nested
+from fitline.passes.keys import LevelSums, Numbering
 from fitline.passes.regression import Regression, ResidualBlock
 from fitline.stats.distributions import normal_lower
 from fitline.stats.lagged import Pairs
@@ -160,6 +161,12 @@ def _in_file_order(subject: Subject, statistics: dict[str, Any]) -> Finding:
     return Finding("autocorrelation", "remark", message, statistics)
 
 
+def _is_within_clusters(subject: Subject, units: Numbering) -> bool:
+    frame = subject.frame
+    assert frame is not None
+    return any(is_nested(frame.dataset, units, frame.numbering(key)) for key in frame.spec.clusters)
+
+
 def _in_panel(subject: Subject, series: Regression) -> Finding:
     """The mean product of neighbours in a unit, with a variance that allows for uneven scatter.
 
@@ -190,8 +197,8 @@ def _in_panel(subject: Subject, series: Regression) -> Finding:
         raise CannotRun("Too few rows of a unit follow each other.")
     link = _Link(excess / squares, float(2 * normal_lower(-abs(excess) / variance**0.5)))
     how_handled = subject.handled.get("autocorrelation")
-    # Clusters by year leave the rows of one firm as correlated as they were.
-    if [key.name for key in spec.clusters] == [spec.roles["order"]]:
+    # Clusters that cut across firms, as years do, leave a firm's rows as correlated as they were.
+    if link.matters and spec.clusters and not _is_within_clusters(subject, units):
         how_handled = None
     where = f"Within {units.column.name}, in order of {spec.roles['order']}"
     message = link.of_neighbours(where, how_handled)

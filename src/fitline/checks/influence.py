@@ -16,11 +16,12 @@ EXTREMES = 200  # rows that an overview keeps by each measure
 
 
 def influence_columns(
-    part: ResidualBlock, rss: float, df_resid: int, scale: float | None
+    part: ResidualBlock, rss: float, df_resid: int, scale: float | None, extra_df: int = 0
 ) -> Columns:
     """As in R. A row of leverage 1 has no residual to judge, and gets NaN.
 
-    No outlier inflates a robust `scale`, so there is nothing to leave a row out of.
+    No outlier inflates a robust `scale`, so there is nothing to leave a row out of. `extra_df`
+    is that of the `Regression`.
     """
     hat, residuals = part.hat, part.weighted_residuals
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -37,7 +38,7 @@ def influence_columns(
             "hat": hat,
             "rstandard": rstandard,
             "rstudent": rstudent,
-            "cooks_d": rstandard**2 * hat / (slack * part.solution.rank),
+            "cooks_d": rstandard**2 * hat / (slack * (part.solution.rank + extra_df)),
             "dffits": rstudent * np.sqrt(hat / slack),
         }
 
@@ -87,11 +88,11 @@ class Overview:
         regression: Regression, own: Callable[[ResidualBlock], Columns] | None = None
     ) -> Overview:
         rss, df_resid, count = regression.rss, regression.df_resid, regression.count
-        scale = regression.scale
+        scale, extra_df = regression.scale, regression.extra_df
 
         def of_part(part: ResidualBlock) -> Overview:
             scaled = part.weighted_residuals / ((rss / count) ** 0.5 or 1.0)
-            columns = own(part) if own else influence_columns(part, rss, df_resid, scale)
+            columns = own(part) if own else influence_columns(part, rss, df_resid, scale, extra_df)
             columns["scaled"] = scaled
             squares = scaled**2
             powers = np.array([scaled.sum(), squares.sum(), squares @ scaled, squares @ squares])

@@ -26,7 +26,7 @@ def check(subject: Subject) -> Finding:
         counts = np.count_nonzero(inside), np.count_nonzero(y != np.rint(y))
         return np.array([*counts, above.sum(), squares.sum(), squares @ above])
 
-    if low == round(low) and high == round(high):
+    if low < high and low == round(low) and high == round(high):
         moments = subject.regression.dataset.reduce(sums) / subject.regression.count
         inside, broken, mean, second, third = moments
         if not inside:

@@ -69,7 +69,9 @@ def _lag_along_columns(regression: Regression) -> Array:
 
     def project(part: ResidualBlock) -> tuple[Array, Array, float]:
         """With the first row of Q and the last residual, which meet those of the neighbours."""
-        earlier = np.append(0.0, part.weighted_residuals[:-1]) / np.sqrt(part.weights)
+        # A separated row has no weight, and so no part in Q.
+        roots = np.sqrt(np.where(part.weights > 0, part.weights, 1.0))
+        earlier = np.append(0.0, part.weighted_residuals[:-1]) / roots
         return (
             part.project(earlier[:, None])[:, 0],
             part[:1].basis()[0],

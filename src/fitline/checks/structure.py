@@ -207,7 +207,7 @@ def _by_level(field: Field, codes: Array, sizes: Array, e: Array) -> Grouping | 
     """One-way analysis of variance. A trend in a number is a missing predictor, and comes off."""
     n, levels, means = len(e), len(sizes), np.bincount(codes, e) / sizes
     within, df = e @ e - sizes @ means**2, levels - 1
-    if field.kind != "category":
+    if field.kind != "category" and levels > 3:  # a parabola would leave nothing of three dates
         powers, roots = np.vander(np.linspace(-1, 1, levels), 3), np.sqrt(sizes)
         means = means - powers @ np.linalg.lstsq(powers * roots[:, None], means * roots)[0]
         df -= 2

@@ -52,9 +52,9 @@ class Subject:
             return Overview.of(self.regression)
         from fitline.checks.families.influence import overview_columns
 
-        return Overview.of(
-            self.regression, partial(overview_columns, self.likelihood, self.dispersion)
-        )
+        extra_df = self.regression.extra_df
+        columns = partial(overview_columns, self.likelihood, self.dispersion, extra_df=extra_df)
+        return Overview.of(self.regression, columns)
 
     def require_residuals(self, degrees_of_freedom: int) -> None:
         spare = self.regression.df_resid

@@ -16,7 +16,9 @@ def fitted_means(likelihood: Likelihood, part: ResidualBlock) -> Array:
     return np.where(weights > 0, likelihood.family.mean(eta), y)
 
 
-def influence_columns(likelihood: Likelihood, dispersion: float, part: ResidualBlock) -> Columns:
+def influence_columns(
+    likelihood: Likelihood, dispersion: float, part: ResidualBlock, extra_df: int = 0
+) -> Columns:
     """As in R: `rstandard` is the standardised deviance residual, and `cooks_d` uses Pearson's."""
     y, weights, eta = likelihood.observed(part)
     mean, hat = fitted_means(likelihood, part), part.hat
@@ -32,7 +34,7 @@ def influence_columns(likelihood: Likelihood, dispersion: float, part: ResidualB
             "hat": hat,
             "rstandard": np.sign(y - mean) * np.sqrt(squares / slack / dispersion),
             "rstudent": rstudent,
-            "cooks_d": pearson_squares * hat / (slack * part.solution.rank),
+            "cooks_d": pearson_squares * hat / (slack * (part.solution.rank + extra_df)),
             "dffits": rstudent * np.sqrt(hat / slack),
         }
     uniform = (row_hashes([columns["row"] + 1.0], len(y)) >> np.uint64(11)) * 2.0**-53
@@ -64,9 +66,12 @@ def _quantile_residuals(
     return randomised, quantile(below + own, above + own)
 
 
-def overview_columns(likelihood: Likelihood, dispersion: float, part: ResidualBlock) -> Columns:
+def overview_columns(
+    likelihood: Likelihood, dispersion: float, part: ResidualBlock, extra_df: int
+) -> Columns:
     """For the checks and charts, which judge each row by its quantile residual if it has one."""
-    columns, observed = influence_columns(likelihood, dispersion, part), likelihood.observed(part)
+    columns = influence_columns(likelihood, dispersion, part, extra_df)
+    observed = likelihood.observed(part)
     if not likelihood.response.quasi:
         columns["rstandard"] = columns["quantile"]
     return columns | {"linear": np.where(observed.weights > 0, observed.eta, np.nan)}

@@ -19,7 +19,7 @@ _RATIO_THAT_MATTERS = 1.2  # of the variance: standard errors are then a tenth t
 
 
 def check(subject: Subject) -> Finding:
-    likelihood = subject.likelihood
+    likelihood, regression = subject.likelihood, subject.regression
     assert likelihood is not None
     family, binomial = likelihood.family, isinstance(likelihood.family, Binomial)
     if not isinstance(family, Binomial | Poisson) or likelihood.response.quasi:
@@ -40,10 +40,10 @@ def check(subject: Subject) -> Finding:
             [excess, repeats @ (share * spare), repeats @ (2 * share**2 * spare), repeats.sum()]
         )
 
-    excess, expected, variance, count = subject.regression.reduce(sums).tolist()
+    excess, expected, variance, count = regression.reduce(sums).tolist()
     df = 2 * expected**2 / max(variance, 1e-300)  # of the chi-square with that mean and variance
     p = chi2_upper(df * (1 + excess / expected), df) if expected > 0 else 1.0
-    ratio = subject.regression.rss / (count - subject.regression.solution.rank)
+    ratio = regression.rss / (count - regression.solution.rank - regression.extra_df)
     present = (
         p < ALARM / 2 and max(ratio, 1 + excess / max(expected, 1e-300)) >= _RATIO_THAT_MATTERS
     )

@@ -51,10 +51,8 @@ def best_degrees(first: Fit, dataset: Dataset, fit_of: Callable[[Design], Fit]) 
                     cut_short = False
                     break
 
-            degrees, deviances = (
-                eligible.degrees[: len(fits)],
-                np.array([f.stats.deviance for f in fits]),
-            )
+            degrees = eligible.degrees[: len(fits)]
+            deviances = np.array([fit.stats.deviance for fit in fits])
             current[which] = int(degrees[np.argmin(scores)])
             searches[text] = DegreeSearch(
                 degrees, deviances, np.array(scores), current[which], cut_short

@@ -12,20 +12,21 @@ from fitline.core.arrays import Array
 from fitline.core.families import FAMILIES, POISSON_THETA, Binomial, Family, NegativeBinomial
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
-from fitline.errors import OptionError, counted, listed, quoted
+from fitline.errors import OptionError, quoted
 from fitline.formula.expressions import Name, text_of
 from fitline.formula.specification import Specification
+from fitline.methods.families.notes import family_notes
 from fitline.methods.families.response import Response
 from fitline.methods.families.separation import Separation, separated
+from fitline.methods.families.statistics import Totals, family_stats
+from fitline.methods.families.theta import with_best_theta
 from fitline.methods.method import Objective
 from fitline.methods.options import Options
-from fitline.methods.reweighting import MOST_ITERATIONS, DirectStep
+from fitline.methods.reweighting import DirectStep
 from fitline.methods.state import Fit
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.regression import Regression, ResidualBlock
 from fitline.passes.summaries import Summariser
-from fitline.stats.distributions import f_upper
-from fitline.stats.fit_stats import FamilyStats, information
 from fitline.tables.block import Block
 
 if TYPE_CHECKING:
@@ -73,9 +74,8 @@ class Likelihood(Objective):
         kind = FAMILIES[options.family]
         family = kind() if options.link is None else kind(options.link)
         # Only classic errors rest on more of the family than its mean.
-        return Likelihood(
-            family, options.penalty == "firth", options.se != "classic" or options.shrinks
-        )
+        allows_quasi = options.se != "classic" or options.shrinks
+        return Likelihood(family, options.penalty == "firth", allows_quasi)
 
     def prepared(self, frame: ModelFrame) -> Self:
         if not self._is_unitless and (frame.spec.offsets or not frame.spec.intercept):
@@ -95,6 +95,10 @@ class Likelihood(Objective):
     @property
     def link_unit(self) -> float:
         return 1.0 if self._is_unitless else self.family.linear(self.response.mean)
+
+    @property
+    def is_binary(self) -> bool:
+        return isinstance(self.family, Binomial) and self.response.whole
 
     @property
     def has_unit_dispersion(self) -> bool:
@@ -130,11 +134,12 @@ class Likelihood(Objective):
         eta = part.linear if linear is None else linear.T
         if self.absorbed is not None:
             eta = eta + self.absorbed.of(part.block)
-        return Observed(
-            y, weights, eta + self.spec.offset(part.block) if self.spec.offsets else eta
-        )
+        if self.spec.offsets:
+            eta = eta + self.spec.offset(part.block)
+        return Observed(y, weights, eta)
 
     def _adjusted(self, part: ResidualBlock, linear: Array | None = None) -> Observed:
+        """With the trials and events that Firth's penalty adds."""
         y, weights, eta = self.observed(part, linear)
         if self.leverage_factor is None:
             return Observed(y, weights, eta)
@@ -187,11 +192,9 @@ class Likelihood(Objective):
         return 3e-9 * self._unit(fit)
 
     def safe_movement(self, fit: Fit) -> float:
-        return (
-            (0.3 if self._is_unitless else 0.0)
-            * self._unit(fit)
-            * (1 if fit.options.weights is None else 1e-3)
-        )
+        if not self._is_unitless:
+            return 0.0
+        return 0.3 * self._unit(fit) * (1 if fit.options.weights is None else 1e-3)
 
     def typical_weight(self) -> float:
         mean = np.array([self.response.mean])
@@ -201,43 +204,18 @@ class Likelihood(Objective):
         if self.firth:
             return replace(self, leverage_factor=self._expected_factor(fit, regression))
         if isinstance(self.family, NegativeBinomial) and not self.holds_theta:
-            return replace(self, family=self._best_theta(self.family, regression))
+            return replace(self, family=with_best_theta(self.family, self, regression))
         return self
 
     def _expected_factor(self, fit: Fit, regression: Regression) -> DoubleDouble:
         """The inverse Cholesky factor of the expected information."""
-        return DirectStep(fit)(
-            regression.derived(self._expected_rows), fit.solution
-        ).inverse_cholesky
-
-    def _best_theta(self, family: NegativeBinomial, regression: Regression) -> NegativeBinomial:
-        """Newton's method on log theta, kept within the bracket that the signs have shown."""
-        position, low, high, width = np.log(min(family.theta, 1e4)), -30.0, np.inf, 1e-4
-        for _ in range(100):
-            trials = [replace(family, theta=np.exp(position + shift)) for shift in (0.0, width)]
-
-            def slopes(part: ResidualBlock, trials: list[NegativeBinomial] = trials) -> Array:
-                y, weights, eta = self.observed(part)
-                return np.array([own.theta * weights @ own.theta_scores(y, eta) for own in trials])
-
-            slope, ahead = regression.reduce(slopes)
-            low, high = (position, high) if slope > 0 else (low, position)
-            step = slope * width / (slope - ahead) if ahead < slope else np.copysign(np.inf, slope)
-            position += float(np.clip(step, -2, 2))
-            if not low <= position <= high:
-                position = (low + high) / 2
-            if np.exp(position) > 1e7 * max(self.response.mean, 1.0):
-                return replace(family, theta=POISSON_THETA)
-            if min(abs(step), high - low) < 1e-7:
-                break
-        return replace(family, theta=float(np.exp(position)))
+        expected = regression.derived(self._expected_rows)
+        return DirectStep(fit)(expected, fit.solution).inverse_cholesky
 
     def without_runaways(self, fit: Fit, regression: Regression, step: DoubleDouble) -> Fit | None:
-        return (
-            None
-            if self.firth or not self.family.discrete
-            else separated(fit, self, regression, step)
-        )
+        if self.firth or not self.family.discrete:
+            return None
+        return separated(fit, self, regression, step)
 
     # The result.
 
@@ -248,121 +226,21 @@ class Likelihood(Objective):
 
         return regression.reduce(deviance)
 
-    def _null_height(self, regression: Regression) -> float:
-        """The intercept of the model with no terms, by Newton's method if there is an offset."""
-        spec, family = self.spec, self.family
-        height = float(family.linear(self.response.mean)) if spec.intercept else 0.0
-        for _ in range(MOST_ITERATIONS if spec.offsets and spec.intercept else 0):
-
-            def sums(block: Block, height: float = height) -> Array:
-                own = family.derivatives(
-                    spec.response_values(block), height + spec.offset(block), True
-                )
-                weights = spec.weights(block)
-                return np.sum(own if weights is None else own * weights, axis=1)
-
-            score, information = regression.dataset.reduce(sums)
-            height += float(np.clip(score / information, -2, 2))
-            if abs(score) < 1e-8 * information:
-                break
-        return height
-
     def concluded(self, fit: Fit, regression: Regression, converged: bool) -> Fit:
-        family, spec, height = self.family, self.spec, self._null_height(regression)
-        is_expected = (family.is_canonical and not self.firth) or fit.smoothing
-        if fit.has_errors and fit.solution.rank and not is_expected:
-            factor = self._expected_factor(fit, regression)
-            fit = replace(fit, solution=replace(fit.solution, inverse_cholesky=factor))
-
-        def totals(part: ResidualBlock) -> Array:
-            y, weights, eta = self.observed(part)
-            given = part.weights  # the null model and the saturated one have the separated rows too
-            score, information = family.derivatives(y, eta, False)
-            pearson = (weights * score) @ (score / np.maximum(information, 1e-300))
-            null = family.deviances(y, np.asarray(height + spec.offset(part.block))) @ given
-            size = self.sizes(given) if family.discrete else 1.0
-            saturated = family.saturated(y, size) @ (given / size)
-            return np.array([family.deviances(y, eta) @ weights, null, pearson, saturated])
-
-        deviance, null, pearson, saturated = regression.reduce(totals).tolist()
-        stats = self._statistics(fit, max(deviance, 0.0), max(null, 0.0), pearson, saturated)
-        objective = replace(self, dispersion=stats.sigma**2, leverage_factor=None)
-        df = np.inf if family.discrete else stats.df_resid
-        solution = replace(fit.solution, rss=np.array([pearson]))
-        fit = replace(
+        totals = Totals.of(self, regression)
+        solution = replace(fit.solution, rss=np.array([totals.pearson]))
+        is_expected = (self.family.is_canonical and not self.firth) or fit.smoothing
+        if fit.has_errors and solution.rank and not is_expected:
+            solution = replace(solution, inverse_cholesky=self._expected_factor(fit, regression))
+        stats = family_stats(self, fit, totals)
+        df = np.inf if self.family.discrete else stats.df_resid
+        return replace(
             fit,
-            objective=objective,
+            objective=replace(self, dispersion=stats.sigma**2, leverage_factor=None),
             solution=solution,
             stats=stats,
             df=df if fit.has_errors else np.nan,
-        )
-        return replace(fit, notes=(*fit.notes, *self._notes(fit, converged)))
-
-    def _statistics(
-        self, fit: Fit, deviance: float, null: float, pearson: float, saturated: float
-    ) -> FamilyStats:
-        """As in R's glm. `fit.stats` has the rank, and for a penalty the effective one."""
-        n, rank, df_resid, family = fit.stats.n, fit.stats.rank, fit.stats.df_resid, self.family
-        dispersion, loglik, parameters = 1.0, saturated - deviance / 2, n - df_resid
-        if not family.discrete:
-            dispersion, parameters = (
-                pearson / df_resid if df_resid > 0.5 else np.nan,
-                parameters + 1,
-            )
-            shape, one = self.response.weight / max(deviance, 1e-300), np.ones(1)
-            change = (family.saturated(one, shape) - family.saturated(one, 1.0))[0]
-            loglik = saturated + self.response.weight * (change - 0.5)
-        elif isinstance(family, NegativeBinomial):
-            parameters += 1
-
-        slopes, is_maximum = rank - self.spec.intercept, not fit.options.penalty
-        f = np.nan
-        if is_maximum and slopes and dispersion > 0 and not (fit.smoothing or fit.absorbed):
-            f = max(null - deviance, 0.0) / slopes / dispersion
-        f_p = float(f_upper(f, slopes, np.inf if family.discrete else df_resid))
-        likelihood = information(
-            loglik if is_maximum and not self.response.quasi else np.nan, parameters, n
-        )
-        undefined = (np.nan,) * 3  # rss, r2 and adj_r2
-        return FamilyStats(
-            n,
-            rank,
-            df_resid,
-            dispersion**0.5,
-            *undefined,
-            f,
-            f_p,
-            **likelihood,
-            deviance=deviance,
-            null_deviance=null,
-        )
-
-    def _notes(self, fit: Fit, converged: bool) -> list[str]:
-        notes = []
-        if not converged:
-            notes.append(
-                f"The fit stopped short of convergence after {MOST_ITERATIONS} iterations."
-            )
-        if self.separation.rows:
-            names = listed(map(fit.design.name, fit.design.reported[fit.unbounded]))
-            names = names or "some absorbed effects"
-            notes.append(
-                f"Separation: there is no finite estimate for {names}, because ever larger ones "
-                f"fit {counted(self.separation.rows, 'row')} ever more exactly. "
-                f"{self.separation_advice()}"
-            )
-        if self.details().get("theta") == np.inf:
-            notes.append("The counts vary no more than Poisson counts, so theta is infinite.")
-        return notes
-
-    def separation_advice(self) -> str:
-        if self.absorbed or self.spec.has_smooths:
-            return "The other estimates hold."
-        if self.family.is_canonical:
-            return "penalty='firth' gives finite estimates."
-        default = "the default link" if isinstance(self.family, Binomial) else "family='poisson'"
-        return (
-            f"penalty='ridge' gives finite estimates, and so does penalty='firth' with {default}."
+            notes=(*fit.notes, *family_notes(self, fit, converged)),
         )
 
     def inverse_link(self, linear: Array) -> Array:
@@ -384,15 +262,8 @@ class Likelihood(Objective):
         if self.spec.outcomes:
             return self.spec.outcomes[1]
         response = self.spec.response
-        return (
-            "TRUE"
-            if isinstance(response, Name) and self.spec.kinds[response.name] == "boolean"
-            else "1"
-        )
-
-    @property
-    def is_binary(self) -> bool:
-        return isinstance(self.family, Binomial) and self.response.whole
+        is_boolean = isinstance(response, Name) and self.spec.kinds[response.name] == "boolean"
+        return "TRUE" if is_boolean else "1"
 
     @property
     def mean_name(self) -> str:
@@ -414,10 +285,8 @@ class Likelihood(Objective):
     def lead(self) -> list[str]:
         if not self.is_binary:
             return []
-        name, event = (
-            text_of(self.spec.response),
-            quoted(self.event) if self.spec.outcomes else self.event,
-        )
+        name = text_of(self.spec.response)
+        event = quoted(self.event) if self.spec.outcomes else self.event
         events, total = self.response.mean * self.response.weight, self.response.weight
         return [f"The event is {name} = {event}: {events:,.8g} of {total:,.8g}."]
 

@@ -56,9 +56,8 @@ class Response:
         quasi = family.discrete and not whole and not (sized and not uncounted)
         if quasi and not allow_quasi:
             where = _first(frame, lambda y: y != np.rint(y))
-            raise DataError(
-                f"{name} is {where}. {_FRACTIONS[isinstance(family, Binomial), has_sizes]}"
-            )
+            rule = _rule_for_fractions(family, has_sizes)
+            raise DataError(f"{name} is {where}. {rule} To model its mean alone, add se='HC1'.")
         return Response(weight, total / weight, squares / weight, whole, quasi)
 
 
@@ -66,16 +65,12 @@ def _slack(weights: Array | None) -> Array | float:
     return 0.0 if weights is None else np.clip(5e-3 * weights, 1e-6, 0.5)
 
 
-_QUASI = "To model its mean alone, add se='HC1'."
-_FRACTIONS = {  # by whether the family is the binomial, and whether there are weights
-    (True, False): f"A share needs its number of trials: give that column as weights. {_QUASI}",
-    (
-        True,
-        True,
-    ): f"The weights of a share are its trials, and these give no whole counts. {_QUASI}",
-    (False, False): f"A count is whole; for a rate, model the count with an offset. {_QUASI}",
-    (False, True): f"A count is whole; for a rate, model the count with an offset. {_QUASI}",
-}
+def _rule_for_fractions(family: Family, has_sizes: bool) -> str:
+    if not isinstance(family, Binomial):
+        return "A count is whole; for a rate, model the count with an offset."
+    if has_sizes:
+        return "The weights of a share are its trials, and these give no whole counts."
+    return "A share needs its number of trials: give that column as weights."
 
 
 def _require_range(frame: ModelFrame, family: Family, name: str) -> None:

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -101,6 +102,9 @@ def _proven_direction(
         moved = np.abs(moves) > _MOVED
         return moved, moved & (moves * family.bound(y) <= 0)
 
+    def counts(direction: DoubleDouble, part: ResidualBlock) -> Array:
+        return np.sum(towards_bound(part, direction), axis=1)
+
     def staying(part: ResidualBlock) -> Array:
         y, weights, eta = objective.observed(part)
         stays = (family.bound(y) == 0) | (family.deviances(y, eta) > near)
@@ -113,9 +117,7 @@ def _proven_direction(
         if not free.shape[1]:
             return None
         direction = free @ step[np.setdiff1d(fit.solution.kept, solution.kept)]
-        moved, wrong = regression.reduce(
-            lambda part, own=direction: np.sum(towards_bound(part, own), axis=1)  # type: ignore[misc]
-        )
+        moved, wrong = regression.reduce(partial(counts, direction))
         if not wrong:
             return direction if moved else None
         refuted.append(direction)

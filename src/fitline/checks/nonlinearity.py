@@ -168,7 +168,8 @@ def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Te
         between = regression.absorbed.squares_between(regression.reduce, powers, len(between))
     tests: list[Test | None] = []
     for place, squares in enumerate(own):
-        inside = along[:, (pair := slice(2 * place, 2 * place + 2))]
+        pair = slice(2 * place, 2 * place + 2)
+        inside = along[:, pair]
         values, directions = np.linalg.eigh(squares - inside.T @ inside - between[pair, pair])
         new = values > (1e-8 if regression.absorbed else 1e-11) * squares.trace()
         gain = float(((with_residuals[place] @ directions[:, new]) ** 2 / values[new]).sum())
@@ -197,7 +198,9 @@ def _pure_error(regression: Regression) -> tuple[float, int] | None:
         return _grouped(keys(part.block), sums)
 
     def merge(a: _Groups, b: _Groups) -> _Groups:
-        return a and b and _grouped(np.concatenate((a[0], b[0])), np.hstack((a[1], b[1])))
+        if a is None or b is None:
+            return None
+        return _grouped(np.concatenate((a[0], b[0])), np.hstack((a[1], b[1])))
 
     repeats = regression.dataset.on_sample(lambda block: len(np.unique(keys(block))) < block.size)
     groups = regression.reduce(of_part, merge) if repeats else None

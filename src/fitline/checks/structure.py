@@ -93,7 +93,9 @@ class Structure:
     def _columns(self) -> Iterator[tuple[Field, Any]]:
         derived = {own.name for own in self.spec.parts.derived}
         taken = {*names_behind(self.spec.response), self.spec.roles.get("weights"), *derived}
-        for field, values in self._head[0].columns.items() if self._head else ():
+        if self._head is None:
+            return
+        for field, values in self._head[0].columns.items():
             if field.name not in taken and not is_missing(values).any():
                 yield field, values
 

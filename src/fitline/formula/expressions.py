@@ -121,9 +121,12 @@ def names_in(node: Expression) -> Iterator[str]:
 
 def names_behind(node: Expression | str) -> Iterator[str]:
     """With the names that derived columns are made from."""
-    for own in () if isinstance(node, str) else nodes_in(node):
-        for argument in own.arguments if isinstance(own, Derived) else ():
-            yield from names_behind(argument)
+    if isinstance(node, str):
+        return
+    for own in nodes_in(node):
+        if isinstance(own, Derived):
+            for argument in own.arguments:
+                yield from names_behind(argument)
         yield own.name
 
 

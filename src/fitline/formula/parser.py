@@ -93,8 +93,10 @@ def _parsed(text: str, pi_is_column: bool) -> Formula:
 class _Parser(Cursor):
     def __init__(self, text: str, pi_is_column: bool) -> None:
         super().__init__(text)
-        self.pi_is_column, self.derived = pi_is_column, dict[Derived, None]()
-        self.names, self.offsets, self.depth = dict[str, None](), list[Expression](), 0
+        self.pi_is_column, self.depth = pi_is_column, 0
+        self.offsets: list[Expression] = []
+        self.names: dict[str, None] = {}  # dicts serve as sets that keep their order
+        self.derived: dict[Derived, None] = {}
 
     @contextmanager
     def nested(self) -> Iterator[None]:
@@ -125,8 +127,8 @@ class _Parser(Cursor):
         absorbed = self.absorbed() if self.accept("|") else ()
         if self.token.kind != "end":
             self.unexpected("an operator such as +")
-        names, offsets, derived = map(tuple, (self.names, self.offsets, self.derived))
-        return Formula(self.text, response, right, names, offsets, absorbed, derived)  # type: ignore[arg-type]
+        names, offsets, derived = tuple(self.names), tuple(self.offsets), tuple(self.derived)
+        return Formula(self.text, response, right, names, offsets, absorbed, derived)
 
     def absorbed(self) -> tuple[Name, ...]:
         first, steps = self.cell(), self.steps("+", self.cell)
@@ -246,9 +248,8 @@ class _Parser(Cursor):
         self.expect(")")
         setting = "" if base is None else ', base = "' + base.replace('"', '""') + '"'
         text = f"{function}({text_of(column)}{setting})"
-        return Category(
-            text, (), Field(column.name, "category"), base, (), isinstance(column, Derived)
-        )
+        field = Field(column.name, "category")
+        return Category(text, (), field, base, is_derived=isinstance(column, Derived))
 
     def term_call(self) -> Basis:
         start, _ = self.take(), self.take()

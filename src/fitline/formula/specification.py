@@ -91,10 +91,8 @@ class Specification:
         dot = [name for name in dot if name in needed]
         if labelled is None:
             response = formula.response
-            labelled = isinstance(response, Name) and kinds[response.name] in (
-                "category",
-                "labelled",
-            )
+            kind = kinds[response.name] if isinstance(response, Name) else None
+            labelled = kind in ("category", "labelled")
         bound = Specification(formula.text, dot, kinds, roles, labelled)
         bound.validate()
         return bound

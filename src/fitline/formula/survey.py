@@ -47,6 +47,7 @@ class Tally:
             self.blank_lines + other.blank_lines,
             dict(Counter(self.missing) + Counter(other.missing)),
             (*self.examples, *other.examples)[:_EXAMPLES],
+            self.perfect + other.perfect,
         )
 
     def reasons(self) -> str:

@@ -47,7 +47,7 @@ class _Likelihood:
     def __init__(self, regression: Regression, timeline: Timeline) -> None:
         self.regression, self.n = regression, regression.count
         self.marks, self.steps = timeline.marks, timeline.steps
-        steps = self.steps
+        steps = self.steps  # so that the work sent to a worker does not take `self` along
 
         def of_neighbours(earlier: Array, later: Array) -> tuple[Array, Array]:
             gaps = steps(earlier, later)
@@ -73,9 +73,8 @@ class _Likelihood:
     def _whitened(self, phis: Array) -> tuple[Array, Array]:
         """For each phi, the sums of products of the independent rows, and of their log weights."""
         size, steps, stationary = len(self.first), self.steps, 1 - phis**2
-        (changes, mixed), (_, levels) = (
-            np.hsplit(half, 2) for half in np.vsplit(self.neighbours, 2)
-        )
+        changes, mixed = self.neighbours[:size, :size], self.neighbours[:size, size:]
+        levels = self.neighbours[size:, size:]
         slack = (1 - phis)[:, None, None]
         grams = changes + slack * (mixed + mixed.T) + slack**2 * levels
         grams += stationary[:, None, None] * np.outer(self.first, self.first)
@@ -101,9 +100,8 @@ class _Likelihood:
             assert root is not None
             effects = root.T @ gram[:-1, -1]
             rss = float(gram[-1, -1] - effects @ effects)
-            solved.append(
-                (root, root @ effects, rss, float(log_likelihood(rss, self.n, log_weight)))
-            )
+            loglik = float(log_likelihood(rss, self.n, log_weight))
+            solved.append((root, root @ effects, rss, loglik))
         return solved
 
     def best_phi(self, *, positive: bool) -> float:
@@ -241,10 +239,8 @@ class Ar1(Method):
         if "weights" not in regression.design.spec.roles:
             return self.whitened(regression, timeline)
         own = self._paired(regression, timeline, _with_innovations)
-        rows, intercept = (
-            Summariser(own.dataset, own.design, own.rows_of, False),
-            own.design.spec.intercept,
-        )
+        rows = Summariser(own.dataset, own.design, own.rows_of, joinable=False)
+        intercept = own.design.spec.intercept
         first = rows.first_summary(own.count, intercept)
         _, attempt = rows.refine(first, Goal(intercept, own.solution.columns))
         return replace(own, solution=attempt.solution)
@@ -267,17 +263,18 @@ class Ar1(Method):
 
     @staticmethod
     def restored(record: Mapping[str, Any], spec: Specification) -> Ar1:
+        clock = None
+        if "clock" in record:
+            clock = Clock.restored(record, spec.number_field(record["clock"]))
         return Ar1(
             record["phi"],
-            Clock.restored(record, spec.number_field(record["clock"]))
-            if "clock" in record
-            else None,
-            "whole_steps" in record or "rows_after" in record,
-            record["last_residual"],
-            record["last_spread"],
-            record.get("last_weight", 1.0),
-            record.get("last_time", np.nan),
-            record.get("rows_after", 0),
+            clock,
+            counts_gaps="whole_steps" in record or "rows_after" in record,
+            last_residual=record["last_residual"],
+            last_cov_factor=record["last_spread"],
+            last_weight=record.get("last_weight", 1.0),
+            last_time=record.get("last_time", np.nan),
+            rows_after=record.get("rows_after", 0),
         )
 
 

@@ -113,14 +113,11 @@ def weighted_gram(regression: Regression, factors: Scores, exact: bool) -> Array
         return basis.T @ (basis * factors(part)[:, None])
 
     solution = regression.solution
-    if (
-        solution.needs_extended_precision and solution.rank <= 300
-    ):  # sums of x itself would square its condition
+    # Sums of x itself would square its condition.
+    if solution.needs_extended_precision and solution.rank <= 300:
         return regression.reduce(products, width=solution.rank)
-    summary, root = (
-        regression.derived(reweighted).gram(solution.shift, exact),
-        solution.inverse_cholesky,
-    )
+    summary = regression.derived(reweighted).gram(solution.shift, exact)
+    root = solution.inverse_cholesky
     if root.lo.any():
         return summary.in_basis(root).hi
     return root.hi.T @ summary.gram.hi[: len(root), : len(root)] @ root.hi
@@ -294,7 +291,7 @@ class Clustered(Sandwich):
             return [LevelSums.of(count, codes(part.block), own) for count, codes in groupings]
 
         sums = regression.reduce(totals, added, width=regression.solution.rank // 8 + 1)
-        meats = [own.whole() @ own.whole().T for own in sums]
+        meats = [own @ own.T for own in map(LevelSums.whole, sums)]
         clusters, n = min(self.counts), regression.count
         correction = clusters / (clusters - 1) * (n - 1) / max(n - self.coefficients, 1)
         return (meats[0] if len(meats) == 1 else meats[0] + meats[1] - meats[2]) * correction

@@ -16,12 +16,7 @@ from fitline.formula.survey import Tally
 from fitline.methods.ar1 import fit_ar1
 from fitline.methods.covariances import Covariance, Sandwich, covariance_for
 from fitline.methods.huber import Huber
-from fitline.methods.least_squares import (
-    LEAST_SQUARES,
-    fit_least_squares,
-    fit_of,
-    is_wide,
-)
+from fitline.methods.least_squares import LEAST_SQUARES, fit_least_squares, fit_of, is_wide
 from fitline.methods.method import Objective
 from fitline.methods.options import DEFAULTS, Options, require_options_for, with_changes
 from fitline.methods.reweighting import DirectStep, reweighted
@@ -57,18 +52,20 @@ def usable_frame(frame: ModelFrame, options: Options) -> ModelFrame:
 
 
 def fit_frame(frame: ModelFrame, options: Options) -> Fit:
-    if not frame.spec.chooses_degrees and any(
-        getattr(options, name) != DEFAULTS[name] for name in _DEGREE_OPTIONS
-    ):
+    has_degree_options = any(getattr(options, name) != DEFAULTS[name] for name in _DEGREE_OPTIONS)
+    if has_degree_options and not frame.spec.chooses_degrees:
         raise OptionError("criterion and max_degree need a poly(x) with no degree in the formula.")
     objective, covariance = methods_for(options)
     objective = objective.prepared(frame)
     design = learn_design(frame.sample(options.max_degree, options.shrinks))
     if design.smooth_terms:
         require_options_for("s(x)", options)
-    fit = fit_design(frame, design, options, objective)
-    fit = replace(fit, read_settings=frame.read_settings, reading_notes=tuple(frame.notes()))
-    fit = replace(fit, totals=frame.survey.totals)
+    fit = replace(
+        fit_design(frame, design, options, objective),
+        totals=frame.survey.totals,
+        read_settings=frame.read_settings,
+        reading_notes=tuple(frame.notes()),
+    )
 
     series = frame.series("errors='ar1'") if options.errors else None
     if series is not None:
@@ -88,19 +85,16 @@ def fit_frame(frame: ModelFrame, options: Options) -> Fit:
 
 def fit_design(frame: ModelFrame, design: Design, options: Options, objective: Objective) -> Fit:
     """The minimum of the objective, with its classic errors."""
-    fit, dataset = (
-        replace(_first_fit(frame, design, options, objective), objective=objective),
-        frame.dataset,
-    )
+    fit = replace(_first_fit(frame, design, options, objective), objective=objective)
     if fit.likelihood is None or not fit.searches:
-        return minimised(fit, dataset, options.alpha)
+        return minimised(fit, frame.dataset, options.alpha)
 
     from fitline.methods.families.degrees import best_degrees
 
-    plain = (
-        replace(options, penalty=None, alpha=None, l1_ratio=None) if options.shrinks else options
-    )
-    best = best_degrees(fit, dataset, lambda own: fit_design(frame, own, plain, objective))
+    plain = options
+    if options.shrinks:  # the degrees are chosen without the penalty
+        plain = replace(options, penalty=None, alpha=None, l1_ratio=None)
+    best = best_degrees(fit, frame.dataset, lambda own: fit_design(frame, own, plain, objective))
     if options.shrinks:
         return replace(fit_design(frame, best.design, options, objective), searches=best.searches)
     return best
@@ -145,9 +139,9 @@ def _warmed(fit: Fit, dataset: Dataset) -> Fit:
     sample, step = LocalDataset.of_block(Block.joined(pieces)), _step_for(fit)
     step.typical_weight = 0.0  # what a sample separates, the table may not
     warm, converged = reweighted(fit, fit.regression(sample), step, slack=1e8, most=12)
-    return (
-        replace(warm, solution=replace(fit.solution, coef=warm.solution.coef)) if converged else fit
-    )
+    if not converged:
+        return fit
+    return replace(warm, solution=replace(fit.solution, coef=warm.solution.coef))
 
 
 def minimised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> Fit:
@@ -187,10 +181,8 @@ def refit(fit: Fit, frame: ModelFrame, changes: Mapping[str, Any]) -> tuple[Fit,
     changes = dict(changes)
     formula = changes.pop("formula", None)
     options = Options.of(with_changes(vars(fit.options), changes), "refit")
-    if formula is not None or (options.roles, options.labelled) != (
-        fit.options.roles,
-        fit.options.labelled,
-    ):
+    reads_alike = options.roles == fit.options.roles and options.labelled == fit.options.labelled
+    if formula is not None or not reads_alike:
         formula = fit.design.spec.formula if formula is None else formula
         frame = frame.revised(formula, options.roles, options.labelled)
     if not frame.spec.chooses_degrees:

@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.solvers.paths import (
-    Problem,
-)
+from fitline.core.solvers.paths import Problem
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.solution import Solution
 from fitline.core.summary.double_double import DoubleDouble
@@ -60,11 +58,11 @@ class PenaltyPath(Method):
 
     @staticmethod
     def restored(record: Mapping[str, Any]) -> PenaltyPath:
-        alpha, alphas, path, columns = (
-            record[k] for k in ("alpha", "alphas", "path", "path_columns")
+        columns = record["path_columns"]
+        zeroed, errors = record.get("zeroed", columns[:0]), record.get("cv_errors")
+        return PenaltyPath(
+            record["alpha"], record["alphas"], record["path"], columns, zeroed, errors
         )
-        zeroed = record.get("zeroed", columns[:0])
-        return PenaltyPath(alpha, alphas, path, columns, zeroed, record.get("cv_errors"))
 
 
 class _PenalisedStep(Step):
@@ -89,20 +87,15 @@ class _PenalisedStep(Step):
     def cost(self, coef: Array) -> Array | float:
         if self.alpha == np.inf:
             return 0.0
-        penalty, standardised = (
-            self.columns.penalty(self.squares, self.alpha),
-            self.columns.lowered(coef),
-        )
+        penalty = self.columns.penalty(self.squares, self.alpha)
+        standardised = self.columns.lowered(coef)
         return 2 * self.squares.problem.weight * np.array(list(map(penalty.value, standardised.T)))
 
     def held_out_loss(self, fit: Fit, regression: Regression) -> float:
         """Each fold is left out of one step from the fit, which all but refits it."""
         columns, squares, objective = self.columns, self.squares, fit.objective
-        penalties, design, count = (
-            [columns.penalty(squares, self.alpha)],
-            fit.design,
-            squares.fold_count,
-        )
+        penalties = [columns.penalty(squares, self.alpha)]
+        design, count = fit.design, squares.fold_count
         lines = np.zeros((len(fit.solution.coef), count))
         for number, (problem, _, _) in squares.folds():
             coef = problem.path(penalties, 1e-8, 1000, self.coef).coef[:, 0]
@@ -148,10 +141,8 @@ def fit_penalised(fit: Fit, dataset: Dataset | None, alpha: float | None) -> tup
         fit = fit.with_note("The penalised fit stopped short of its minimum.")
     zeroed = 1 + columns.columns[(coef == 0) & (not fit.design.searched)]
     found = PenaltyPath(step.alpha, alphas, path, columns.columns, zeroed, errors)
-    fit = _with_statistics(
-        replace(fit, penalty=found), columns, step.squares.problem, coef, penalty
-    )
-    return fit, converged
+    fit = replace(fit, penalty=found)
+    return _with_statistics(fit, columns, step.squares.problem, coef, penalty), converged
 
 
 def _best(alphas: Array, errors: Array | None) -> float:
@@ -172,9 +163,8 @@ def _down_the_path(
             path.append(step.coef)
             errors.append(step.held_out_loss(fit, regression))
             best = fit if errors[-1] == min(errors) else best
-            if min(errors[-_PATIENCE:]) > min(errors[:-_PATIENCE], default=np.inf) - 1e-6 * abs(
-                errors[-1]
-            ):
+            recent, earlier = min(errors[-_PATIENCE:]), min(errors[:-_PATIENCE], default=np.inf)
+            if recent > earlier - 1e-6 * abs(errors[-1]):
                 break
             advance(1)
     return best, alphas[: len(path)], np.column_stack(path), np.array(errors[1:])

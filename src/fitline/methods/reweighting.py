@@ -50,16 +50,14 @@ def reweighted(
         closing_in, last = movement < last / 10 < np.inf, movement  # as Newton's method does
         safe = objective.safe_movement(fit)
         if movement > safe and not (closing_in and safe):
-            if step.flatness < _FLAT and (
-                rest := objective.without_runaways(fit, regression, move)
-            ):
+            is_flat = step.flatness < _FLAT
+            if is_flat and (rest := objective.without_runaways(fit, regression, move)):
                 if not rest.solution.rank:
                     return rest, True
                 fit, last = rest, np.inf
                 continue
-            solution = replace(
-                solution, coef=fit.solution.coef + move * _length(fit, regression, move, step)
-            )
+            length = _length(fit, regression, move, step)
+            solution = replace(solution, coef=fit.solution.coef + move * length)
         fit = replace(fit, solution=solution)
     return fit, False
 
@@ -99,10 +97,8 @@ class DirectStep(Step):
         ill_conditioned = start.needs_extended_precision or bool(start.inverse_cholesky.lo.any())
         self.exact = fit.summary.exact and ill_conditioned
         self.typical_weight = fit.objective.typical_weight()
-        self.intercept, self.new_factor = (
-            fit.design.spec.intercept,
-            fit.objective.reweights_information,
-        )
+        self.intercept = fit.design.spec.intercept
+        self.new_factor = fit.objective.reweights_information
 
     def started(self, fit: Fit) -> Fit:
         return fit
@@ -116,7 +112,8 @@ class DirectStep(Step):
         attempt = try_solve(summary, goal)
         if attempt is None or attempt.root_error > 1e-9:  # the weights have made it ill-conditioned
             summary = summary if self.exact else working.gram(current.shift, True)
-            self.exact, (summary, attempt) = True, working.refine(summary, goal)
+            summary, attempt = working.refine(summary, goal)
+            self.exact = True
         return summary, attempt.solution
 
     def __call__(self, working: Summariser, current: Solution) -> Solution:

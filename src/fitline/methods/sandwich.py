@@ -43,9 +43,8 @@ def fit_sandwich(fit: Fit, plain: Regression, meat: Sandwich) -> Fit:
         matrix[0], matrix[:, 0] = 0.0, 0.0
         matrix[0, 0] = scores.rss / scores.df_resid
     factor = symmetric_root(matrix)
-    if isinstance(fit.options.cluster, list) and np.linalg.eigvalsh(matrix)[0] < -1e-8 * abs(
-        matrix.trace()
-    ):
+    is_two_way = isinstance(fit.options.cluster, list)
+    if is_two_way and np.linalg.eigvalsh(matrix)[0] < -1e-8 * abs(matrix.trace()):
         fit = fit.with_note(
             "The two-way covariance has negative variances, which were set to zero. That is a "
             "sign of too few clusters."
@@ -90,9 +89,8 @@ def _least_variance(fit: Fit, factor: Array, meat: Sandwich) -> float:
     Those are the coefficients; and in a small model every fitted value and contrast, apart from
     the directions in which the meat is zero by construction.
     """
-    rows = fit.shown(fit.solution.inverse_cholesky)[
-        fit.design.reported[~fit.aliased & ~fit.blind_coefficients]
-    ]
+    tested = fit.design.reported[~fit.aliased & ~fit.blind_coefficients]
+    rows = fit.shown(fit.solution.inverse_cholesky)[tested]
     variances = np.square((rows / row_norms(rows)[:, None]) @ factor).sum(axis=1)
     if len(factor) <= _SMALL_RANK:
         seen = len(factor) - (0 if fit.blind is None else fit.blind.shape[1])
@@ -112,9 +110,8 @@ def _has_all_digits(fit: Fit, matrix: Array, least: float) -> bool:
         return False
     lengths = fit.summary.lengths[: len(solution.inverse_cholesky)]
     inflation = np.square(lengths[:, None] * solution.inverse_cholesky.hi).sum(axis=1).max()
-    of_meat = (
-        4 * EPSILON + inflation * (1e-27 if solution.inverse_cholesky.lo.any() else EPSILON)
-    ) / least
+    factor_error = 1e-27 if solution.inverse_cholesky.lo.any() else EPSILON
+    of_meat = (4 * EPSILON + inflation * factor_error) / least
     signal = np.linalg.norm(lengths[1:] * solution.coef.hi[1:, 0]) / fit.summary.count**0.5
     of_residuals = 0.0 if solution.needs_extended_precision else EPSILON * signal / least**0.5
     return bool(of_meat * max(matrix.diagonal().max(), sigma**2) + of_residuals < _TOLERANCE)
@@ -134,10 +131,8 @@ def _in_double_double(fit: Fit, regression: Regression, meat: Sandwich) -> Fit:
     fit = replace(fit, summary=summary, solution=attempt.solution)
     regression = replace(regression, solution=attempt.solution)
 
-    basis, bread = (
-        attempt.solution.inverse_cholesky.copy(),
-        attempt.solution.inverse_cholesky.copy(),
-    )
+    basis = attempt.solution.inverse_cholesky.copy()
+    bread = basis.copy()
     matrix, quiet = meat.in_basis(regression, basis), np.arange(attempt.solution.rank)
     for _ in range(_MOST_TURNS):
         values, axes = np.linalg.eigh(matrix[np.ix_(quiet, quiet)])

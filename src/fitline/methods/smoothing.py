@@ -80,10 +80,8 @@ class SmoothStep(DirectStep):
 
     def _choose(self, summary: Summary, columns: Array, unit_variance: bool) -> None:
         is_penalised = self.penalties[:, columns].any(axis=0)
-        penalised, plain = (
-            columns[is_penalised],
-            summary.seen_from(summary.centring.without_pilot()),
-        )
+        penalised = columns[is_penalised]
+        plain = summary.seen_from(summary.centring.without_pilot())
         if not self.intercept:
             plain = plain.seen_from(plain.centring.without_shift())
         root = solve(plain, Goal(self.intercept, columns[~is_penalised])).solution.inverse_cholesky

@@ -138,9 +138,8 @@ class Standardised:
         self.fit, self.rows = fit, None if dataset is None else Summariser.of(dataset, design)
         self.wide = fit.options.solver != "gd" and is_wide(design, fit.tally.used, dataset)
         columns = design.selected if penalised else fit.solution.columns
-        self.lift = (sparse.eye_array(width, format="csc") if self.wide else np.eye(width))[
-            :, columns
-        ]
+        identity = sparse.eye_array(width, format="csc") if self.wide else np.eye(width)
+        self.lift = identity[:, columns]
         if penalised and design.centred:  # it acts on the columns as they were written
             change = BasisChange(design, orthonormal=True)
             written = change.roughly(np.vstack((np.zeros(len(columns)), self.lift)))

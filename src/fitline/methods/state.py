@@ -125,11 +125,9 @@ class Fit:
         if self.own_cov_factor is not None:
             return self.own_cov_factor
         root, sigma = self.solution.inverse_cholesky, self.stats.sigma
-        return (
-            root * sigma
-            if self.solution.needs_extended_precision or self.change.pieces
-            else DoubleDouble.of(root.hi * sigma)
-        )
+        if self.solution.needs_extended_precision or self.change.pieces:
+            return root * sigma
+        return DoubleDouble.of(root.hi * sigma)
 
     def shown(self, matrix: DoubleDouble) -> Array:
         """Coefficients or their cov_factor, for the columns as the user wrote them."""
@@ -148,12 +146,14 @@ class Fit:
         rows = () if self.likelihood is None else self.likelihood.separation.unbounded
         return np.isin(self.design.reported, rows)
 
+    @cached_property
+    def recentred_summary(self) -> Summary:
+        """The summary in the solution's own centring."""
+        return self.summary.seen_from(self.solution.centring())
+
     def unseen_directions(self, rows: Array) -> DoubleDouble:
         """For rows of the solution that were not kept: the combinations that are 0 in the data."""
-        summary, root = (
-            self.summary.seen_from(self.solution.centring()),
-            self.solution.inverse_cholesky,
-        )
+        summary, root = self.recentred_summary, self.solution.inverse_cholesky
         size, intercept = len(root), self.design.spec.intercept
         if not self.has_errors:
             root = DoubleDouble.zeros(size, 1)

@@ -16,12 +16,7 @@ from fitline.formula.basis_change import BasisChange
 from fitline.formula.design import Design
 from fitline.formula.matrix import design_rows
 from fitline.methods.fitting import minimised
-from fitline.methods.least_squares import (
-    fit_of,
-    goal_for,
-    search_degrees,
-    with_degrees,
-)
+from fitline.methods.least_squares import fit_of, goal_for, search_degrees, with_degrees
 from fitline.methods.state import Fit
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.summaries import Summariser
@@ -101,7 +96,6 @@ def _faded_rows(design: Design, frame: ModelFrame, forgetting: float) -> Summari
 
 
 def _notes(fit: Fit, forgetting: float, count: float, error: float) -> Iterator[str]:
-
     if forgetting < 1:
         fading = f"Older rows fade by {forgetting:g} a row"
         yield f"{fading}, so that the fit rests on about {count:,.0f}."

@@ -1,1 +1,1 @@
-"""Inference: distributions, fit statistics, ANOVA and robust covariances."""
+"""Distributions, tests, the statistics of a fit, and sums over lagged rows."""

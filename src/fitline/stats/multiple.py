@@ -54,9 +54,8 @@ def adjusted(t: Array, p: Array, adjust: str, means: int, df: float) -> tuple[Ar
             return studentised_range_upper(2**0.5 * size, means, df)
 
         highest = t_critical(0.05 / means**2, df)
-        return np.array(list(map(upper, np.abs(t)))), bisect(
-            lambda x: upper(x) - 0.05, 1, highest, 40
-        )
+        critical = bisect(lambda size: upper(size) - 0.05, 1, highest, 40)
+        return np.array([upper(size) for size in np.abs(t)]), critical
     if adjust == "bonferroni":
         return np.minimum(count * p, 1.0), bonferroni
     order, result = np.argsort(p), np.empty(len(p))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fitline.checks.influence import Columns
 from fitline.core.arrays import Array
-from fitline.methods.families.likelihood import Likelihood
+from fitline.methods.families.likelihood import Likelihood, Observed
 from fitline.passes.regression import ResidualBlock
 from fitline.stats.distributions import normal_quantile
 from fitline.tables.block import row_hashes
@@ -12,17 +12,24 @@ from fitline.tables.block import row_hashes
 
 def fitted_means(likelihood: Likelihood, part: ResidualBlock) -> Array:
     """A separated row's is its own response."""
-    y, weights, eta = likelihood.observed(part)
-    return np.where(weights > 0, likelihood.family.mean(eta), y)
+    return _means(likelihood, likelihood.observed(part))
+
+
+def _means(likelihood: Likelihood, observed: Observed) -> Array:
+    return np.where(observed.weights > 0, likelihood.family.mean(observed.eta), observed.y)
 
 
 def influence_columns(
     likelihood: Likelihood, dispersion: float, part: ResidualBlock, extra_df: int = 0
 ) -> Columns:
     """As in R: `rstandard` is the standardised deviance residual, and `cooks_d` uses Pearson's."""
-    y, weights, eta = likelihood.observed(part)
-    mean, hat = fitted_means(likelihood, part), part.hat
-    squares = weights * np.maximum(likelihood.family.deviances(y, eta), 0.0)
+    y, weights, eta = observed = likelihood.observed(part)
+    mean, deviances, hat = (
+        _means(likelihood, observed),
+        likelihood.family.deviances(y, eta),
+        part.hat,
+    )
+    squares = weights * np.maximum(deviances, 0.0)
     with np.errstate(divide="ignore", invalid="ignore"):
         slack = np.where(hat < 1, 1 - hat, np.nan)
         pearson_squares = part.weighted_residuals**2 / slack / dispersion
@@ -38,25 +45,25 @@ def influence_columns(
             "dffits": rstudent * np.sqrt(hat / slack),
         }
     uniform = (row_hashes([columns["row"] + 1.0], len(y)) >> np.uint64(11)) * 2.0**-53
-    randomised, least = _quantile_residuals(likelihood, part, uniform)
+    randomised, least = _quantile_residuals(likelihood, observed, mean, deviances, uniform)
     return columns | {"quantile": randomised, "least_quantile": least}
 
 
 def _quantile_residuals(
-    likelihood: Likelihood, part: ResidualBlock, uniform: Array
+    likelihood: Likelihood, observed: Observed, mean: Array, deviances: Array, uniform: Array
 ) -> tuple[Array, Array]:
     """The normal quantile of each row's place in its distribution (Dunn and Smyth, 1996).
 
     A count is placed at random within its own step; and then at the end nearest the middle, which
     is as far out as it can be shown to be. A separated row has neither.
     """
-    family, (y, weights, eta) = likelihood.family, likelihood.observed(part)
+    family, y, weights = likelihood.family, observed.y, observed.weights
     if likelihood.response.quasi:
         return np.full(len(y), np.nan), np.full(len(y), np.nan)
     size = likelihood.sizes(np.where(weights > 0, weights, np.nan))
     with np.errstate(all="ignore"):
-        below, above = family.tails(y, family.mean(eta), size)
-        own = np.exp(family.saturated(y, size) - size * family.deviances(y, eta) / 2)
+        below, above = family.tails(y, mean, size)
+        own = np.exp(family.saturated(y, size) - size * deviances / 2)
     own = np.where(weights > 0, own if family.discrete else 0.0, np.nan)
 
     def quantile(less: Array, more: Array) -> Array:

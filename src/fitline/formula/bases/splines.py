@@ -62,8 +62,9 @@ class NaturalSpline(Spline):
 
         def values(block: Block) -> Array:
             """As in R, rows that were dropped for the sake of other columns count."""
-            own = [spec.values(argument, rows) for rows in (block, block.rest) if rows]
-            return (both := np.concatenate(own))[np.isfinite(both)]
+            parts = [spec.values(argument, rows) for rows in (block, block.rest) if rows]
+            own = np.concatenate(parts)
+            return own[np.isfinite(own)]
 
         knots = sample.quantiles(values, np.arange(self.size + 1) / self.size)
         if not np.diff(knots).all():

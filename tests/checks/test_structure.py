@@ -56,3 +56,22 @@ def test_the_first_rows_of_a_group_are_the_same_in_any_blocks(monkeypatch):
     whole = correlation()
     monkeypatch.setattr(typed, "BLOCK_ROWS", 70)
     close(correlation(), whole)
+
+
+@pytest.mark.parametrize("unit", [1e-105, 1e105])
+@pytest.mark.parametrize(
+    "options", [{}, {"order": "t"}, {"panel": "firm", "order": "year"}], ids=str
+)
+def test_the_verdicts_do_not_depend_on_the_unit_of_the_response(unit, options):
+    r, (firm, year) = np.random.default_rng(0), np.divmod(np.arange(1000), 20)
+    drift = r.normal(size=(50, 20)).cumsum(axis=1)
+    table = pd.DataFrame({"firm": firm, "year": 2000 + year, "x": r.normal(size=1000)})
+    table["y"] = table.x + (drift - drift.mean(axis=1, keepdims=True)).ravel()
+    if options:
+        table["t"] = np.arange(1000)
+    plain, scaled = (
+        fitline.fit("y ~ x", own, **options).check(remedies=False)
+        for own in (table, table.assign(y=table.y * unit))
+    )
+    assert plain["autocorrelation"].flagged
+    assert [own.message for own in scaled.values()] == [own.message for own in plain.values()]

@@ -188,12 +188,14 @@ def _in_panel(subject: Subject, series: Regression) -> Finding:
         excess = a * b - expected * squares
         return np.array([excess.sum(), excess @ excess, squares @ (1 - expected**2)])
 
+    unit = (series.rss / series.count) ** 0.5  # so that fourth powers stay in range
+
     def of_part(part: ResidualBlock) -> Pairs[Array]:
-        rows = np.column_stack((timeline.marks(part.block), part.weighted_residuals))
+        rows = np.column_stack((timeline.marks(part.block), part.weighted_residuals / unit))
         return Pairs.of(rows, of_pairs)
 
     excess, variance, squares = series.reduce(of_part).total.tolist()
-    if squares <= 1e-9 * series.rss:
+    if squares <= 1e-9 * series.count:
         raise CannotRun("Too few rows of a unit follow each other.")
     link = _Link(excess / squares, float(2 * normal_lower(-abs(excess) / variance**0.5)))
     how_handled = subject.handled.get("autocorrelation")

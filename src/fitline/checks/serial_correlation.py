@@ -28,7 +28,7 @@ def serial_statistics(regression: Regression) -> dict[str, float]:
     durbin_watson = float((2 * rss - first**2 - last**2 - 2 * product) / rss)
     # Breusch and Godfrey regress the residuals on the columns and the residual before.
     beyond = max(rss - last**2 - along @ along, 1e-15 * rss)
-    godfrey = float(n * product**2 / beyond / rss)
+    godfrey = float(n * (product / beyond) * (product / rss))
     if n <= _EXACT_ROWS:
         p = _exact_p(regression, durbin_watson)
     else:

@@ -76,7 +76,7 @@ class Structure:
 
     @cached_property
     def _head(self) -> tuple[Block, Array] | None:
-        """The rows with all their columns, and their residuals, of which no few can dominate."""
+        """The rows with all their columns, and standardised residuals that no few can dominate."""
         if self.regression.dataset.is_subset and not self.others:
             # A group or a sample has few of the table's first rows, and no other columns to match.
             blocks, e = first_residuals(self.regression)
@@ -87,7 +87,7 @@ class Structure:
         block = Block.joined(blocks)
         rows = block.row_numbers()
         others = {key: own[rows] for key, own in self.others.items() if len(own) > rows.max()}
-        e = np.clip(e - e.mean(), -3 * e.std(), 3 * e.std())
+        e = np.clip((e - e.mean()) / (e.std() or 1.0), -3, 3)
         return Block.of_columns(block.columns | others), e - e.mean()
 
     def _columns(self) -> Iterator[tuple[Field, Any]]:

@@ -55,6 +55,22 @@ def test_euclidean_searches_are_exact(n, p, kind, algorithm):
         assert model._voter.index._compiled.axes is not None
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("seed", range(12))
+def test_tree_and_brute_force_agree_to_the_bit_on_tied_rows(seed, metric):
+    r = np.random.default_rng(seed)
+    n, p, k = int(10 ** r.uniform(1.7, 4.5)), r.integers(1, 10), r.choice([1, 5, 16, 17, 40])
+    X = 0.1 * r.integers(r.choice([1, 2, 10, 1000], p), size=(n + 50, p))
+    tree, brute = (
+        KNeighborsRegressor(k, algorithm=algorithm, metric=metric, leaf_size=leaf_size)
+        .fit(X[:n], X[:n, 0])
+        .kneighbors(X[n:])
+        for algorithm, leaf_size in (("kd_tree", r.choice([1, 7, 30])), ("brute", 30))
+    )
+    assert (tree[0] == brute[0]).all()
+    assert (tree[1] == brute[1]).all()
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize(
     "metric", ["cityblock", "chebyshev", "minkowski", "cosine", "hamming", "mahalanobis"]

@@ -175,3 +175,11 @@ def test_groups_that_span_blocks_equal_separate_fits(
             longer = fitline.fit(formula, pd.concat([rows, new]), **options)
             same_fit(groups[name].update(new.assign(shop=name)), longer)
             same_fit(loaded[name].update(new.assign(shop=name)), longer)
+
+
+def test_a_loaded_group_gives_the_means_of_its_own_fit(tmp_path):
+    table, formula = simulated(600).assign(shop=lambda t: t.t % 3), "y ~ log(x) + z + g"
+    fitline.fit(formula, table, by="shop", weights="w").save(tmp_path / "groups.json")
+    loaded = fitline.load(tmp_path / "groups.json")[1]
+    alone = fitline.fit(formula, table[table.shop == 1], weights="w")
+    close(loaded.means("g")["estimate"], alone.means("g")["estimate"], 1e-10)

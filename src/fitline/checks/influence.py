@@ -16,7 +16,7 @@ EXTREMES = 200  # rows that an overview keeps by each measure
 
 
 def influence_columns(
-    part: ResidualBlock, rss: float, df_resid: int, scale: float | None, extra_df: int = 0
+    part: ResidualBlock, rss: float, df_resid: int, scale: float | None, extra_df: int
 ) -> Columns:
     """As in R. A row of leverage 1 has no residual to judge, and gets NaN.
 

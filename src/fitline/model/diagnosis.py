@@ -87,14 +87,18 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
     rss = np.nan if subject.perfect else regression.rss
     df, scale = regression.df_resid, regression.scale
     objective, solution = fit.objective, fit.solution
-    rows_of = fit.regression(frame.dataset).rows_of
+    regression = fit.regression(frame.dataset)
+    rows_of, extra_df = regression.rows_of, regression.extra_df
     changed, spec, in_family = bool(fit.penalty or fit.ar1), fit.design.spec, bool(fit.likelihood)
-    measure = partial(influence_columns, rss=rss, df_resid=df, scale=scale)
+    measure = partial(influence_columns, rss=rss, df_resid=df, scale=scale, extra_df=extra_df)
     if subject.likelihood:
         from fitline.checks.families import influence
 
         measure = partial(
-            influence.influence_columns, subject.likelihood, subject.likelihood.dispersion
+            influence.influence_columns,
+            subject.likelihood,
+            subject.likelihood.dispersion,
+            extra_df=extra_df,
         )
 
     def of_part(part: ResidualBlock) -> Columns:

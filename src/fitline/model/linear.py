@@ -191,7 +191,7 @@ class Model(FittedModel):
         fit = self._fit
         totals = fit.totals
         has_numbers = any(field.kind != "category" for field in self._spec.predictor_fields)
-        if has_numbers and not totals:  # an older file, or one of many groups
+        if has_numbers and not totals:  # an older file
             totals = self._training_frame("means").survey.totals
         return {name: total / fit.tally.used for name, total in totals.items()}
 

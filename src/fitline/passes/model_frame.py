@@ -266,6 +266,8 @@ class ModelFrame:
         if self.reading.level_case is not None:
             return
         for name, counts in self.survey.levels.items():
+            if "".join(counts).encode(errors="replace").isdigit():
+                continue  # whole numbers have no twins, and may be thousands
             codes = self.read_settings.meanings[name].codes
             if twins := case_twins(sorted(counts, key=counts.__getitem__, reverse=True), codes):
                 yield name, twins

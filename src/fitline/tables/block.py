@@ -63,7 +63,7 @@ class Labels:
         return self.codes_by(places_of(levels))
 
     def codes_by(self, places: Mapping[str, int]) -> Array:
-        return np.array([*map(places.get, self.levels, repeat(-1)), -1], np.int32)[self.codes]
+        return np.array([*map(places.get, self.levels, repeat(-1)), -1], np.int32).take(self.codes)
 
     def counts(self) -> dict[str, int]:
         tally = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:].tolist()

@@ -20,7 +20,7 @@ def _means(likelihood: Likelihood, observed: Observed) -> Array:
 
 
 def influence_columns(
-    likelihood: Likelihood, dispersion: float, part: ResidualBlock, extra_df: int = 0
+    likelihood: Likelihood, dispersion: float, part: ResidualBlock, extra_df: int
 ) -> Columns:
     """As in R: `rstandard` is the standardised deviance residual, and `cooks_d` uses Pearson's."""
     y, weights, eta = observed = likelihood.observed(part)

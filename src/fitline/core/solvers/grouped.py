@@ -11,41 +11,44 @@ from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.summary import Centring, Summary
 
 
-def first_rows(columns: Array, codes: Array, groups: int) -> Array:
+def first_rows(columns: Sequence[Array], codes: Array, groups: int) -> Array:
     """Groups x columns: one row of each group, to be its shift; NaN for a group with none."""
     places = np.full(groups, -1)
     places[codes] = np.arange(len(codes))
-    return np.where(places[:, None] >= 0, columns.T[places], np.nan)
+    return np.where(places[:, None] >= 0, np.column_stack([own[places] for own in columns]), np.nan)
 
 
 def group_ranges(columns: Sequence[Array], codes: Array, groups: int) -> Array:
     """2 x columns x groups: each column's least value in each group, and minus its greatest."""
-    ends = np.full((2, len(columns), groups), np.inf)
-    for least, greatest, column in zip(*ends, columns, strict=True):
-        np.minimum.at(least, codes, column)
-        np.minimum.at(greatest, codes, -column)
-    return ends
+    lows, highs = (np.full((len(columns), groups), end) for end in (np.inf, -np.inf))
+    for low, high, column in zip(lows, highs, columns, strict=True):
+        np.minimum.at(low, codes, column)
+        np.maximum.at(high, codes, column)
+    return np.array([lows, -highs])
 
 
 def group_sums(
-    columns: Array, weights: Array | None, codes: Array, shifts: Array
+    columns: Sequence[Array], weights: Array | None, codes: Array, shifts: Array
 ) -> tuple[Array, Array]:
     """The groups that are present, and for each its sums of products of [1, columns - shift].
 
     An extra last row holds the count and the sum of log weights.
     """
-    present = np.flatnonzero(np.bincount(codes))
-    dense = np.zeros(present[-1] + 1, np.intp)
-    dense[present] = np.arange(len(present))
-    own = dense[codes]
-    shifted = [column - shift[codes] for column, shift in zip(columns, shifts.T, strict=True)]
-    shifted.insert(0, np.ones(len(codes)))
-    sums = np.zeros((len(shifted) + 1, len(shifted), len(present)))
-    for i, left in enumerate(shifted):
+    counts = np.bincount(codes)
+    present = np.flatnonzero(counts)
+    own = codes if len(present) == len(counts) else (np.cumsum(counts > 0) - 1).take(codes)
+    shifted = [column - shift.take(codes) for column, shift in zip(columns, shifts.T, strict=True)]
+    sums, products = (
+        np.zeros((len(shifted) + 2, len(shifted) + 1, len(present))),
+        np.empty(len(own)),
+    )
+    sums[0, 0] = counts[present] if weights is None else np.bincount(own, weights)
+    for i, left in enumerate(shifted, 1):
         weighted = left if weights is None else left * weights
-        for j in range(i, len(shifted)):
-            sums[i, j] = sums[j, i] = np.bincount(own, weighted * shifted[j])
-    sums[-1, 0] = np.bincount(own)
+        sums[0, i] = sums[i, 0] = np.bincount(own, weighted)
+        for j, right in enumerate(shifted[i - 1 :], i):
+            sums[i, j] = sums[j, i] = np.bincount(own, np.multiply(weighted, right, out=products))
+    sums[-1, 0] = counts[present]
     sums[-1, 1] = 0.0 if weights is None else np.bincount(own, np.log(weights))
     return present, sums.transpose(2, 0, 1)
 

@@ -116,6 +116,11 @@ class Rows:
         pieces += [] if self.sparse is None else [self.sparse.toarray()]
         return np.hstack([np.empty((len(self), 0)), *pieces])
 
+    def columns(self) -> list[Array]:
+        """The same, one by one. The dense ones are not copied."""
+        dense = [column for piece in self.dense for column in rounded(piece).T]
+        return dense if self.sparse is None else [*dense, *self.sparse.T.toarray(order="C")]
+
     def within(self, limit: float) -> Array:
         """Which rows have no predictor of this size, or NaN."""
         result = np.ones(len(self), bool)

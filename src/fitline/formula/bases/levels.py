@@ -78,7 +78,9 @@ def sorted_levels(levels: Sequence[str], declared: Sequence[str] | None = None) 
         ordered = sorted(sorted(levels), key=float)
     except ValueError:
         ordered = sorted(levels)
-    places = places_of(declared or ())
+    if not declared:
+        return ordered
+    places = places_of(declared)
     return sorted(ordered, key=lambda level: places.get(level, len(places)))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,6 +36,21 @@ _MOST_COLUMNS, _MOST_CELLS = 40, 20_000_000
 _Pair = tuple[Array, Array]
 
 
+class _Outline(NamedTuple):
+    """What the first pass finds of each group: see `first_rows` and `group_ranges`."""
+
+    shifts: Array
+    ranges: Array
+    totals: Array  # columns x groups, of the predictors that are numbers
+
+    def joined(self, other: _Outline) -> _Outline:
+        return _Outline(
+            np.where(np.isnan(self.shifts), other.shifts, self.shifts),
+            np.minimum(self.ranges, other.ranges),
+            self.totals + other.totals,
+        )
+
+
 @dataclass(frozen=True)
 class Batch:
     """The groups that were solved together. Each array has one row for each of them.
@@ -50,6 +66,7 @@ class Batch:
     shifts: Array
     sums: Array
     ranges: Array
+    totals: Array
     solutions: GroupSolutions
 
     @cached_property
@@ -75,7 +92,11 @@ class Batch:
         attempt, tally = solve(summary, Goal(True, design.selected)), group_tally(self.frame, name)
         fit = fit_of(attempt, summary, replace(design, ranges=ranges), self.options, tally, {})
         settings = self._one_group.read_settings
-        return replace(fit, read_settings=settings, reading_notes=self._reading_notes)
+        names = (field.name for field in _totalled(design))
+        totals = dict(zip(names, self.totals[row].tolist(), strict=True))
+        return replace(
+            fit, totals=totals, read_settings=settings, reading_notes=self._reading_notes
+        )
 
     def stack(self) -> Stack:
         spec, solved = self.design.spec, self.solutions
@@ -91,24 +112,27 @@ def fit_together(frame: ModelFrame, options: Options, names: Sequence[str]) -> B
         return None
     spec, by, places = design.spec, Field(str(options.by), "category"), places_of(names)
 
-    def arrays(block: Block) -> tuple[Array, Rows, Array]:
-        rows, codes = design_rows(design, block), block[by].codes_by(places)
-        columns = [piece[:, 0] for piece in rows.dense]
-        columns += [] if rows.sparse is None else list(rows.sparse.toarray().T)
-        return np.array([*columns, rows.targets[:, 0]]), rows, codes
+    def arrays(block: Block) -> tuple[list[Array], Rows, Array]:
+        rows, codes = design_rows(design, block), block[by].codes_by(places).astype(np.intp)
+        return [*rows.columns(), rows.targets[:, 0]], rows, codes
 
-    def outline(block: Block) -> _Pair:
+    def outline(block: Block) -> _Outline:
         columns, _, codes = arrays(block)
         numbers = [spec.values(expression, block) for expression in spec.ranged.values()]
         with np.errstate(invalid="ignore"):
-            return first_rows(columns, codes, groups), group_ranges(numbers, codes, groups)
+            ranges = group_ranges(numbers, codes, groups)
+        totals = [np.bincount(codes, block[field], groups) for field in _totalled(design)]
+        return _Outline(
+            first_rows(columns, codes, groups), ranges, np.reshape(totals, (-1, groups))
+        )
 
     def sums_of(block: Block) -> _Pair:
         columns, rows, codes = arrays(block)
         with np.errstate(all="ignore"):
             return group_sums(columns, rows.weights, codes, shifts)
 
-    shifts, (low, minus_high) = frame.dataset.reduce(outline, _joined_outlines)
+    with np.errstate(all="ignore"):
+        shifts, (low, minus_high), totals = frame.dataset.reduce(outline, _Outline.joined)
     sums = _for_all(groups, frame.dataset.reduce(sums_of, partial(_merged, groups)))
     computed = frame.dataset.on_sample(lambda block: design_rows(design, block).computed)
     assert computed is not None
@@ -119,9 +143,8 @@ def fit_together(frame: ModelFrame, options: Options, names: Sequence[str]) -> B
     own = slice(None) if len(sure) == groups else sure
     alone, solved_names = replace(options, by=None), [names[place] for place in sure.tolist()]
     solutions = GroupSolutions(*(values[own] for values in solved))
-    return Batch(
-        frame, alone, design, solved_names, sure, shifts[own], sums[own], ranges[own], solutions
-    )
+    by_group = shifts[own], sums[own], ranges[own], totals.T[own]
+    return Batch(frame, alone, design, solved_names, sure, *by_group, solutions)
 
 
 def _shared_design(frame: ModelFrame, options: Options, groups: int) -> Design | None:
@@ -134,8 +157,8 @@ def _shared_design(frame: ModelFrame, options: Options, groups: int) -> Design |
     return design if width <= _MOST_COLUMNS and width**2 * groups <= _MOST_CELLS else None
 
 
-def _joined_outlines(a: _Pair, b: _Pair) -> _Pair:
-    return np.where(np.isnan(a[0]), b[0], a[0]), np.minimum(a[1], b[1])
+def _totalled(design: Design) -> list[Field]:
+    return [field for field in design.spec.predictor_fields if field.kind != "category"]
 
 
 def _for_all(groups: int, sums: _Pair) -> Array:

@@ -102,9 +102,13 @@ class Groups(FittedModel):
             self._fits[name] = self._batch.fit_of(name)
         return self._fits[name]
 
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.names)
+
     def __getitem__(self, name: Any) -> Model:
-        name = label(name) if label(name) in self.names else level_label(name)
-        if name not in self.names:
+        name = label(name) if label(name) in self._known else level_label(name)
+        if name not in self._known:
             raise KeyError(f"There is no group {quoted(name)}.{suggestion(name, self.names)}")
         fit = self._fit_of(name)
         if isinstance(fit, str):

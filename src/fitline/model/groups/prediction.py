@@ -66,15 +66,20 @@ class Stack:
     def predict(self, block: Block, groups: Array) -> dict[str, Array]:
         notes, fit = unanswerable(self.design, block), np.full(block.size, np.nan)
         for place, column in enumerate(self.design.spec.number_fields):
-            low, high = self.ranges[:, place].take(groups, axis=0).T
-            outside = notes.usable & ((block[column] < low) | (block[column] > high))
+            low, high = (ends.take(groups) for ends in self.ranges[:, place].T)
+            outside = np.flatnonzero(
+                notes.usable & ((block[column] < low) | (block[column] > high))
+            )
             texts = map(partial(extrapolation_note, column), low[outside], high[outside])
             notes.add(outside, np.array(list(texts), object))
         for index, rows in usable_rows(self.design, block, notes, dense=True):
-            coef, shifts = (own.take(groups[index], axis=0) for own in (self.coef, self.shifts))
-            with np.errstate(all="ignore"):
-                x = rows.matrix()[:, self.design.selected] - shifts
-                fit[index] = coef[:, 0] + np.einsum("ij,ij->i", x, coef[:, 1:])
+            own, columns = groups[index], rows.columns()
+            values = self.coef[:, 0].take(own)
+            for j, column in enumerate(self.design.selected):
+                with np.errstate(all="ignore"):
+                    shifted = columns[column] - self.shifts[:, j].take(own)
+                    values += shifted * self.coef[:, 1 + j].take(own)
+            fit[index] = values
         notes.blank_overflows(fit)
         return {"fit": fit, "note": notes.texts}
 
@@ -96,17 +101,19 @@ class GroupPredictor:
         return list(dict.fromkeys((*needed, self.by)))
 
     def __call__(self, block: Block) -> dict[str, Array]:
+        stacked = block[self.by].codes_by(self.stack.places if self.stack else {}).astype(np.intp)
+        if self.stack and (stacked >= 0).all():
+            return self.stack.predict(block, stacked)
         numbers = ("fit", "low", "high") if self.with_interval else ("fit",)
         result = {name: np.full(block.size, np.nan) for name in numbers}
         result["note"] = np.empty(block.size, object)
-        for index, answer in self._answers(block):
+        for index, answer in self._answers(block, stacked):
             for column, values in answer.items():
                 result[column][index] = values
         return result
 
-    def _answers(self, block: Block) -> Iterator[tuple[Array, Mapping[str, Any]]]:
+    def _answers(self, block: Block, stacked: Array) -> Iterator[tuple[Array, Mapping[str, Any]]]:
         labels = block[self.by]
-        stacked = labels.codes_by(self.stack.places if self.stack else {})
         yield np.flatnonzero(labels.codes < 0), {"note": f"missing {self.by.name}"}
         if self.stack:
             index = np.flatnonzero(stacked >= 0)

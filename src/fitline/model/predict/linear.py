@@ -259,7 +259,7 @@ class Predictor:
         """The aliased rows, the combinations that were zero in the data, and their tolerances."""
         fit = self.fit
         rows = fit.design.reported[fit.aliased]
-        summary = fit.summary.seen_from(fit.solution.centring())
+        summary = fit.recentred_summary
         relations = fit.unseen_directions(rows)
         typical = np.append(1.0, summary.uncentred_norms() / summary.weight**0.5)
         own = np.sqrt(summary.gram.hi.diagonal()[rows] / summary.weight)

@@ -45,7 +45,8 @@ def usable_rows(
     step = min(step, 500_000 // (1 + len(design.columns))) if dense else step
     for span in slices(len(usable), step):
         index = usable[span]
-        part = block if len(index) == block.size else block.take(index)
+        rows = span if len(usable) == block.size else index  # a slice copies nothing
+        part = block if len(index) == block.size else block.take(rows)
         yield index, design_rows(design, part, exact=exact, response=False)
 
 

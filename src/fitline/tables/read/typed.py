@@ -80,7 +80,7 @@ class TypedSource(ParsedSource):
     def block_rows(self, fields: Sequence[Field]) -> int:
         """Each block names its levels anew, so with very many levels the blocks are larger."""
         crowded = any(self._has_many_values(f.name) for f in fields if f.kind == "category")
-        most = 4 * BLOCK_ROWS if crowded else BLOCK_ROWS
+        most = 8 * BLOCK_ROWS if crowded else BLOCK_ROWS
         return max(1024, min(most, _BLOCK_CELLS // (len(fields) or 1)))
 
     def _has_many_values(self, name: str) -> bool:

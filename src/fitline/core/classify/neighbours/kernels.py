@@ -89,7 +89,7 @@ def _offer(sums: Array, rows: Array, query: int, value: float, row: int) -> None
         if sums[q, better] < value or (sums[q, better] == value and rows[q, better] < row):
             break
         sums[q, place], rows[q, place] = sums[q, better], rows[q, better]
-        place = better
+        place += np.uintp(1)
     sums[q, place], rows[q, place] = value, row
 
 

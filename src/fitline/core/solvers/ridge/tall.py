@@ -6,11 +6,14 @@ A strength is scikit-learn's alpha: it multiplies |b|^2 beside the weighted sum 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fitline.core.arrays import Array, slices
 from fitline.core.solvers.cholesky import inverse_cholesky
 from fitline.core.solvers.quadratic import Quadratic
 from fitline.core.summary.rows import Rows
+
+_MOST_SHRINKAGE = 1e14  # an ordinary SVD is off by about EPSILON times the root of this
 
 
 class TallPath:
@@ -24,8 +27,8 @@ class TallPath:
         least, gram = strengths.min(), first.gram * first.weight
         root = inverse_cholesky(gram + np.diag(np.maximum(least, 1e-13 * gram.diagonal() + 1e-300)))
         assert root is not None
-        directions, values, _ = np.linalg.svd(root.T)
-        self.basis = root @ directions
+        root[:, gram.diagonal() == 0] = 0.0  # a constant column has no coefficient to shrink
+        self.basis, values = _orthogonal_columns(root, strengths.max() - least)
         self.shrinkage = 1 / (1 + np.outer(values**2, strengths - least))
         moments = np.column_stack([loss.moment for loss in losses])
         self.effects = self.basis.T @ moments * first.weight
@@ -65,3 +68,16 @@ class TallPath:
             weighted = residuals if part.weights is None else residuals * part.weights
             total += np.einsum("tsn,tsn->ts", weighted, residuals)
         return total
+
+
+def _orthogonal_columns(root: Array, strongest: float) -> tuple[Array, Array]:
+    """`root` turned so that its columns are orthogonal, and their lengths.
+
+    An ordinary SVD loses the short ones beside a very long one, as of a column in a tiny unit.
+    That shows under a strong penalty. Jacobi's is five times as slow, and keeps them.
+    """
+    directions, values, _ = np.linalg.svd(root.T)
+    if not len(values) or values[0] * strongest**0.5 <= _MOST_SHRINKAGE**0.5:
+        return root @ directions, values
+    values, _, right, *_ = lapack.dgejsv(root.T, joba=0, jobr=0, jobp=0)  # cut or nudge nothing
+    return right * values, values

@@ -34,7 +34,7 @@ def _spectrum_by_svd(data: CentredRows) -> tuple[Array, Array, Array]:
 
 
 class WidePath:
-    """The same through the rows x rows matrix, for more columns than rows."""
+    """As `TallPath`, through the rows x rows matrix, for more columns than rows."""
 
     def __init__(self, data: CentredRows, targets: Array, strengths: Array) -> None:
         self.data = data

@@ -42,6 +42,7 @@ def gram_path(
 ) -> Path:
     """Each solution starts from the one before."""
     coef = np.zeros(len(loss.moment)) if start is None else start.copy()
+    coef[loss.gram.diagonal() <= 0] = 0.0  # no sweep moves that of a constant column
     path = Path.blank(len(coef), len(penalties))
     JIT_BUDGET.covers(60_000)  # a program that fits again and again soon gets the compiled sweep
     for place, penalty in enumerate(penalties):

@@ -28,10 +28,8 @@ def sweep_gram(
     for _ in range(sweeps):
         for j in range(len(coef)):
             if gram[j, j] > 0:
-                step = (
-                    _minimiser(coef[j], negative_gradient[j], gram[j, j], l1, l2, positive)
-                    - coef[j]
-                )
+                best = _minimiser(coef[j], negative_gradient[j], gram[j, j], l1, l2, positive)
+                step = best - coef[j]
                 if step != 0:
                     coef[j] += step
                     for i in range(len(coef)):

@@ -27,10 +27,12 @@ def working_set_path(
     most_rounds: int,
     start: Array | None = None,
 ) -> Path:
-    """As `lasso.gram_path`, for a target from `data.centred_targets`."""
+    """As `gram_path`, for a target from `data.centred_targets`."""
     sizes = np.sqrt(data.variances * (target @ target))
     scale = np.divide(1.0, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
     coef = np.zeros(len(sizes)) if start is None else start * (scale > 0)
+    if penalties[0].positive:  # the conditions of optimality take this for granted
+        coef = np.maximum(coef, 0.0)
     path = Path.blank(len(sizes), len(penalties))
     negative_gradient = data.transpose_times(target - data.times(coef))
     top = float(np.abs(negative_gradient).max())

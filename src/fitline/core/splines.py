@@ -76,6 +76,5 @@ def basis_by_roughness(knots: Array, sample: Array) -> tuple[Array, Array]:
     triangle = triangle_of(evaluate(knots, values, sample).T / len(sample) ** 0.5)
     orthonormal = values @ np.linalg.inv(triangle)
     turn, sizes, _ = np.linalg.svd(triangle[2:, 2:])
-    return np.column_stack((orthonormal[:, 1], orthonormal[:, 2:] @ turn)), np.append(
-        0, sizes**-2.0
-    )
+    roughness = np.append(0, sizes**-2.0)
+    return np.column_stack((orthonormal[:, 1], orthonormal[:, 2:] @ turn)), roughness

@@ -57,7 +57,7 @@ class ReadSettings:
         meanings = {}
         for name, own in self.meanings.items():
             other = later.meanings[name]
-            unit = own.unit or other.unit or own.unit
+            unit = other.unit if other.unit and not own.unit else own.unit
             meanings[name] = replace(own.completed_by(other), unit=unit)
         return replace(self, meanings=meanings)
 

@@ -194,13 +194,10 @@ class EffectEquations:
         if self.is_direct:
             null = self._spectrum[1]
             mixture = null @ np.random.default_rng(0).normal(size=(null.shape[1], 1))
-            return null.shape[1], [
-                own[0] for own in self._completed(mixture / np.abs(mixture).max())
-            ]
-        counts, effects = (
-            np.ones(len(self.totals), int),
-            [np.zeros(len(own)) for own in self.totals],
-        )
+            mixture /= np.abs(mixture).max()
+            return null.shape[1], [own[0] for own in self._completed(mixture)]
+        counts = np.ones(len(self.totals), int)
+        effects = [np.zeros(len(own)) for own in self.totals]
         for k, j in combinations(range(len(self.totals)), 2):
             link, size = self.links[k, j], len(self.totals[k])
             if isinstance(link, np.ndarray) and link[link.sum(axis=1).argmax()].all():

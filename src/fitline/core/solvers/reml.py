@@ -29,7 +29,8 @@ class Reml:
         parts = np.exp(rho)[:, None] * self.penalties
         total, squares = parts.sum(axis=0), self.gram[-1, -1]
         normal = self.gram[:-1, :-1] + np.diag(total)
-        scale = np.outer(*(normal.diagonal() ** -0.5,) * 2)
+        units = normal.diagonal() ** -0.5
+        scale = np.outer(units, units)
         inverse = np.linalg.inv(normal * scale) * scale
         coef = inverse @ self.gram[:-1, -1]
         minimum = max(squares - coef @ self.gram[:-1, -1], 1e-13 * squares, 1e-300)
@@ -48,13 +49,11 @@ class Reml:
 
     def _limits(self) -> tuple[Array, Array]:
         """Beyond these, the penalty does nothing or leaves nothing."""
-        lengths = np.maximum(
-            self.gram.diagonal()[:-1], 1e-9 * self.gram.diagonal()[:-1].max() + 1e-150
-        )
-        ratios = [lengths[own > 0] / own[own > 0] for own in self.penalties]
-        return np.log([own.min() * 1e-7 for own in ratios]), np.log(
-            [own.max() * 1e9 for own in ratios]
-        )
+        squares = self.gram.diagonal()[:-1]
+        squares = np.maximum(squares, 1e-9 * squares.max() + 1e-150)
+        ratios = [squares[own > 0] / own[own > 0] for own in self.penalties]
+        low, high = [own.min() * 1e-7 for own in ratios], [own.max() * 1e9 for own in ratios]
+        return np.log(low), np.log(high)
 
     def best(self, start: Array | None = None) -> Array:
         """rho, by Newton's method. There may be several minima, so it starts from a grid."""

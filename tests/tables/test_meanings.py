@@ -10,7 +10,9 @@ from helpers import close, same_fit, save_lines, slope
 
 import fitline
 from fitline import Reading
-from fitline.errors import DataError
+from fitline.errors import DataError, OptionError
+from fitline.passes.model_frame import ModelFrame
+from fitline.tables.parse.evidence import Evidence
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
 SIZES = pytest.mark.parametrize("n", [40, 12_000])
@@ -271,3 +273,42 @@ def test_printed_predictions_go_on_after_a_late_surprise(tmp_path, run):
     close(
         [float(line.split(",")[2]) for line in printed.splitlines()[1:]], model.predict(path)["fit"]
     )
+
+
+@pytest.mark.parametrize("dtype", ["<f8", ">f8", np.longdouble])
+def test_both_zeros_are_one_level(dtype):
+    codes = np.resize([0.0, -0.0, 1.0], 30).astype(dtype)
+    frame = ModelFrame.of_formula("y ~ C(k)", {"y": np.arange(30), "k": codes}, {}, None)
+    assert frame.survey.levels["k"] == {"0": 20, "1": 10}
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [f"{hour}:00:00" for hour in range(24)],
+        pd.to_timedelta(range(24), "h"),
+        [True, False] * 12,
+        ["TRUE", "FALSE"] * 12,
+    ],
+)
+def test_a_missing_zero_is_neither_midnight_nor_false(column):
+    data = {"x": column, "y": 1 + np.arange(24) % 5}
+    declared = fitline.fit("y ~ I(2 * x)", data, reading=Reading(missing=np.array([0, -9])))
+    same_fit(declared, fitline.fit("y ~ I(2 * x)", data))
+
+
+def test_missing_takes_a_list():
+    with pytest.raises(OptionError, match="take lists"):
+        Reading(missing=-999)
+
+
+def test_merged_levels_keep_their_declared_order():
+    sizes = pd.Categorical(["Low", "Mid", "High"] * 5, ["Low", "Mid", "High"])
+    model = fitline.fit("y ~ g", {"y": range(15), "g": sizes}, reading=Reading(level_case="merge"))
+    assert model.coefficients["term"][1:].tolist() == ["gmid", "ghigh"]
+
+
+def test_a_late_time_of_day_counts_in_any_order_of_dates():
+    days = pd.date_range("2000-01-01", periods=5000).strftime("%m/%d/%Y")
+    cells = dict.fromkeys([*days, "12/31/2020 09:30"], 1)
+    assert Evidence.of_all([cells], Reading()).kind == "seconds"

@@ -26,6 +26,7 @@ from fitline.passes.pile import Pile
 from fitline.passes.quantiles import quantiles
 from fitline.passes.read_settings import ReadSettings
 from fitline.tables.block import Block, Field
+from fitline.tables.names import twin_key
 from fitline.tables.read.opening import open_source
 from fitline.tables.reading import USUALLY_MISSING, Reading
 from fitline.tables.source import Source, tasks_by_name
@@ -108,9 +109,8 @@ class ModelFrame:
                 _with_padded_keys(adapted(bind(), source), source), source, reading
             )
         )
-        return (
-            frame.without_identifiers() if labelled else frame.without_identifiers().with_outcomes()
-        )
+        frame.refuse_identifiers()
+        return frame if labelled else frame.with_outcomes()
 
     def with_outcomes(self) -> ModelFrame:
         """A response of text has to have two levels, of which the second is the event."""
@@ -126,10 +126,9 @@ class ModelFrame:
             )
         return replace(self, spec=replace(self.spec, outcomes=levels))
 
-    def without_identifiers(self) -> ModelFrame:
+    def refuse_identifiers(self) -> None:
         for name in {category.column.name for category in self.spec.categories}:
             refuse_identifier(name, self.survey.levels[name])
-        return self
 
     @staticmethod
     def of_spec(spec: Specification, source: Source, reading: Reading | None) -> ModelFrame:
@@ -182,12 +181,11 @@ class ModelFrame:
         if self.dataset.is_subset and not fields <= old_fields:
             raise OptionError("A group's model can be refitted only with the columns that it has.")
         if not self.dataset.is_subset and not (same_rows and same_roles):
-            return (
-                ModelFrame.of_spec(spec, self.source, self.reading)
-                .without_identifiers()
-                .with_outcomes()
-            )
-        frame = self.resurveyed(replace(spec, learned=old.learned), self.dataset, self.survey.tally)
+            frame = ModelFrame.of_spec(spec, self.source, self.reading)
+            frame.refuse_identifiers()
+        else:
+            spec = replace(spec, learned=old.learned)
+            frame = self.resurveyed(spec, self.dataset, self.survey.tally)
         return frame.with_outcomes()
 
     def resurveyed(self, spec: Specification, dataset: Dataset, tally: Tally) -> ModelFrame:
@@ -259,8 +257,14 @@ class ModelFrame:
         return dataset_for(source).scan(source, spec.fields, spec.usable_rows, work, add)
 
     def declared_orders(self) -> dict[str, Sequence[str] | None]:
-        source = self.source
-        return {name: source.level_order(source.resolve(name)) for name in self.survey.levels}
+        def order(name: str) -> Sequence[str] | None:
+            declared = self.source.level_order(self.source.resolve(name))
+            if declared is None or self.reading.level_case != "merge":
+                return declared
+            # Merging respells the levels of a table, but not those of a derived column.
+            return list(dict.fromkeys(text for own in declared for text in (own, twin_key(own))))
+
+        return {name: order(name) for name in self.survey.levels}
 
     def _case_twins(self) -> Iterator[tuple[str, tuple[str, str]]]:
         if self.reading.level_case is not None:

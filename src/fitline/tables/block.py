@@ -53,9 +53,9 @@ class Labels:
     def renamed(self, rename: Callable[[str], str | None]) -> Labels:
         """Give each level a new name. Levels may merge, and None makes one missing."""
         names: list[Any] = [rename(level) for level in self.levels]
-        if names == self.levels:
-            return self
         levels = [name for name in dict.fromkeys(names) if name is not None]
+        if names == levels == self.levels:
+            return self
         return Labels(Labels(self.codes, names).codes_in(levels), levels)
 
     def codes_in(self, levels: Sequence[str]) -> Array:

@@ -1,7 +1,7 @@
 """The options that settle how an ambiguous file is read."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -80,7 +80,8 @@ class Reading:
         if not isinstance(self.header, bool | None):
             raise OptionError(f"header must be True or False, not {quoted(self.header)}.")
         require_choice("level_case", self.level_case, (None, "keep", "merge"))
-        if isinstance(self.missing, str) or not isinstance(self.skip_lines, list | tuple | range):
+        is_list = isinstance(self.missing, Collection | None) and not isinstance(self.missing, str)
+        if not is_list or not isinstance(self.skip_lines, list | tuple | range):
             raise OptionError("missing and skip_lines take lists, such as ['NA'] and [2].")
         try:
             codecs.lookup(self.encoding or "utf-8")
@@ -96,7 +97,8 @@ class Reading:
     @cached_property
     def missing_numbers(self) -> list[float]:
         """Numbers declared missing, such as -999, go however they are written."""
-        numbers = filter(None, (read_number(str(cell)) for cell in self.missing or ()))
+        cells = () if self.missing is None else self.missing
+        numbers = filter(None, (read_number(str(cell)) for cell in cells))
         return [number.with_point for number in numbers if number.with_point is not None]
 
     @cached_property

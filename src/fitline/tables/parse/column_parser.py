@@ -183,7 +183,10 @@ class ColumnParser:
             except BadCell as problem:
                 if len(rows := np.flatnonzero(text.codes == code)):
                     raise self._refusal(field, text, cell, problem, places, int(rows[0])) from None
-        return self.plan.blanked(values)[text.codes] / (DAY if field.kind == "days" else 1.0)
+        # A missing 0 is neither midnight nor FALSE.
+        if field.kind == "number" and self.meaning(field.name).kind != "boolean":
+            values = self.plan.blanked(values)
+        return values[text.codes] / (DAY if field.kind == "days" else 1.0)
 
     def _refusal(
         self, field: Field, text: Labels, cell: str, problem: BadCell, places: Places, row: int

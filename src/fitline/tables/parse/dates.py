@@ -41,6 +41,11 @@ class WrittenDate(NamedTuple):
     zone: str = "none"
     short_year: bool = False
 
+    @property
+    def has_time(self) -> bool:
+        """Whether it is not at midnight UTC, which is the same in every order."""
+        return bool((self.dmy or self.mdy or self.ymd or 0.0) % DAY)
+
 
 class WrittenClock(NamedTuple):
     """A time with no date, in seconds, if it starts with hours and if with minutes."""

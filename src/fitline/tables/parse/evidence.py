@@ -85,9 +85,9 @@ class Evidence:
         if self._mostly(self.numbers):
             return "number"
         if self._mostly(self.dates | self.clocks):
-            moments = [d.dmy or d.mdy or d.ymd or 0.0 for d in self.dates.values()]
-            moments += [c.hours_first or c.minutes_first or 0.0 for c in self.clocks.values()]
-            return "seconds" if any(moment % DAY for moment in moments) else "days"
+            times = (c.hours_first or c.minutes_first or 0.0 for c in self.clocks.values())
+            timed = any(d.has_time for d in self.dates.values()) or any(t % DAY for t in times)
+            return "seconds" if timed else "days"
         return "boolean" if all(cell.lower() in TRUTHS for cell in self.present) else "category"
 
     @cached_property
@@ -186,7 +186,7 @@ def _form(cell: str) -> object:
         marks = number.with_point is None, number.with_comma is None
         return marks, number.unit, len(digits), digits.endswith("0")
     if date := read_date(cell):
-        return *(moment is None for moment in date[:3]), date.zone, not (date.dmy or 0) % DAY
+        return *(moment is None for moment in date[:3]), date.zone, date.has_time
     if clock := read_clock(cell):
         hours, minutes = clock
         return minutes is None, hours is None, (hours or 0) > DAY

@@ -133,7 +133,8 @@ def _as_array(column: Any, name: str) -> Any:
     if hasattr(column, "cat") and not isinstance(column.cat.categories.dtype, np.dtype):
         column = column.cat.rename_categories(label)  # such as the intervals of pandas.cut
     if isinstance(dtype, np.dtype) and dtype.kind in "fiu" and not np.ma.isMaskedArray(column):
-        return np.asarray(column)
+        # Arrow, which names the levels, takes no other byte order and nothing wider than float64.
+        return np.asarray(column, np.float64 if dtype.itemsize > 8 else dtype.newbyteorder("="))
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # numbers with a word among them

@@ -107,7 +107,8 @@ class TypedSource(ParsedSource):
             missing = self.parser.plan.missing_levels
             labels = arrow.labels_of(values)
             respelled = self.parser.respellings(field.name, arrow.kind_of(values) or "category")
-            if missing.isdisjoint(labels.levels) and not respelled:
+            repeats = labels.levels.count("0") > 1  # Arrow tells -0.0 from 0.0
+            if missing.isdisjoint(labels.levels) and not respelled and not repeats:
                 return labels
             return labels.renamed(lambda n: None if n in missing else respelled.get(n, n))
         temporal = is_arrow and pa.types.is_temporal(column.type)
@@ -117,5 +118,6 @@ class TypedSource(ParsedSource):
             raise DataError(
                 f"Column {quoted(field.name)} holds {found}, where the model has {wanted}."
             )
-        values = self.parser.plan.blanked(values)
-        return values / DAY if field.kind == "days" else values
+        if temporal or (is_arrow and pa.types.is_boolean(column.type)):
+            return values / DAY if field.kind == "days" else values
+        return self.parser.plan.blanked(values)

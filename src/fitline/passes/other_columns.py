@@ -34,13 +34,14 @@ def other_columns(frame: ModelFrame) -> dict[Field, Any]:
     held = {source.resolve(field.name) for field in frame.spec.fields}
     names = [name for name in source.names if name and name not in held][:_MOST_COLUMNS]
     known, fields = _READ.setdefault(source, {}), list[Field]()
-    for name in (name for name in names if name not in known):
-        known[name] = {}
+    new: dict[str, dict[Field, Any]] = {name: {} for name in names if name not in known}
+    for name in new:
         with suppress(FitlineError, OSError):
             kind = source.kind(source.resolve(name))
             fields.append(Field(name, kind if kind in NUMERIC_KINDS else "category"))
     for field, values in _read(source, fields).items():
-        known[field.name] = {field: values}
+        new[field.name] = {field: values}
+    known.update(new)  # only now, or another thread or an interrupt would find them empty
     return {field: values for name in names for field, values in known[name].items()}
 
 

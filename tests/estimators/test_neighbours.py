@@ -182,3 +182,11 @@ def test_a_function_must_give_some_neighbour_weight(kind):
         model.predict([[50.0]])
     infinite = kind(3, weights=lambda distances: np.where(distances == 0, np.inf, 1))
     assert infinite.fit(X, y).predict([[3.0]]) == [1]
+
+
+def test_a_constant_column_has_no_say_in_standardised_distances():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    padded = np.column_stack((X, np.full(50, 0.1)))
+    model = KNeighborsRegressor(metric="seuclidean").fit(padded, X[:, 0])
+    direct = cdist(X + 1, X, "seuclidean", V=X.var(axis=0, ddof=1))
+    close(model.kneighbors(padded + 1)[0], np.sort(direct)[:, :5])

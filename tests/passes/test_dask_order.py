@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import close, same_fit, simulated
+from sklearn.base import clone
+from sklearn.model_selection import KFold
 
 import fitline
 from fitline.errors import DataError
@@ -124,3 +126,48 @@ def test_dask_tells_two_fits_of_one_estimator_apart():
     rows = dd.from_pandas(TABLE[["x"]], 2).to_dask_array(True)
     up, down = dask.compute(*(rows.map_blocks(m.predict, drop_axis=1, dtype=float) for m in models))
     close(up, -down)
+
+
+def test_ransac_follows_a_merged_frame():
+    frame, model = merged(), fitline.RANSACRegressor().fit(TABLE[COLUMNS], TABLE.y)
+    both = frame.assign(fit=model.predict(frame[COLUMNS])).compute()
+    close(both.fit, model.predict(both[COLUMNS]), 1e-12)
+    close(model.score(frame[COLUMNS], frame.y), model.score(TABLE[COLUMNS], TABLE.y))
+
+
+def test_shares_of_several_targets_join_a_merged_frame():
+    frame = merged()
+    model = fitline.KNeighborsClassifier().fit(TABLE[COLUMNS], np.c_[TABLE.t % 3, TABLE.big])
+    both = frame.assign(share=model.predict_proba(frame[COLUMNS])[1][1]).compute()
+    close(both.share, model.predict_proba(both[COLUMNS])[1][:, 1])
+
+
+def test_a_named_score_keeps_its_weights_with_their_rows():
+    frame = merged()
+    model = fitline.LogisticRegressionCV(Cs=1, cv=2, scoring="neg_log_loss")
+    model.fit(TABLE[COLUMNS], TABLE.big)
+    remote, local = (model.score(own[COLUMNS], own.big, own.w) for own in (frame, TABLE))
+    close(remote, local)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [fitline.LassoCV(), fitline.LogisticRegressionCV(Cs=2, cv=KFold(3))],
+    ids=["mse", "acc"],
+)
+def test_a_fold_of_no_weight_has_no_say(model):
+    table = TABLE.assign(w=TABLE.w * (np.arange(3000) >= 1000))
+    remote, local = (
+        clone(model).fit(own[COLUMNS], own.big, own.w) for own in (dd.from_pandas(table, 3), table)
+    )
+    close(remote.coef_, local.coef_)
+
+
+@pytest.mark.parametrize("model", [fitline.LinearRegression(), fitline.Lasso()], ids=repr)
+def test_no_weight_and_missing_values_are_refused(model):
+    frame = dd.from_pandas(TABLE, 3)
+    with pytest.raises(DataError, match="Every sample_weight is zero"):
+        model.fit(frame[COLUMNS], frame.y, 0 * frame.w)
+    frame = dd.from_pandas(TABLE.assign(x=TABLE.x.astype("Float64").shift()), 3)
+    with pytest.raises(DataError, match="missing value"):
+        model.fit(frame[COLUMNS], frame.y)

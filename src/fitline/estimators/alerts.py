@@ -2,6 +2,9 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -17,10 +20,23 @@ class _NotConverged(errors.ConvergenceWarning, ConvergenceWarning):  # type: ign
 
 
 _NotConverged.__name__ = "ConvergenceWarning"
+_MUTED: ContextVar[type[Warning] | None] = ContextVar("muted", default=None)
+
+
+@contextmanager
+def muting(category: type[Warning]) -> Iterator[None]:
+    """In this thread only. Threads that change the filters of `warnings` leave them changed."""
+    token = _MUTED.set(category)
+    try:
+        yield
+    finally:
+        _MUTED.reset(token)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line of the user's code that called fitline."""
+    if category is _MUTED.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fitline."):
         frame, level = frame.f_back, level + 1
@@ -55,6 +71,8 @@ def warn_if_set(estimator: Any, name: str, reason: str) -> None:
 
     It is not refused, because a grid search sets it for the sake of its other cells.
     """
-    default, value = defaults_of(estimator.__class__)[name], getattr(estimator, name)
+    # A subclass's constructor may leave the parameter out.
+    defaults = map(defaults_of, type(estimator).__mro__)
+    default, value = next(own[name] for own in defaults if name in own), getattr(estimator, name)
     if np.ndim(value) or value != default:
         warn(f"{name}={value!r} has no effect {reason}.", errors.UnusedParameterWarning)

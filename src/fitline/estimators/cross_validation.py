@@ -69,8 +69,10 @@ def splits_of(
 ) -> list[Split]:
     given = check_cv(cv).split(X, y, **metadata)
     splits = [(_positions(train), _positions(test)) for train, test in given]
-    if isinstance(weights, np.ndarray):
-        splits = [split for split in splits if all(weights[part].any() for part in split)]
+    splits = [split for split in splits if all(map(len, split))]
+    if weights is not None:
+        counts = np.asarray(weights != 0)  # this computes a Dask array
+        splits = [split for split in splits if all(counts[part].any() for part in split)]
     if not splits:
         raise DataError("No cross-validation split has rows of positive weight on both sides.")
     return splits
@@ -94,9 +96,10 @@ def summarised_splits(
 
 
 def _as_slice(index: Array) -> Array | slice:
-    """Consecutive rows need no copy."""
-    consecutive = index[-1] - index[0] == len(index) - 1 and (np.diff(index) == 1).all()
-    return slice(index[0], index[-1] + 1) if consecutive else index
+    """Consecutive rows need no copy. Positions that count from the end make no such slice."""
+    first, last = index[0], index[-1]
+    consecutive = first >= 0 and last - first == len(index) - 1 and (np.diff(index) == 1).all()
+    return slice(first, last + 1) if consecutive else index
 
 
 def _is_partition(splits: Sequence[Split], count: int) -> bool:

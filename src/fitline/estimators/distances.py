@@ -69,13 +69,23 @@ def metric_of(
             raise DataError("haversine takes 2 columns: latitude and longitude, in radians.")
         return Metric(SQUARES, on_sphere=True)
     if name == "seuclidean":  # fixed now, or SciPy would estimate it anew from each block
-        options = {"V": options["V"] if "V" in options else x.var(axis=0, ddof=1)}
+        options = {"V": options["V"] if "V" in options else _variances(x)}
     if options.get("w") is not None:
         return Pairwise(partial(_by_scipy, name, {**options, "p": power}))
     if name in _OF_SCIPY:
         return Pairwise(partial(_by_scipy, name, options))
-    precision = np.linalg.inv(options["V"]) if "V" in options else options.get("VI")
+    try:
+        precision = np.linalg.inv(options["V"]) if "V" in options else options.get("VI")
+    except np.linalg.LinAlgError:
+        raise OptionError("V in metric_params must be a square matrix with an inverse.") from None
     return Metric.named(name, x, power, categorical, precision)
+
+
+def _variances(x: Array) -> Array:
+    """Infinite for a constant column, which is so left out. 0 would make every distance NaN."""
+    if len(x) < 2:
+        return np.full(x.shape[1], np.inf)
+    return np.where(np.ptp(x, axis=0) > 0, x.var(axis=0, ddof=1), np.inf)
 
 
 def _by_scipy(name: Any, options: dict[str, Any], queries: Array, x: Array) -> Array:

@@ -165,6 +165,7 @@ class ElasticNet(ElasticNetBase):
         """
         model = ElasticNet(fit_intercept=False, tol=tol, max_iter=max_iter, selection=selection)
         model._check_stopping()
+        require_number("l1_ratio", l1_ratio, 0, 1)
         X, y = computed_together(X, y)
         X = inputs.features(model, X, reset=True)
         y = inputs.targets(model, y, X.shape[0], several=False)

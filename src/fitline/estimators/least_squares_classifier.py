@@ -34,6 +34,8 @@ from fitline.estimators.linear_base import is_wide, linear_values
 from fitline.estimators.online import OnlineMixin
 from fitline.estimators.shuffled import keeping_order
 
+_RIDGE_OPTIONS = ("alpha", "fit_intercept", "positive", "tol", "max_iter", "solver")
+
 
 @with_constructor
 class LeastSquaresClassifier(OnlineMixin, LinearClassifier):
@@ -188,8 +190,7 @@ class RidgeClassifier(LinearClassifier):
             else:
                 X, members, weights = self._members_of_labels(X, labels, sample_weight)
             self._label_type = None if labels is None else labels.dtype
-            options = self.get_params()
-            del options["class_weight"]
+            options = {name: vars(self)[name] for name in _RIDGE_OPTIONS}
             ridge = Ridge(**options).fit(X, 2.0 * members - 1, weights)
             self.coef_, self.intercept_ = ridge.coef_, ridge.intercept_
             self.n_iter_, self.solver_ = ridge.n_iter_, ridge.solver_

@@ -251,8 +251,8 @@ class LogisticRegressionCV(_Logistic):
         with all_or_nothing(self):
             self._check_shared()
             self.Cs_, ratios = self._grid()
-            for_splitter, for_scorer = self._routed("fit", sample_weight, params)
             X, codes, weights = self._training_data(X, y, sample_weight, None, reset=True)
+            for_splitter, for_scorer = self._routed("fit", weights, params)
             X = X.tocsr() if sparse.issparse(X) else X
             rows = self._weighted_rows(X, codes, weights)
             whole, labels = self._problem(rows), self.classes_[np.asarray(codes)]
@@ -273,10 +273,10 @@ class LogisticRegressionCV(_Logistic):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
         """The score that `scoring` names."""
-        _, for_scorer = self._routed("score", sample_weight, score_params)
         if _is_unset(self.scoring):
-            return super().score(X, y, **for_scorer)
-        X, y = computed_together(X, y)
+            return super().score(X, y, **self._routed("score", sample_weight, score_params)[1])
+        X, y, sample_weight = computed_together(X, y, sample_weight)
+        _, for_scorer = self._routed("score", sample_weight, score_params)
         return self._score_of(self, X, y, for_scorer)
 
     def get_metadata_routing(self) -> Any:

@@ -1,7 +1,6 @@
 """`RANSACRegressor`."""
 
 import math
-import warnings
 from dataclasses import KW_ONLY
 from typing import Any, NamedTuple, Self
 
@@ -23,11 +22,12 @@ from fitline.errors import (
     require_number,
 )
 from fitline.estimators import inputs
-from fitline.estimators.alerts import warn
+from fitline.estimators.alerts import muting, warn
 from fitline.estimators.inputs import all_or_nothing, with_constructor
 from fitline.estimators.least_squares import LinearRegression
 from fitline.estimators.linear_base import SparseEstimator
-from fitline.estimators.shuffled import Regressor
+from fitline.estimators.shuffled import Regressor, keeping_order
+from fitline.passes.dask.arrays import is_dask
 from fitline.passes.dask.pairing import computed_together
 
 _LEAST_SQUARES = (LinearRegression, linear_model.LinearRegression)
@@ -112,14 +112,14 @@ class RANSACRegressor(MetaEstimatorMixin, Regressor, SparseEstimator):  # type: 
             model = LinearRegression() if self.estimator is None else clone(self.estimator)
             if weights is not None and not has_fit_parameter(model, "sample_weight"):
                 raise OptionError(f"{type(model).__name__} does not support sample_weight.")
-            with warnings.catch_warnings():  # a small sample often has aliased columns by chance
-                warnings.simplefilter("ignore", RankWarning)
+            with muting(RankWarning):  # a small sample often has aliased columns by chance
                 best = self._search(model, X, y, weights)
             self._check_outcome(best)
             self.inlier_mask_ = best.inliers
             self.estimator_ = _fitted(model, X, y, weights, np.flatnonzero(best.inliers))
         return self
 
+    @keeping_order
     def predict(self, X: Any) -> Array:
         """The predictions of `estimator_`."""
         X = inputs.features(self, X, reset=False, allow_dask=True)
@@ -127,7 +127,10 @@ class RANSACRegressor(MetaEstimatorMixin, Regressor, SparseEstimator):  # type: 
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The score of `estimator_`."""
-        X = inputs.features(self, X, reset=False, allow_dask=True)
+        if is_dask(X):
+            X, y, sample_weight = inputs.remote_data(self, X, y, sample_weight, reset=False)
+        else:
+            X = inputs.features(self, X, reset=False)
         return self.estimator_.score(X, y, **_weighted(sample_weight))
 
     def __sklearn_tags__(self) -> Any:
@@ -139,8 +142,10 @@ class RANSACRegressor(MetaEstimatorMixin, Regressor, SparseEstimator):  # type: 
     def _check_parameters(self) -> None:
         require_number("max_trials", self.max_trials, 0, whole=True)
         require_number("stop_probability", self.stop_probability, 0, 1)
-        for name in ("residual_threshold", "max_skips", "stop_n_inliers"):
-            if getattr(self, name) not in (None, np.inf):
+        if self.residual_threshold not in (None, np.inf):
+            require_number("residual_threshold", self.residual_threshold, 0)
+        for name in ("max_skips", "stop_n_inliers"):
+            if getattr(self, name) != np.inf:
                 require_number(name, getattr(self, name), 0)
         if not callable(self.loss):
             require_choice("loss", self.loss, _LOSSES)

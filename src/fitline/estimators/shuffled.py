@@ -32,7 +32,13 @@ def _by_partition(predict: Callable[[Any], Any], frame: Any) -> Any:
     def labelled(values: Any, index: Any) -> Any:
         return (pandas.Series if values.ndim == 1 else pandas.DataFrame)(values, index)
 
-    nothing = predict(frame._meta_nonempty[:1])[:0]
+    def of_target(place: int, partition: Any) -> Any:
+        return predict(partition)[place]
+
+    example = predict(frame._meta_nonempty[:1])
+    if isinstance(example, list):  # an answer for each target
+        return [_by_partition(partial(of_target, place), frame) for place in range(len(example))]
+    nothing = example[:0]
 
     def on_partition(partition: Any) -> Any:
         return labelled(predict(partition) if len(partition) else nothing, partition.index)

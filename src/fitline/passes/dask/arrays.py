@@ -36,10 +36,14 @@ def _local(x: Array, y: Array, weights: Array | None = None) -> Rows:
     if any(map(np.ma.is_masked, (x, y, weights))):
         raise DataError("The data have a masked value. Drop or fill such rows first.")
     x, y = np.asarray(x), np.asarray(y)
+    try:
+        x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
+        y, weights = y.astype(np.float64), None if weights is None else weights.astype(np.float64)
+    except TypeError:  # pandas.NA
+        raise DataError("The data have a missing value. Drop or fill such rows first.") from None
     if weights is not None and not (np.isfinite(weights) & (weights >= 0)).all():
         raise DataError("Weights must be finite and not negative.")
-    x = x if x.dtype in (np.float32, np.float64) else x.astype(np.float64)
-    return Rows.of(x, y.astype(np.float64), None if weights is None else weights.astype(np.float64))
+    return Rows.of(x, y, weights)
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,15 @@ class RemoteRows:
         return [chunk for chunk, size in zip(chunks, self.x.chunks[0], strict=True) if size]
 
     def on_some(self, work: Callable[[Rows], Result]) -> Result:
-        return first_result(lambda *arrays: work(_local(*arrays)), self._chunks())
+        """On the first chunk that has any weight."""
+
+        def on_chunk(*arrays: Array) -> Result | None:
+            rows = _local(*arrays)
+            return work(rows) if rows.weights is None or rows.weights.any() else None
+
+        if (result := first_result(on_chunk, self._chunks())) is None:
+            raise DataError("Every sample_weight is zero: at least one weight must be above zero.")
+        return result
 
     def total(self, work: Callable[[Rows], Result]) -> Result:
         return self._delayed_total(work).compute()

@@ -70,9 +70,9 @@ def map_merge(
 
 
 def first_result(work: Callable[..., Any], items: Sequence[Sequence[Any]]) -> Any:
-    """That of the first part with rows. Later parts are not read."""
+    """That of the first part with rows, if there is one. Later parts are not read."""
     results = (remote_map(work, [item])[0].compute() for item in items)
-    return next(result for result in results if result is not None)
+    return next((result for result in results if result is not None), None)
 
 
 def require_unchanged(found: Any, expected: Any) -> None:

@@ -145,3 +145,34 @@ def test_a_pickle_holds_no_rows(learner):
     resumed = pickle.loads(pickle.dumps(begun)).partial_fit(X[30:], y[30:])
     close(resumed.coef_, wide.coef_, 0, 1e-5 * np.abs(wide.coef_).max())
     assert wide.partial_fit(X, y).coef_.shape == resumed.coef_.shape
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_coefficients_read_after_each_batch_are_those_of_one_fit(seed):
+    r = np.random.default_rng(seed)
+    n, p, targets = 330, r.integers(1, 7), r.choice([1, 2])
+    X = r.normal(size=(n, p)) + r.choice([0, 10]) * r.normal(size=(n, 1))
+    X *= np.geomspace(1, r.choice([1, 1e4]), n)[:, None]
+    X[r.integers(50, n)] *= r.choice([1, 1e6])
+    y = X @ r.normal(size=(p, targets)) + r.choice([1, 1e-2, 1e-9]) * r.normal(size=(n, targets))
+    X, y = (X + r.choice([0, 1e6], p)) * 10.0 ** r.uniform(-6, 6, p), y + r.choice([0, 1e8])
+    weights = r.choice([0, 0.5, 1, 3], n) if seed % 2 else np.ones(n)
+    kind = fitline.Ridge if seed % 3 == 0 else fitline.LinearRegression
+    options = {"fit_intercept": seed % 5 > 0, "forgetting": 0.97 if seed % 4 == 0 else 1.0}
+    online, stop = kind(**options).fit(X[:30], y[:30], weights[:30]), 30
+    while stop < n:
+        batch = slice(stop, stop := stop + r.choice([1, 1, 3]))
+        coef = online.partial_fit(X[batch], y[batch], weights[batch]).coef_
+        if r.random() < 0.1:
+            whole = kind(**options).fit(X[:stop], y[:stop], weights[:stop])
+            close(coef, whole.coef_, 1e-10)
+            close(online.intercept_, whole.intercept_, 1e-10)
+
+
+def test_a_new_alpha_counts_at_the_next_batch():
+    r = np.random.default_rng(0)
+    X, y, online = r.normal(size=(60, 3)), r.normal(size=60), fitline.Ridge()
+    for row in range(60):
+        online.set_params(alpha=1 + row // 59).partial_fit(X[row : row + 1], y[row : row + 1])
+        online.predict(X[:1])
+    close(online.coef_, fitline.Ridge(2).fit(X, y).coef_, 1e-12)

@@ -1,5 +1,6 @@
 """What `LinearRegression` and `Ridge` share: a direct solution that `partial_fit` can extend."""
 
+import math
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from fitline.core.solvers.least_squares import PROMISED_ERROR, Attempt, Goal, so
 from fitline.core.solvers.minimum_norm import minimum_norm, shortest_of_summary
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.quadratic import Quadratic
+from fitline.core.solvers.recursive import RecursiveFit
 from fitline.core.solvers.refinement import fit_rows
 from fitline.core.summary.limits import MAX_COLUMNS, require_width
 from fitline.core.summary.online import faded_weights
@@ -32,6 +34,7 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
     fit_intercept: bool
     positive: bool
     forgetting: float
+    _recursive: RecursiveFit | None = None  # while each small batch is followed by a prediction
 
     def _strengths(self, targets: int) -> Array:
         """The ridge penalty of each target."""
@@ -42,7 +45,7 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
 
     def _start(self, y: Array) -> None:
         self._stream = self._new_stream(self.fit_intercept, self.forgetting)
-        self._target_shape = y.shape[1:]
+        self._target_shape, self._recursive = y.shape[1:], None
         self._strengths(y.shape[1] if y.ndim > 1 else 1)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -85,19 +88,36 @@ class DirectRegressor(OnlineMixin, LinearRegressor):
             if "_stream" in vars(self) and self.forgetting != self._stream.forgetting:
                 fresh = self._new_stream(self._stream.intercept, self.forgetting)
                 self._stream = replace(fresh, summary=self._stream.settled().summary)
+            recursive = self._recursive if "rank_" in vars(self) else None
             self._extend(X, y, weights)
+            self._recursive = None
+            if recursive is not None:
+                with np.errstate(all="ignore"):
+                    self._recursive = recursive.extended(Rows.of(X, y, weights), self.forgetting)
         return self
 
     def _goal(self, strength: float) -> Goal:
         return Goal(bool(self.fit_intercept), statistics=False, ridge=float(strength))
 
     def _solve_stream(self) -> None:
-        stream = self._stream
+        stream, recursive = self._stream, self._recursive
+        strengths = set(self._strengths(math.prod(self._target_shape)).tolist())
+        goal = self._goal(min(strengths))
+        is_plain = len(strengths) == 1 and not self.positive
+        if is_plain and recursive is not None and recursive.goal == goal:
+            coef, self.rank_ = recursive.coefficients(), self.n_features_in_
+            self._set_coefficients(coef[1:], coef[0], not self._target_shape)
+            return
+        self._recursive = None
         wide = stream.summary is None and stream.waiting_rows < self.n_features_in_
         if wide and not self.positive:
             self._fit_wide(stream.waiting_as_rows())
-        else:
-            self._adopt(self._settled_summary(), {})
+            return
+        summary = self._settled_summary()
+        attempt = self._attempt(summary, goal.ridge, {})
+        self._adopt(summary, {goal.ridge: attempt})
+        if is_plain:
+            self._recursive = RecursiveFit.after(summary, goal, attempt)
 
     def _adopt(self, summary: Summary, known: dict[float, Attempt]) -> None:
         strengths = self._strengths(len(summary.centring.shift) - summary.width)

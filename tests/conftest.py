@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from fitline.cli.main import main
+from fitline.core.classify import perceptron_passes
 from fitline.core.classify.neighbours import index
+from fitline.core.runtime import shuffling
 from fitline.core.solvers.lasso import gram as lasso
 from fitline.core.solvers.newton import objective
 from fitline.core.summary import rows, summarise
@@ -58,6 +60,8 @@ JIT_BUDGETS = (
     summarise.EXACT_JIT_BUDGET,
     lasso.JIT_BUDGET,
     index.JIT_BUDGET,
+    perceptron_passes.JIT_BUDGET,
+    shuffling.JIT_BUDGET,
     objective.JIT_BUDGET,
 )
 

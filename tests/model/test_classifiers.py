@@ -224,3 +224,18 @@ def test_least_squares_on_wide_data_uses_every_column_in_any_unit():
     assert (rescaled.predict(other) == model.predict(X)).all()
     table = {f"x{j}": X[:60, j] for j in range(240, 400)} | {"y": y[:60]}
     assert fitline.classify("y ~ .", table, method="least-squares").accuracy > 0.9
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_perceptron_learns_alike_compiled_or_not(compiled, seed):
+    r = np.random.default_rng(seed)
+    X = np.tile(0.1 * np.indices((3, 3, 2)).reshape(3, -1).T, (3, 1))  # scores often draw
+    y, weights = r.integers(2 + seed % 2, size=len(X)), r.choice([0.3, 0.3 + seed % 3], len(X))
+    X = sparse.csr_array(X) if seed > 7 else X
+    fits = []
+    for wanted in (True, False):
+        compiled(wanted)
+        with pytest.warns(ConvergenceWarning):
+            fits.append(fitline.Perceptron(max_iter=8, random_state=seed).fit(X, y, weights))
+    assert fits[0].mistakes_.tolist() == fits[1].mistakes_.tolist()
+    close(fits[0].coef_, fits[1].coef_, 1e-10, 1e-12)

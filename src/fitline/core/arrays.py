@@ -52,3 +52,10 @@ def spread_sample(count: int, size: int) -> Array:
         return np.arange(count)
     jitter = scatter(np.arange(size) ** 2)
     return ((np.arange(size) + jitter) * (count / size)).astype(np.intp)
+
+
+def read_only(array: Array) -> Array:
+    """A C-contiguous view that cannot be written, so that one compiled version serves any input."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

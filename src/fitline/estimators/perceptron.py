@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.model_selection import StratifiedShuffleSplit
 
 from fitline.core.arrays import Array
 from fitline.core.classify.discriminant import decided
@@ -266,6 +265,8 @@ def _held_out(
     rows: Array, codes: Array, share: float, random: np.random.Generator
 ) -> tuple[Array, Array]:
     """The rows to learn from, and those to stop by."""
+    from sklearn.model_selection import StratifiedShuffleSplit  # slow to import
+
     splitter = StratifiedShuffleSplit(1, test_size=share, random_state=random.integers(2**31))
     train, test = next(splitter.split(rows, codes[rows]))
     return rows[np.sort(train)], rows[test]

@@ -7,15 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fitline.core.arrays import Array, Sparse, slices
+from fitline.core.arrays import Array, Sparse, read_only, slices
 from fitline.core.classify.discriminant import decided
-from fitline.core.runtime import simd
-from fitline.core.runtime.jit import kernel, read_only
+from fitline.core.classify.perceptron_passes import learn_rows
 from fitline.core.runtime.threads import product
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.scaling import Scaling
 
-_LOOKAHEAD = 8
 _SHRINKAGE_OF_A_RUN, _SHORTEST_RUN = 0.02, 32
 # Rows, their classes by `Weights.numbers`, and a step size or weight for each, or one for all.
 Batch = tuple[Array | Sparse, Array, Array]
@@ -81,11 +79,8 @@ class Weights:
             for x, codes, steps in batches():
                 for order in _runs(order_of(len(codes)), penalty):
                     rows = map(read_only, (codes, steps, order, scaling.inverse_scale))
-                    state = *rows, float(scaling.intercept), last, lag, seen
-                    if isinstance(x, np.ndarray):
-                        mistakes[-1] += _dense_pass(read_only(x), read_only(scaling.centre), *state)
-                    else:
-                        mistakes[-1] += _sparse_pass(x.indptr, x.indices, x.data, *state)
+                    state = *rows, float(scaling.intercept), lag, seen
+                    mistakes[-1] += learn_rows(x, scaling.centre, len(order), last, *state)
                     seen += len(order)
                     if penalty is not None:
                         due += float(penalty.l1) * len(order)
@@ -130,92 +125,3 @@ def _runs(order: Array, penalty: Penalty | None) -> list[Array]:
 def _in_own_units(weights: Array, scaling: Scaling) -> Array:
     coef = weights[:, 1:] * scaling.inverse_scale
     return np.column_stack((weights[:, 0] - coef @ scaling.centre, coef)).T
-
-
-@kernel(inline=True)
-def _correction(scores: Array, truth: int) -> tuple[int, int]:
-    """The row of weights to raise and the row to lower; -1 for none."""
-    if len(scores) == 1:
-        if truth == 1:
-            return (0, -1) if scores[0] <= 0 else (-1, -1)
-        return (-1, 0) if scores[0] >= 0 else (-1, -1)
-    rival = 1 if truth == 0 else 0
-    for other in range(len(scores)):
-        if other != truth and scores[other] > scores[rival]:
-            rival = other
-    return (truth, rival) if scores[rival] >= scores[truth] else (-1, -1)
-
-
-@kernel(reorder=True)
-def _dense_pass(
-    x: Array,
-    centre: Array,
-    codes: Array,
-    steps: Array,
-    order: Array,
-    inverse_scale: Array,
-    constant: float,
-    last: Array,
-    lag: Array,
-    seen: int,
-) -> int:
-    p, mistakes = len(centre), 0
-    row, scores = np.full(1 + p, constant), np.empty(len(last))
-    scaled = row[1:]
-    for place, i in enumerate(order):
-        later = order[min(place + _LOOKAHEAD, len(order) - 1)]
-        for j in range(0, p + 7, 8):
-            simd.prefetch(x, later * p + j)
-        simd.prefetch(codes, later)
-        for j in range(p):
-            scaled[j] = (x[i, j] - centre[j]) * inverse_scale[j]
-        for c in range(len(last)):
-            score = last[c, 0] * constant
-            for j in range(p):
-                score += last[c, 1 + j] * scaled[j]
-            scores[c] = score
-        up, down = _correction(scores, codes[i])
-        if max(up, down) >= 0:
-            mistakes += 1
-            step = steps[i if len(steps) > 1 else 0]
-            for c, signed in ((up, step), (down, -step)):
-                if c >= 0:
-                    for j in range(1 + p):
-                        last[c, j] += signed * row[j]
-                        lag[c, j] += signed * (seen + place) * row[j]
-    return mistakes
-
-
-@kernel(reorder=True)
-def _sparse_pass(
-    starts: Array,
-    columns: Array,
-    values: Array,
-    codes: Array,
-    steps: Array,
-    order: Array,
-    inverse_scale: Array,
-    constant: float,
-    last: Array,
-    lag: Array,
-    seen: int,
-) -> int:
-    mistakes, scores = 0, np.empty(len(last))
-    for place, i in enumerate(order):
-        for c in range(len(last)):
-            score = last[c, 0] * constant
-            for entry in range(starts[i], starts[i + 1]):
-                score += last[c, 1 + columns[entry]] * values[entry] * inverse_scale[columns[entry]]
-            scores[c] = score
-        up, down = _correction(scores, codes[i])
-        mistakes += max(up, down) >= 0
-        step = steps[i if len(steps) > 1 else 0]
-        for c, signed in ((up, step), (down, -step)):
-            if c >= 0:
-                last[c, 0] += signed * constant
-                lag[c, 0] += signed * (seen + place) * constant
-                for entry in range(starts[i], starts[i + 1]):
-                    change = signed * values[entry] * inverse_scale[columns[entry]]
-                    last[c, 1 + columns[entry]] += change
-                    lag[c, 1 + columns[entry]] += change * (seen + place)
-    return mistakes

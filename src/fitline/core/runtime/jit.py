@@ -6,11 +6,11 @@ from functools import cache
 from typing import Any
 
 import numba
-import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
-from fitline.core.arrays import Array
+from fitline.core.runtime import simd
+from fitline.core.runtime.jit_budget import prefetch
 
 
 @contextmanager
@@ -54,8 +54,6 @@ def share_with_kernels(function: Any) -> None:
     register_jitable(inline="always")(function)
 
 
-def read_only(array: Array) -> Array:
-    """A C-contiguous view that cannot be written, so that one compiled version serves any input."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
+@overload(prefetch, inline="always")
+def _compiled_prefetch(array, position):  # type: ignore[no-untyped-def]
+    return lambda array, position: simd.prefetch(array, position)

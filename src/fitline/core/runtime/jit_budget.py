@@ -1,5 +1,10 @@
 """When to load compiled code, which costs half a second, and some seconds the very first time."""
 
+from functools import cache
+from typing import Any
+
+from fitline.core.arrays import Array
+
 
 class JitBudget:
     """Work goes to the uncompiled way until that has cost about as much as loading would.
@@ -13,3 +18,17 @@ class JitBudget:
     def covers(self, work: float) -> bool:
         self.left -= work
         return self.left > 0
+
+
+@cache
+def compiled(function: Any, *helpers: Any, reorder: bool = False) -> Any:
+    """A plain function as a kernel. It may call `prefetch`, and `helpers` from its own file."""
+    from fitline.core.runtime.jit import kernel, share_with_kernels
+
+    for helper in helpers:
+        share_with_kernels(helper)
+    return kernel(reorder=reorder)(function)
+
+
+def prefetch(array: Array, position: int) -> None:
+    """In a kernel this is `simd.prefetch`."""

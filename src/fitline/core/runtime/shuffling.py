@@ -3,16 +3,18 @@
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.runtime.jit import kernel
+from fitline.core.runtime.jit_budget import JitBudget, compiled
+
+JIT_BUDGET = JitBudget(200_000)  # in rows
 
 
 def shuffle(order: Array, random: np.random.Generator) -> Array:
     """Shuffle `order` in place, and give it back."""
-    _fisher_yates(order, random.random(len(order)))
+    swap = _fisher_yates if JIT_BUDGET.covers(len(order)) else compiled(_fisher_yates)
+    swap(order, random.random(len(order)))
     return order
 
 
-@kernel()
 def _fisher_yates(order: Array, draws: Array) -> None:
     for i in range(1, len(order)):
         j = int(draws[i] * (i + 1))

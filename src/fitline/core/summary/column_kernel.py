@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba import carray
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, read_only
 from fitline.core.runtime import simd
-from fitline.core.runtime.jit import kernel, read_only
+from fitline.core.runtime.jit import kernel
 from fitline.core.runtime.simd import DOUBLES
 
 if TYPE_CHECKING:

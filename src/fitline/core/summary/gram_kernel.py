@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numba import literally
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, read_only
 from fitline.core.runtime import simd
-from fitline.core.runtime.jit import kernel, read_only
+from fitline.core.runtime.jit import kernel
 from fitline.core.runtime.simd import DOUBLES
 
 _TILE_ROWS, _TILE_VECTORS = 4, 3  # of the result, held in registers: AVX2 has room for no more

@@ -24,6 +24,8 @@ from fitline.passes.model_frame import ModelFrame
 from fitline.tables.reading import Reading
 
 METHODS = ("logistic", "least-squares", "perceptron", "neighbors")  # the simplest first
+# Of the perceptron. Its averaged weights settle long before it could separate the classes.
+_COMPARED_EPOCHS, _MOST_EPOCHS = 20, 1000
 _ON_A_CLUSTER = METHODS[:2]
 _NEIGHBOURS = (81, 27, 9, 3, 1)
 
@@ -99,11 +101,12 @@ def classify(
             names = _ON_A_CLUSTER
             notes.append("On a Dask cluster only logistic regression and least squares are tried.")
     sizes = [k] if k else [size for size in _NEIGHBOURS if size <= max(rows / 3, 1)]
+    epochs = _COMPARED_EPOCHS if method == "auto" else _MOST_EPOCHS
     methods = {
         # Its penalty is chosen by held-out log loss, which is all the calibration that it needs.
         "logistic": Method(logistic, PENALTIES, needs_calibration=False),
         "least-squares": Method(lambda examples, _: [learners.least_squares(examples)]),
-        "perceptron": Method(lambda examples, _: [learners.perceptron(examples)]),
+        "perceptron": Method(lambda examples, _: [learners.perceptron(examples, epochs)]),
         "neighbors": Method(partial(learners.neighbours, metric=metric), sizes),
     }
     weights = _class_weights(class_weight, encoding, frame)

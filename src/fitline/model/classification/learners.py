@@ -12,6 +12,7 @@ from fitline.core.classify.discriminant import class_scores, class_shares, decid
 from fitline.core.classify.neighbours.index import Index
 from fitline.core.classify.neighbours.metrics import Metric
 from fitline.core.classify.neighbours.votes import NeighbourVoter
+from fitline.core.classify.perceptron import Batch, Weights
 from fitline.core.solvers.least_squares import Goal
 from fitline.core.solvers.scaling import Moments, column_moments
 from fitline.core.summary.rows import Rows
@@ -20,7 +21,7 @@ from fitline.passes.progress import progress
 from fitline.passes.summaries import Summariser
 from fitline.tables.block import Block
 
-_PERCEPTRON_STEPS = 2_000_000  # rows x epochs, between the limits of 10 and 1,000 epochs
+_PERCEPTRON_STEPS = 2_000_000  # rows x epochs, for 10 epochs at least
 _TIE = 1e-9  # scaling rounds, so distances that were equal may now differ a little
 
 
@@ -91,9 +92,7 @@ def least_squares(examples: Examples) -> LinearRule:
     return LinearRule(class_scores(*summariser.refine(first, goal), goal, "discriminant"))
 
 
-def perceptron(examples: Examples) -> LinearRule:
-    from fitline.core.classify.perceptron import Batch, Weights  # loads Numba
-
+def perceptron(examples: Examples, most_epochs: int) -> LinearRule:
     examples = examples.shuffled()
     encoding = examples.encoding
 
@@ -115,7 +114,7 @@ def perceptron(examples: Examples) -> LinearRule:
         return ((x, zero.numbers[codes], np.ones(1)) for x, codes in blocks())
 
     random = np.random.default_rng(0)
-    epochs = int(np.clip(_PERCEPTRON_STEPS / moments.weight, 10, 1000))
+    epochs = int(np.clip(_PERCEPTRON_STEPS / moments.weight, 10, most_epochs))
     with progress("Learning", "epochs", epochs) as advance:
         weights = zero.trained(batches, random.permutation, scaling, epochs, advance)
     scores = weights.scores(batches(), scaling, keep_last=False)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, read_only
 from fitline.core.classify.neighbours.metrics import ABSOLUTES, LARGEST, POWERS, SQUARES
 from fitline.core.runtime import simd
-from fitline.core.runtime.jit import kernel, read_only
+from fitline.core.runtime.jit import kernel
 from fitline.core.runtime.simd import DOUBLES, WORDS
 
 TILE_QUERIES, PANEL_ROWS = 6, 2 * WORDS

@@ -7,7 +7,7 @@ coordinates of two rows lengthens it by at most sqrt(m). The products of the int
 
 import numpy as np
 
-from fitline.core.arrays import Array, row_norms, slices, spread_sample
+from fitline.core.arrays import Array, read_only, row_norms, slices, spread_sample
 from fitline.core.classify.neighbours.axes import leading_axes
 from fitline.core.classify.neighbours.kernels import (
     HIGHEST_SCORE,
@@ -19,7 +19,7 @@ from fitline.core.classify.neighbours.kernels import (
     searched,
 )
 from fitline.core.runtime import simd
-from fitline.core.runtime.jit import kernel, read_only
+from fitline.core.runtime.jit import kernel
 from fitline.core.runtime.threads import ordered_map, single_threaded_blas
 
 _RADIUS = 32_000.0  # of the ball: a coordinate fits in 16 bits, and a score in 32

@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from fitline.core.arrays import Array, spread_sample
+from fitline.core.arrays import Array, read_only, spread_sample
 from fitline.core.classify.neighbours.kernels import blank_columns, scan, search_tree, searched
 from fitline.core.classify.neighbours.metrics import Metric
-from fitline.core.runtime.jit import kernel, read_only
+from fitline.core.runtime.jit import kernel
 from fitline.core.runtime.threads import map_spans
 
 _BRANCH_LEVELS = 5

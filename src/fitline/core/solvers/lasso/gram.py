@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from fitline.core.arrays import Array
 from fitline.core.runtime.jit_budget import JitBudget
-from fitline.core.solvers.lasso.sweeps import compiled, sweep_gram
+from fitline.core.solvers.lasso.sweeps import compiled_sweep, sweep_gram
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.quadratic import Quadratic
 
@@ -69,7 +69,9 @@ def descend_gram(
     sweeps = 3 + len(coef) // 20  # about the cost of one solve
     while True:
         rounds += 1
-        sweep = sweep_gram if JIT_BUDGET.covers(sweeps * len(coef) ** 2) else compiled(sweep_gram)
+        sweep = (
+            sweep_gram if JIT_BUDGET.covers(sweeps * len(coef) ** 2) else compiled_sweep(sweep_gram)
+        )
         sweep(gram, negative_gradient, coef, *terms, sweeps)
         cheap = len(coef) < _CHEAP_SOLVE
         if cheap or (penalty.violations(coef, negative_gradient) > tolerance * sizes).any():

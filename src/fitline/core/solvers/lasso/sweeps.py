@@ -1,9 +1,9 @@
-"""Sweeps of coordinate descent for the elastic net. They run as they are, or `compiled`."""
+"""Sweeps of coordinate descent for the elastic net. They run as they are, or compiled."""
 
-from functools import cache
 from typing import Any
 
 from fitline.core.arrays import Array
+from fitline.core.runtime.jit_budget import compiled
 
 
 def _minimiser(
@@ -69,10 +69,6 @@ def sweep_columns(
     return largest**0.5
 
 
-@cache
-def compiled(sweep: Any) -> Any:
-    from fitline.core.runtime.jit import kernel, share_with_kernels
-
-    share_with_kernels(_minimiser)
+def compiled_sweep(sweep: Any) -> Any:
     # With its sums in order, `sweep_gram` gives the same bits whether it is compiled or not.
-    return kernel(reorder=sweep is not sweep_gram)(sweep)
+    return compiled(sweep, _minimiser, reorder=sweep is not sweep_gram)

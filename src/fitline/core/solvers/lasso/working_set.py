@@ -10,7 +10,7 @@ from fitline.core.arrays import EPSILON, Array
 from fitline.core.runtime.threads import single_threaded_blas
 from fitline.core.solvers.lasso.dual_newton import descend_dual
 from fitline.core.solvers.lasso.gram import Path, descend_gram
-from fitline.core.solvers.lasso.sweeps import compiled, sweep_columns
+from fitline.core.solvers.lasso.sweeps import compiled_sweep, sweep_columns
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.summary.centred_rows import CentredRows
 
@@ -134,7 +134,7 @@ def _descend_columns(
         return float(centred @ centred) / 2 + penalty.value(values)
 
     for sweep in range(_SWEEPS_PER_ROUND):
-        step = compiled(sweep_columns)(*layout, residual, coef, *terms)
+        step = compiled_sweep(sweep_columns)(*layout, residual, coef, *terms)
         if step <= goal:
             return
         history[sweep % _HISTORY] = coef

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, read_only
 from fitline.core.runtime import simd
-from fitline.core.runtime.jit import kernel, read_only
+from fitline.core.runtime.jit import kernel
 from fitline.core.runtime.simd import DOUBLES
 
 BLOCK = 128  # rows that stay in cache between their predictors and their share of the gradient

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from helpers import simulated
 
@@ -130,3 +131,33 @@ def test_advice_runs_as_it_stands(cell, run, tmp_path, monkeypatch):
     assert status == 0 and "Used 299 rows" in out
     remedy = in_a_shell(re.search(r"fitline (fit .*)", out)[1], tmp_path)
     assert "Used 299 rows" in run(*remedy)[1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "shoe,fit,note\nboot,tight,keep me\n",
+        "shoe,fit,note\nboot,4.5,\n",
+        "x,fit,note\n1,4,\n",
+        "x,fit,note\n1,0.1234567890123,checked by me\n",
+        "id,label,share_price,note\n1,cat,12.5,\n",
+        "1.5,2.5\n",
+    ],
+)
+@pytest.mark.parametrize("name", ["mine.csv", "mine.parquet"])
+def test_a_table_with_the_headings_of_predictions_is_kept(text, name, run, tables, tmp_path):
+    (own := tmp_path / name).write_text(text)
+    if name.endswith("parquet"):
+        pd.read_csv(own).to_parquet(own)
+    before = own.read_bytes()
+    status, _, error = run("predict", tables[2], tables[0], "-o", own)
+    assert status == 1 and "was not overwritten" in error and own.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.parquet"])
+def test_round_predictions_with_notes_are_replaced(name, run, tmp_path):
+    fitline.fit("y ~ log2(x) + g", {"x": [1, 2, 4], "y": [1, 2, 4], "g": list("aab")}).save(
+        saved := tmp_path / "m.json"
+    )
+    (rows := tmp_path / "t.csv").write_text("x,g,fit\n2,a,1\n8,a,1\n-1,a,1\n,b,1\n1,c,1\n")
+    assert [run("predict", saved, rows, "-o", tmp_path / name)[0] for _ in range(2)] == [0, 0]

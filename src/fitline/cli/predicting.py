@@ -1,6 +1,5 @@
 """`fitline predict`."""
 
-import csv
 import inspect
 import os
 import sys
@@ -8,15 +7,14 @@ import zlib
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import groupby
-from pathlib import Path
 
 import fitline
 from fitline.cli.common import given, guard_outputs, json_text, note, number_by_class, reading_of
+from fitline.cli.earlier_output import predictions_of
 from fitline.errors import DataError, OptionError, counted
 from fitline.model.predict.answering import answers_as_table, beside_input
 from fitline.tables.result import plain
-from fitline.tables.write.atomic import OutputKind, atomic, starts_with
+from fitline.tables.write.atomic import OutputKind, atomic
 from fitline.tables.write.exporting import (
     Columns,
     csv_pieces,
@@ -25,39 +23,8 @@ from fitline.tables.write.exporting import (
     write_parquet,
 )
 
-_ENDINGS = (
-    ["fit", "note"],
-    ["fit", "low", "high", "note"],
-    ["label", "share_", "note"],
-    ["label", "share_", "neighbors", "note"],
-)
-
-
-def _holds_predictions(path: Path) -> bool:
-    """Whether the last columns are those that `predict` adds, or there is no row to lose."""
-    try:
-        if starts_with(b"PAR1")(path):
-            from pyarrow import parquet
-
-            names = parquet.read_schema(path).names
-        else:
-            with path.open(encoding="utf-8", newline="") as stream:
-                names = next(csv.reader(stream))
-                if not stream.read(1) and path.stat().st_size < 200:
-                    return True
-    except (ValueError, csv.Error):
-        return False
-    # A user's own table may well end in a label and a note, but has no shares between them.
-    marked = ("share_" if name.startswith("share_") else name for name in names)
-    names = [name for name, _ in groupby(marked)]
-    return any(names[-len(ending) :] == ending for ending in _ENDINGS)
-
-
-_PREDICTIONS = OutputKind("a file of predictions", _holds_predictions)
-
 
 def predict(arguments: Namespace) -> None:
-    guard_outputs(arguments, output=_PREDICTIONS)
     output, model, reading = arguments.output, fitline.load(arguments.model), reading_of(arguments)
     ending = os.path.splitext(output or "")[1].lower()
     if output and (arguments.json or ending not in ("", ".csv", ".parquet")):
@@ -69,23 +36,28 @@ def predict(arguments: Namespace) -> None:
     if unknown := options.keys() - inspect.signature(model._predictor).parameters.keys():
         raise OptionError(f"--{min(unknown)} does not apply to this kind of model.")
     predictor, source = model._predictor(**options), model._new_rows(arguments.files, reading)
+    kind = predictions_of(source.names)
+    guard_outputs(arguments, output=kind)
+    predictor = model._suited(predictor, source)
     if arguments.json:
         print(json_text({"predictions": plain(answers_as_table(source, predictor))}))
     else:
         printed: list[int] = []
-        source.settling(lambda: _write(beside_input(source, predictor), output, ending, printed))
+        source.settling(lambda: _write(beside_input(source, predictor), output, kind, printed))
     for text in source.notes:
         note(text)
 
 
-def _write(parts: Iterable[Columns], output: str | None, ending: str, printed: list[int]) -> None:
+def _write(
+    parts: Iterable[Columns], output: str | None, kind: OutputKind, printed: list[int]
+) -> None:
     counts: Counter[str] = Counter()
     parts = _counting(parts, counts)
     if output is None:
         _print(parts, printed)
     else:
-        with atomic(output, _PREDICTIONS) as stream:
-            if ending == ".parquet":
+        with atomic(output, kind) as stream:
+            if output.lower().endswith(".parquet"):
                 write_parquet(parts, stream)
             else:
                 stream.writelines(csv_pieces(parts))

@@ -45,7 +45,7 @@ _SERIES = (
 )
 
 
-def figure_of(charts: Sequence[Chart]) -> Figure:
+def figure_of(charts: Sequence[Chart], heading: str = "") -> Figure:
     columns = min(len(charts), 2 if len(charts) == 4 else 3)
     rows = math.ceil(len(charts) / columns)
     # Where pyplot is in use the figure joins it, so that plt.show() shows it.
@@ -54,6 +54,8 @@ def figure_of(charts: Sequence[Chart]) -> Figure:
     figure = make(figsize=(_PANEL[0] * columns, _PANEL[1] * rows), layout="constrained")
     for place, chart in enumerate(charts, 1):
         _draw_chart(figure.add_subplot(rows, columns, place), chart)
+    if heading:
+        figure.suptitle(heading, fontsize=11, color=_INK, **_LITERAL)
     return figure
 
 

@@ -43,12 +43,17 @@ class Answers(Table):
         span = (np.nanmin(ends), np.nanmax(ends)) if np.isfinite(ends).any() else (0.0, 1.0)
         charts = []
         for where, rows in list(panels.items())[:_MOST_PANELS]:
+            x_label = ", ".join(names)
+            if len(rows) > _MOST_BARS:
+                x_label = f"First {_MOST_BARS} of {len(rows):,}: {x_label}"
             rows = rows[:_MOST_BARS]
             low, high, middle = (np.array([row[name] for row in rows]) for name in _BAR_COLUMNS)
             layers: list[Layer] = [Bars(np.arange(len(rows)), low, high, middle)]
             if "p" in self:
                 layers.append(Rule(0.0))
             ticks = [", ".join(cell_text(row[name]) for name in names) for row in rows]
-            words = where or title, ", ".join(names), self._title
+            words = where or title, x_label, self._title
             charts.append(Chart("answers", *words, layers, x_ticks=ticks, y_span=span))
-        return draw(charts, path)
+        is_cut = len(panels) > _MOST_PANELS
+        heading = f"The first {_MOST_PANELS} of {len(panels):,} panels" if is_cut else ""
+        return draw(charts, path, heading)

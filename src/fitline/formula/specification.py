@@ -16,6 +16,7 @@ from fitline.formula.bases.levels import Category
 from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.bases.splines import Smooth
 from fitline.formula.expressions import (
+    DATE_PARTS,
     Derived,
     Expression,
     Name,
@@ -214,6 +215,29 @@ class Specification:
         return list(dict.fromkeys(map(self.number_field, names)))
 
     @cached_property
+    def source_fields(self) -> list[Field]:
+        """The other numbers that scales and conditions are made from, which a question may move."""
+        own = [*self.number_fields, *(category.column for category in self.categories)]
+        used = {field.name for field in own} | {
+            n for o in self.offsets.values() for n in names_in(o)
+        }
+        names: list[str] = []
+        for column in reversed(self.parts.derived):
+            if column.function not in ("lag", *DATE_PARTS) and column.name in (*used, *names):
+                nodes = [node for node in column.arguments if not isinstance(node, str)]
+                is_of_level = len(nodes) < len(column.arguments)
+                for name in (name for node in nodes for name in names_in(node)):
+                    if not is_of_level or self.kinds[name] in ("days", "seconds"):
+                        names.append(name)
+        fields = dict.fromkeys(map(self.number_field, names))
+        return [field for field in fields if field not in self.predictor_fields]
+
+    @cached_property
+    def averaged_fields(self) -> list[Field]:
+        """The numbers whose totals a model keeps."""
+        return [f for f in (*self.predictor_fields, *self.source_fields) if f.kind != "category"]
+
+    @cached_property
     def response_fields(self) -> list[Field]:
         names = names_in(self.response)
         return [Field(n, "category") if self.labelled else self.number_field(n) for n in names]
@@ -226,7 +250,8 @@ class Specification:
     @cached_property
     def ranged(self) -> dict[str, Expression]:
         """The columns and expressions whose ranges a model keeps, by their text."""
-        own: list[Expression] = [self.node(f.name) for f in self.fields if f.kind != "category"]
+        fields = *self.fields, *self.source_fields
+        own: list[Expression] = [self.node(f.name) for f in fields if f.kind != "category"]
         if not self.labelled:
             own.append(self.response)
         return (

@@ -107,14 +107,16 @@ class Survey:
             for text in factor.argument_texts
         }
         ranges, outlines = {}, {}
+        # Inf may stand for never, in a condition such as I(year >= treated).
+        sources = {text_of(spec.node(f.name)) for f in spec.source_fields if f not in spec.fields}
         for text, expression in spec.ranged.items():
             values = spec.values(expression, block)
             ranges[text] = float(values.min()), float(values.max())
-            if not np.isfinite(ranges[text]).all():
+            if not np.isfinite(ranges[text]).all() and text not in sources:
                 raise _undefined(spec, expression, block, int(np.isfinite(values).argmin()))
             if text in curved:
                 outlines[text] = sketch(values)
-        totals = {f.name: block[f].sum() for f in spec.predictor_fields if f.kind != "category"}
+        totals = {f.name: block[f].sum() for f in spec.averaged_fields}
         return Survey(tally, levels, ranges, outlines, totals=totals)._within_limits(spec)
 
     @staticmethod

@@ -15,6 +15,7 @@ from fitline.formula.untransform import Inverse, untransformed
 from fitline.passes.regression import Regression, ResidualBlock
 
 _BINS_TO_SIGMA, _REACH = 4, 80  # in bins
+BINS = 2 * _REACH + 1
 
 
 def own_units(design: Design) -> tuple[Expression, Inverse]:
@@ -54,8 +55,43 @@ def residual_points(regression: Regression) -> Array:
     return np.array([np.append(mean - spread, mean + spread), np.tile(count / count.sum() / 2, 2)])
 
 
+def bins_of(residuals: Array, sigma: Array | float) -> Array:
+    width = np.where(sigma, sigma / _BINS_TO_SIGMA, 1.0)
+    return _REACH + np.clip(np.rint(residuals / width), -_REACH, _REACH).astype(np.intp)
+
+
+def binned(residuals: Array, shares: Array, sigma: float) -> Array:
+    """For each bin, the sums of the shares times 1, the residual and its square."""
+    bins = bins_of(residuals, sigma)
+    return np.array([np.bincount(bins, shares * residuals**power, BINS) for power in range(3)])
+
+
+def points_of(by_bin: Array) -> Array:
+    count, total, squares = by_bin[:, by_bin[0] > 0]
+    mean = total / count
+    spread = np.sqrt(np.maximum(squares / count - mean**2, 0.0))
+    return np.array([np.append(mean - spread, mean + spread), np.tile(count / count.sum() / 2, 2)])
+
+
+def moved_points(points: Array, shift: float, added_variance: float) -> Array:
+    """The residuals after the fit has moved, given what that did to their mean and variance.
+
+    Residuals of least squares are uncorrelated with the move, so it is added as independent noise.
+    """
+    values, shares = points
+    if added_variance > 0:
+        noise, chances = normal_points(added_variance**0.5)
+        return np.array([np.add.outer(values + shift, noise), np.outer(shares, chances)]).reshape(
+            2, -1
+        )
+    mean = shares @ values
+    variance = shares @ (values - mean) ** 2
+    factor = max(1 + added_variance / variance, 0.0) ** 0.5 if variance else 1.0
+    return np.array([mean + shift + factor * (values - mean), shares])
+
+
 def normal_points(sigma: float) -> Array:
-    """For a fit that no longer has its rows. They are those of Gauss and Hermite."""
+    """Those of Gauss and Hermite."""
     points, weights = np.polynomial.hermite_e.hermegauss(9)
     return np.array([np.nan_to_num(sigma) * points, weights / weights.sum()])
 

@@ -71,6 +71,7 @@ class Fit:
     own_cov_factor: DoubleDouble | None = None
     blind: Array | None = None
     smearing: Array | None = None
+    rough_smearing: bool = False  # since an update, which could not see the old residuals
     totals: Mapping[str, float] = field(default_factory=dict)  # as in `Survey`
     read_settings: ReadSettings = field(default_factory=ReadSettings)
     reading_notes: tuple[str, ...] = ()

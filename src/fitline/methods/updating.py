@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fitline.core.arrays import Array
 from fitline.core.solvers.least_squares import PROMISED_ERROR
 from fitline.core.solvers.refinement import extend
+from fitline.core.solvers.solution import Solution
 from fitline.core.summary.online import faded_weights
 from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Centring, Summary
@@ -22,6 +24,7 @@ from fitline.methods.least_squares import (
     search_degrees,
     with_degrees,
 )
+from fitline.methods.smearing import binned, is_curved, moved_points, normal_points, points_of
 from fitline.methods.state import Fit
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.summaries import Summariser
@@ -74,7 +77,39 @@ def updated(fit: Fit, frame: ModelFrame, forgetting: float) -> Fit:
         reading_notes=tuple(dict.fromkeys((*fit.reading_notes, *frame.notes()))),
         notes=tuple(_notes(fit, forgetting, summary.count, error)),
     )
-    return minimised(result, None, None if fit.penalty is None else fit.penalty.alpha)
+    result = minimised(result, None, None if fit.penalty is None else fit.penalty.alpha)
+    if not is_curved(result.design):
+        return result
+    # With no terms, every old residual moves by the same amount.
+    is_rough = bool(design.terms) or fit.rough_smearing or fit.smearing is None
+    return replace(result, smearing=_smearing(fit, result, old, passes), rough_smearing=is_rough)
+
+
+def _smearing(fit: Fit, result: Fit, old: Summary, passes: Summariser) -> Array:
+    """The new rows' residuals, and the old ones moved to the mean and variance that `old` gives."""
+    solution, rows_of, spec = result.solution, passes.rows_of, result.design.spec
+    before, after = _residual_moments(fit.summary, fit.solution), _residual_moments(old, solution)
+    points = normal_points(fit.stats.sigma) if fit.smearing is None else fit.smearing
+    values, shares = moved_points(points, *(after - before))
+    sigma = _residual_moments(result.summary, solution)[1] ** 0.5
+
+    def of_block(block: Block) -> Array:
+        rows, own = rows_of(block, solution.needs_extended_precision), spec.weights(block)
+        counts = np.ones(block.size) if rows.weights is None else rows.weights
+        # A row counts once whatever its own weight, and less only if it has faded.
+        return binned(
+            solution.residuals(rows)[:, 0], counts if own is None else counts / own, sigma
+        )
+
+    return points_of(binned(values, shares * old.count, sigma) + passes.dataset.reduce(of_block))
+
+
+def _residual_moments(summary: Summary, solution: Solution) -> Array:
+    """The mean and the variance."""
+    if not summary.weight:
+        return np.zeros(2)
+    mean, square = summary.seen_from(solution.centring()).gram.hi[-1, [0, -1]] / summary.weight
+    return np.array([mean, max(square - mean**2, 0.0)])
 
 
 @dataclass(frozen=True)

@@ -147,7 +147,11 @@ class FittedModel(ABC):
         source = self._new_rows(data, reading)
         if source.is_remote and not source.paths:
             return self._predict_on_workers(data, predictor, reading)
-        return answers_as_table(source, predictor)
+        return answers_as_table(source, self._suited(predictor, source))
+
+    def _suited(self, predictor: BlockPredictor, source: Source) -> BlockPredictor:
+        """The predictor after a look at the table, where that bears on its answers."""
+        return predictor
 
     def _predict_on_workers(
         self, frame: Any, predictor: BlockPredictor, reading: Reading | None

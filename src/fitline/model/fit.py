@@ -8,6 +8,7 @@ from fitline.methods.fitting import fit_frame, usable_frame
 from fitline.methods.options import RULES, Options, described
 from fitline.model.groups.groups import Groups
 from fitline.model.linear import Model
+from fitline.model.one_series import require_one_series
 from fitline.passes.model_frame import ModelFrame
 from fitline.tables.reading import Reading
 
@@ -44,6 +45,7 @@ def fit(
     """
     chosen = Options.of(options, "fit")
     frame = ModelFrame.of_formula(formula, data, chosen.roles, reading, labelled=chosen.labelled)
+    require_one_series(frame)
     if chosen.by is not None:
         return Groups._of(frame, chosen)
     frame = usable_frame(frame, chosen)

@@ -17,6 +17,7 @@ from fitline.formula.expressions import Name, text_of
 from fitline.formula.matrix import rows_per_block
 from fitline.methods.fitting import fit_frame, refit, usable_frame
 from fitline.methods.options import PLAIN_METHODS, Options
+from fitline.methods.smearing import own_units, residual_points
 from fitline.methods.smoothing import smooth_tests
 from fitline.methods.state import Fit
 from fitline.methods.updating import require_updatable, updated
@@ -25,8 +26,11 @@ from fitline.model.anova import anova_table
 from fitline.model.base import FittedModel
 from fitline.model.diagnosis import fitted_and_residuals, influence_table, require_same_rows
 from fitline.model.findings import Findings
+from fitline.model.one_series import require_one_series
+from fitline.model.predict.answering import BlockPredictor
+from fitline.model.predict.first_rows import Checksum, checksums_of, starts_as_fitted
 from fitline.model.predict.inversion import invert
-from fitline.model.predict.linear import Predictor
+from fitline.model.predict.linear import Predictor, smearing_note
 from fitline.model.remedies.plan import plan_for
 from fitline.model.remedies.search import remedy_for
 from fitline.model.remedies.stages import Stages
@@ -39,6 +43,7 @@ from fitline.stats.fit_stats import FitStats
 from fitline.stats.inference import coefficient_columns
 from fitline.tables.reading import Reading
 from fitline.tables.result import Table
+from fitline.tables.source import Source
 
 if TYPE_CHECKING:  # a fit that draws nothing does not wait for the charts
     from fitline.model.answers.cells import Asked
@@ -60,9 +65,15 @@ class Model(FittedModel):
 
     _KIND = "linear"
 
-    def __init__(self, fit: Fit, frame: ModelFrame | None = None) -> None:
+    def __init__(self, fit: Fit, frame: ModelFrame | None = None, scale: str = "response") -> None:
         super().__init__(fit.design.spec, fit.tally, fit.read_settings, frame)
-        self._fit = fit
+        self._fit, self._default_scale = fit, scale
+        self._checksums: list[Checksum] = []
+        if frame is not None and fit.ar1 and fit.ar1.clock is None:
+            self._checksums = checksums_of(frame)
+
+    def _scale(self, asked: str | None) -> str:
+        return self._default_scale if asked is None else asked
 
     @property
     def options(self) -> Options:
@@ -128,7 +139,16 @@ class Model(FittedModel):
 
     @property
     def notes(self) -> list[str]:
-        return describing.notes_of(self._fit)
+        return [*describing.notes_of(self._fit), *self._scale_notes()]
+
+    def _scale_notes(self) -> list[str]:
+        if self._default_scale == "response":
+            return []
+        left, own = text_of(self._spec.response), text_of(own_units(self._fit.design)[0])
+        return [
+            f"The coefficients, fitted values and residuals are those of {left}. Predictions, "
+            f"means, contrasts and slopes are in units of {own}, unless scale is 'response'."
+        ]
 
     @property
     def details(self) -> dict[str, Any]:
@@ -190,12 +210,11 @@ class Model(FittedModel):
     def _means(self) -> dict[str, float]:
         fit = self._fit
         totals = fit.totals
-        has_numbers = any(field.kind != "category" for field in self._spec.predictor_fields)
-        if has_numbers and not totals:  # an older file, or one of many groups
+        if self._spec.averaged_fields and not totals:  # an older file
             totals = self._training_frame("means").survey.totals
         return {name: total / fit.tally.used for name, total in totals.items()}
 
-    def means(self, of: Asked, by: Asked = None, *, scale: str = "response") -> Answers:
+    def means(self, of: Asked, by: Asked = None, *, scale: str | None = None) -> Answers:
         """The mean for each level of a predictor, with the others balanced, as in R's emmeans.
 
         Numbers stand at their means, and other categories count equally. `of` and `by` take a name,
@@ -208,7 +227,7 @@ class Model(FittedModel):
         """
         from fitline.model.answers.means import means_table
 
-        return means_table(self._fit, of, by, scale, self._means)
+        return means_table(self._fit, of, by, self._scale(scale), self._means)
 
     def contrasts(
         self,
@@ -217,7 +236,7 @@ class Model(FittedModel):
         *,
         adjust: str | None = None,
         versus: Any = None,
-        scale: str = "response",
+        scale: str | None = None,
     ) -> Answers:
         """The differences of `means`: all pairs, or each level less that named by `versus`.
 
@@ -230,9 +249,9 @@ class Model(FittedModel):
         """
         from fitline.model.answers.means import contrasts_table
 
-        return contrasts_table(self._fit, of, by, adjust, versus, scale, self._means)
+        return contrasts_table(self._fit, of, by, adjust, versus, self._scale(scale), self._means)
 
-    def slopes(self, of: str, by: Asked = None, *, scale: str = "response") -> Answers:
+    def slopes(self, of: str, by: Asked = None, *, scale: str | None = None) -> Answers:
         """The mean over the rows of the slope in a number, or of the change from a base level.
 
         A category in `by` takes each level's own rows, and a number is set to each value in turn.
@@ -242,17 +261,22 @@ class Model(FittedModel):
         >>> fitline.fit("y ~ x + I(x^2)", data).slopes("x")["estimate"].round(6)
         array([6.])
         """
-        return self._slopes(of, scale, by)
+        return self._slopes(of, self._scale(scale), by)
 
     def _slopes(
-        self, of: str, scale: str, by: Asked = None, ends: tuple[float, float] | None = None
+        self,
+        of: str,
+        scale: str,
+        by: Asked = None,
+        ends: tuple[float, float] | None = None,
+        step: float | None = None,
     ) -> Answers:
         from fitline.model.answers.slopes import slopes_table
 
         def rows() -> Dataset:
             return self._checked_frame("slopes").dataset.in_pieces(rows_per_block(self._fit.design))
 
-        return slopes_table(self._fit, of, by, scale, self._means, rows, ends)
+        return slopes_table(self._fit, of, by, scale, self._means, rows, ends, step)
 
     def test(self, *hypotheses: str | Sequence[str]) -> Table:
         """Wald's test of linear hypotheses about the coefficients. Several make one joint test.
@@ -276,15 +300,16 @@ class Model(FittedModel):
         interval: str | None = None,
         level: float = 0.95,
         *,
-        scale: str = "response",
+        scale: str | None = None,
         reading: Reading | None = None,
     ) -> Table:
         """One row for each row given: fit, then low and high if there is an `interval`, and note.
 
         `interval` is "confidence", for the mean, or "prediction", for a new observation.
-        Predictions are on the scale of the formula's left side. For a family they are its mean,
-        or with `scale="link"` the linear predictor. `scale="original"` undoes a transform such as
-        log(y), and gives the mean of y itself.
+        By default, `scale="response"`, predictions are on the scale of the formula's left side. For
+        a family they are its mean, or with `scale="link"` the linear predictor. `scale="original"`
+        undoes a transform such as log(y), and gives the mean of y itself. It is the default where
+        `mend` chose the transform.
 
         >>> model = fitline.fit("y ~ x", {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]})
         >>> model.predict({"x": [2.5, 10]})["note"].tolist()
@@ -293,9 +318,18 @@ class Model(FittedModel):
         return self._predict(data, self._predictor(interval, level, scale), reading)
 
     def _predictor(
-        self, interval: str | None = None, level: float = 0.95, scale: str = "response"
+        self, interval: str | None = None, level: float = 0.95, scale: str | None = None
     ) -> Predictor:
-        return Predictor(self._fit, interval, level, scale)
+        return Predictor(self._fit, interval, level, self._scale(scale))
+
+    def _suited(self, predictor: BlockPredictor, source: Source) -> BlockPredictor:
+        """In the table that was fitted, AR(1) forecasts start after its own rows."""
+        fit, is_fitted = self._fit, partial(starts_as_fitted, self._spec, self._checksums, source)
+        if not (fit.ar1 and self._checksums and source.settling(is_fitted)):
+            return predictor
+        assert isinstance(predictor, Predictor)
+        ar1 = replace(fit.ar1, rows_after=fit.ar1.rows_after - fit.tally.total)
+        return replace(predictor, fit=replace(fit, ar1=ar1))
 
     def invert(
         self,
@@ -304,7 +338,7 @@ class Model(FittedModel):
         level: float = 0.95,
         *,
         weight: float = 1.0,
-        scale: str = "response",
+        scale: str | None = None,
     ) -> Table:
         """For a model of one numeric predictor, the x that gives each y: y, x, low, high, note.
 
@@ -318,14 +352,18 @@ class Model(FittedModel):
             raise OptionError("invert needs an interval: 'confidence' or 'prediction'.")
         if interval == "auto":
             interval = "confidence" if self.options.family == "binomial" else "prediction"
-        return invert(self._fit, y, interval, level, weight, scale)
+        return invert(self._fit, y, interval, level, weight, self._scale(scale))
 
     def refit(self, formula: str | None = None, **options: Any) -> Model:
         """A new model of the same data, with another formula or other options of `fit`."""
         if options.get("by") is not None:
             raise OptionError("refit gives one model. For one to each group, use fit(..., by=...).")
-        frame = self._training_frame("refit")
-        return Model(*refit(self._fit, frame, {"formula": formula, **options}))
+        fit, frame = refit(
+            self._fit, self._training_frame("refit"), {"formula": formula, **options}
+        )
+        require_one_series(frame)
+        is_same = formula is None and fit.likelihood is None
+        return Model(fit, frame, self._default_scale if is_same else "response")
 
     def update(
         self, data: Any, *, forgetting: float = 1.0, reading: Reading | None = None
@@ -337,7 +375,7 @@ class Model(FittedModel):
         require_number("forgetting", forgetting, 0, 1, strict=True)
         require_updatable(self._fit)
         frame = self._more_rows(data, reading)
-        return Model(updated(self._fit, frame, forgetting))
+        return Model(updated(self._fit, frame, forgetting), scale=self._default_scale)
 
     def with_data(self, data: Any, *, reading: Reading | None = None) -> Model:
         """A loaded or updated model, joined again with all the rows that it was fitted to."""
@@ -346,7 +384,10 @@ class Model(FittedModel):
             again = fit_frame(frame, self.options)
             fit = replace(again, stats=fit.stats, tally=fit.tally)
         require_same_rows(fit, frame)
-        return Model(fit, frame)
+        if smearing_note(fit):
+            points = residual_points(fit.regression(frame.dataset))
+            fit = replace(fit, smearing=points, rough_smearing=False)
+        return Model(fit, frame, self._default_scale)
 
     def _checked_frame(self, purpose: str) -> ModelFrame:
         frame = self._training_frame(purpose)
@@ -388,10 +429,18 @@ class Model(FittedModel):
         return findings
 
     def mend(self) -> Model:
-        """The model under `check().plan`; or this one, if there is no plan."""
+        """The model under `check().plan`; or this one, if there is no plan.
+
+        If the plan transforms the response, predictions and answers stay in the response's units.
+        """
         self._checked_frame("mend")
         plan, trial = self._mended
-        return self if plan is None else Model(trial.fit, trial.frame)
+        if plan is None:
+            return self
+        left, inside = trial.fit.design.spec.response, own_units(trial.fit.design)[0]
+        if left == self._spec.response:
+            return Model(trial.fit, trial.frame, self._default_scale)
+        return Model(trial.fit, trial.frame, "response" if left == inside else "original")
 
     def influence(self) -> Table:
         """row, fitted, residual, hat, rstandard, rstudent, cooks_d and dffits of each row used.
@@ -432,7 +481,8 @@ class Model(FittedModel):
         return self.check()
 
     def _describe(self) -> Description:
-        return describing.describe(self._fit, self.coefficients, self.smooths)
+        description = describing.describe(self._fit, self.coefficients, self.smooths)
+        return replace(description, notes=[*description.notes, *self._scale_notes()])
 
     def _describe_for_report(self) -> Description:
         from fitline.model.answers.sentences import effect_sentences
@@ -455,8 +505,17 @@ class Model(FittedModel):
         )
 
     def _to_record(self) -> records.Record:
-        return records.fit_record(self._fit)
+        record = records.fit_record(self._fit)
+        if self._default_scale != "response":  # a release that does not know the option refuses it
+            record["options"]["scale"] = self._default_scale
+        if self._checksums:
+            record["first_rows"] = list(map(list, self._checksums))
+        return record
 
     @classmethod
     def _from_record(cls, record: records.Record) -> Model:
-        return cls(records.fit_from(record))
+        options = dict(record["options"])
+        scale = options.pop("scale", "response")
+        model = cls(records.fit_from(record | {"options": options}), scale=scale)
+        model._checksums = [Checksum(*own) for own in record.get("first_rows", ())]
+        return model

@@ -28,6 +28,7 @@ from fitline.formula.expressions import (
     evaluate,
     names_in,
 )
+from fitline.formula.specification import Specification
 from fitline.passes.clock import Clock, Timeline, learn_clock
 from fitline.passes.dask.cluster import dataset_for
 from fitline.passes.keys import Numbering
@@ -209,7 +210,7 @@ class DerivedSource(Source):
         return DAY if kind == "days" else 1.0
 
     def _condition(self, column: Derived, inputs: dict[Field, None]) -> _Recipe:
-        test, (left, right) = _TESTS[column.function], column.arguments
+        left, right = column.arguments
         if isinstance(right, str):
             is_date = self.kind(self.resolve(_name(left))) in ("days", "seconds")
             if not is_date and column.function in ("==", "!="):
@@ -217,12 +218,7 @@ class DerivedSource(Source):
                 return partial(_has_level, labels, right, column.function == "==")
             right = Number(_moment(right) / self._seconds_in_unit(_name(left), column))
         sides = [self._expression(side, inputs) for side in (left, right)]
-
-        def holds(block: Block) -> Array:
-            a, b = (side(block) for side in sides)
-            return np.where(np.isnan(a) | np.isnan(b), np.nan, test(a, b))
-
-        return holds
+        return lambda block: _holds(column.function, *(side(block) for side in sides))
 
     def _centre_and_size(self, column: Derived) -> list[float]:
         """The mean and the standard deviation of all the values, as in R."""
@@ -254,9 +250,10 @@ class DerivedSource(Source):
         lag = int(asked[0].value) if asked and isinstance(asked[0], Number) else 1
         fields = {name: self._number_field(name) for name in names_in(node)}
         order = self._number_field(self.roles["order"]) if "order" in self.roles else None
-        name = self.roles.get("panel") or self.roles.get("by")
-        panel = None if name is None else Field(name, "category")
-        keys = [key for key in (panel, order) if key is not None]
+        groups = [
+            Field(self.roles[own], "category") for own in ("panel", "by") if own in self.roles
+        ]
+        keys = groups if order is None else [*groups, order]
         wanted = list(dict.fromkeys((*fields.values(), *keys)))
         blocks = [block for block, _ in stream(self, wanted, lambda block: None)]
         result = np.full(sum(block.size for block in blocks), np.nan)
@@ -267,7 +264,9 @@ class DerivedSource(Source):
             rows = rows.keep(~is_missing(rows[key]))
         if not rows.size:
             return result
-        units = None if panel is None else Numbering.of(LocalDataset.of_block(rows), panel)
+        if len(groups) > 1:  # each group has its own part of a unit's series
+            rows.columns[groups[0]] = _cells([rows[key] for key in groups])
+        units = Numbering.of(LocalDataset.of_block(rows), groups[0]) if groups else None
         timeline = Timeline(None if order is None else Clock(order), units)
         rows = rows.take(np.lexsort(timeline.marks(rows).T[::-1]))
         marks = timeline.marks(rows)
@@ -284,6 +283,34 @@ class DerivedSource(Source):
             found = timeline.lags(marks, apart) == lag
             result[numbers[apart:][found]] = values[:-apart][found]
         return result
+
+
+def recomputed(column: Derived, spec: Specification, block: Block) -> dict[Field, Any]:
+    """A scale, a condition or a part of a date, in each form, from its sources in the block."""
+    function, (first, *others) = column.function, column.arguments
+    assert not isinstance(first, str)
+    unit = DAY if isinstance(first, Name) and spec.kinds[first.name] == "days" else 1.0
+    if function == "scale":
+        centre, size = (spec.learned or {})[column.name]
+        return {spec.number_field(column.name): (spec.values(first, block) - centre) / size}
+    if function in DATE_PARTS:
+        values = _date_part(spec.values(first, block) * unit, function)
+    elif not isinstance(others[0], str):
+        values = _holds(function, spec.values(first, block), spec.values(others[0], block))
+    elif spec.kinds[_name(first)] in ("days", "seconds"):
+        values = _holds(function, spec.values(first, block), _moment(others[0]) / unit)
+    else:
+        field = Field(_name(first), "category")
+        labels = block.columns.get(field) or _as_labels(spec.values(first, block), "")
+        values = _has_level(lambda _: labels, others[0], function == "==", block)
+    columns: dict[Field, Any] = {spec.number_field(column.name): values}
+    if any(category.column.name == column.name for category in spec.categories):
+        columns[Field(column.name, "category")] = _as_labels(values, function)
+    return columns
+
+
+def _holds(function: str, left: Any, right: Any) -> Array:
+    return np.where(np.isnan(left) | np.isnan(right), np.nan, _TESTS[function](left, right))
 
 
 def repeated_times(purpose: str, roles: Mapping[str, str]) -> DataError:

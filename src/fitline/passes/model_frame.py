@@ -135,9 +135,8 @@ class ModelFrame:
     def of_spec(spec: Specification, source: Source, reading: Reading | None) -> ModelFrame:
         dataset = dataset_for(source)
         try:
-            pile = dataset.scan(
-                source, spec.fields, spec.usable_rows, partial(_surveyed, spec), add
-            )
+            fields = list(dict.fromkeys((*spec.fields, *spec.source_fields)))
+            pile = dataset.scan(source, fields, spec.usable_rows, partial(_surveyed, spec), add)
         except DataError:  # an ID may be a number in most rows only
             if not (numbers := _number_keys(spec)):
                 raise

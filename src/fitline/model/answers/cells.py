@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
@@ -12,9 +13,12 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.errors import OptionError, listed, quoted, suggestion
 from fitline.formula.bases.levels import Category
+from fitline.formula.expressions import Derived
 from fitline.formula.matrix import design_rows
+from fitline.formula.specification import Specification
 from fitline.methods.state import Fit
-from fitline.passes.derived import iso_seconds
+from fitline.model.answers.ties import behind, date_parts, followers, own_names, sources_of
+from fitline.passes.derived import iso_seconds, recomputed
 from fitline.render.text import SECONDS_IN, value_text
 from fitline.tables.block import Block, Field, Labels
 from fitline.tables.names import loosely
@@ -33,11 +37,43 @@ class Axis(NamedTuple):
     values: Sequence[Any]
 
 
-def predictors(fit: Fit) -> dict[str, Field]:
+def _askable(spec: Specification) -> dict[str, Field]:
     """A column that is both a category and a number is taken as the category."""
+    fields: list[Field] = []
+    for own in (*spec.number_fields, *(category.column for category in spec.categories)):
+        sources = [*behind(spec, own.name)][1:]
+        fields += [source for source in spec.averaged_fields if source.name in sources]
+        fields.append(own)
+    categories = {category.column.name: category.column for category in spec.categories}
+    return {field.name: categories.get(field.name, field) for field in fields}
+
+
+def predictors(fit: Fit) -> dict[str, Field]:
+    """Those that plots and sentences tell of: age for scale(age), and a condition for its jump."""
     spec = fit.design.spec
-    fields = (*spec.number_fields, *(category.column for category in spec.categories))
-    return {field.name: field for field in fields}
+    own, parts = own_names(spec), date_parts(spec)
+    tied = {column.name for column in followers(spec, own, parts)}
+    of_levels = {column.name for column in followers(spec, fit.design.levels)}
+
+    def is_told(field: Field) -> bool:
+        is_jump = field.kind == "category" and field.name not in of_levels
+        return field.name in own and (field.name not in tied or is_jump)
+
+    return {name: field for name, field in _askable(spec).items() if is_told(field)}
+
+
+def sharing_a_term(fit: Fit, field: Field) -> list[str]:
+    """The other `predictors` on which the effect of this one depends."""
+    spec, told, names = fit.design.spec, predictors(fit), dict[str, None]()
+    for term in fit.design.terms:
+        columns = [name for factor in term for name in factor.column_names]
+        tied = {source for name in columns for source in behind(spec, name)}
+        if field.name in tied:
+            for name in columns:
+                sources = [name] if name in told else [*behind(spec, name)]
+                if not (name in told and field.name in behind(spec, name)):
+                    names |= dict.fromkeys(source for source in sources if source in told)
+    return [name for name in names if name != field.name]
 
 
 def category_of(fit: Fit, field: Field) -> Category:
@@ -45,15 +81,32 @@ def category_of(fit: Fit, field: Field) -> Category:
 
 
 def predictor_named(fit: Fit, name: object) -> Field:
-    known = predictors(fit)
+    spec = fit.design.spec
+    known = _askable(spec)
     known |= {category.text: category.column for category in fit.design.categories}
     alike = {loosely(own): field for own, field in known.items()}
     if isinstance(name, str) and (field := known.get(name) or alike.get(loosely(name))):
+        _require_free(spec, field.name)
         return field
     raise OptionError(
         f"{quoted(name)} is not a predictor of this model.{suggestion(str(name), known)} Those are "
         f"{listed(predictors(fit), 12) or 'none'}."
     )
+
+
+def _require_free(spec: Specification, name: str) -> None:
+    """scale(age) cannot move while age stays where it is in some other term."""
+    column = spec.node(name)
+    if not (isinstance(column, Derived) and column.function == "scale"):
+        return
+    for source in sources_of(column):
+        others = {own.name for own in followers(spec, [source], [name])}
+        others |= {field.name for field in spec.predictor_fields if field.name == source}
+        if others:
+            raise OptionError(
+                f"{name} moves with {quoted(source)}, which the model also uses in another form. "
+                f"Ask for {quoted(source)}."
+            )
 
 
 def axes_of(fit: Fit, asked: Asked, means: Mapping[str, float]) -> list[Axis]:
@@ -126,21 +179,43 @@ def cell_columns(axes: Sequence[Axis], cells: Sequence[Cell]) -> dict[str, Any]:
 def level_columns(fit: Fit, field: Field, labels: Labels) -> dict[Field, Array | Labels]:
     """A category's column, and the same as numbers if the model also uses it so."""
     columns: dict[Field, Array | Labels] = {field: labels}
-    for twin in fit.design.spec.number_fields:
+    for twin in (*fit.design.spec.number_fields, *fit.design.spec.source_fields):
         if twin.name == field.name:
             numbers = np.array([_as_number(level, twin) for level in labels.levels])
             columns[twin] = numbers[labels.codes]
     return columns
 
 
-def with_values(fit: Fit, block: Block, cell: Cell) -> Block:
+def followed(fit: Fit, block: Block, following: Sequence[Derived]) -> Block:
+    """The block with these columns derived anew."""
+    block = replace(block, columns=dict(block.columns))
+    for column in following:
+        block.columns.update(recomputed(column, fit.design.spec, block))
+    return block
+
+
+def with_values(fit: Fit, block: Block, cell: Cell, following: Sequence[Derived] = ()) -> Block:
     columns = dict(block.columns)
     for field, value in cell.items():
         if field.kind == "category":
             columns |= level_columns(fit, field, Labels(np.zeros(block.size, np.int32), [value]))
         else:
             columns[field] = np.full(block.size, value, float)
-    return Block(block.size, columns, block.places)
+    block = followed(fit, Block(block.size, columns, block.places), following)
+    for name in (own.name for own in following if own.name in fit.design.levels):
+        if unseen := block[Field(name, "category")].counts().keys() - {*fit.design.levels[name]}:
+            raise OptionError(
+                f"At the values asked for, {name} is {quoted(min(unseen))}, which it never is in "
+                "the data. Ask at other values."
+            )
+    return block
+
+
+def reference_followers(fit: Fit, cell: Cell) -> list[Derived]:
+    """Seasons are balanced unless the date is given: those of the mean date are no more typical."""
+    spec, asked = fit.design.spec, {field.name for field in cell}
+    seasons = {name for name in date_parts(spec) if asked.isdisjoint(behind(spec, name))}
+    return followers(spec, asked | own_names(spec), asked | seasons)
 
 
 def reference_row(fit: Fit, cell: Cell, means: Mapping[str, float]) -> tuple[Array, float]:
@@ -148,24 +223,31 @@ def reference_row(fit: Fit, cell: Cell, means: Mapping[str, float]) -> tuple[Arr
 
     Numbers stand at their means, and each term is averaged over the levels of its own categories.
     """
-    design, spec = fit.design, fit.design.spec
-    numbers = {f: means.get(f.name, 0.0) for f in spec.predictor_fields if f.kind != "category"}
-    first_levels = {own.column: own.levels[0] for own in design.categories}
-    free = [own for own in design.categories if own.column not in cell]
+    design, spec, following = fit.design, fit.design.spec, reference_followers(fit, cell)
+    numbers = {field: means.get(field.name, 0.0) for field in spec.averaged_fields}
+    levels = {own.column: own.levels for own in design.categories}
+    for name, _ in spec.source_fields:  # a part of a larger condition
+        if spec.kinds[name] == "boolean":
+            levels.setdefault(Field(name, "category"), ("FALSE", "TRUE"))
+    first_levels = {field: own[0] for field, own in levels.items()}
+    tied = {column.name for column in following}
+    free = [field for field in levels if field not in cell and field.name not in tied]
     # Terms that have the same free categories are averaged together.
-    terms_by_categories: dict[tuple[Category, ...], list[int]] = {(): []}
+    terms_by_categories: dict[tuple[Field, ...], list[int]] = {(): []}
     for place, term in enumerate(design.terms):
         names = {name for factor in term for name in factor.column_names}
-        categories = tuple(own for own in free if own.column.name in names)
+        names.update(source for name in names & tied for source in behind(spec, name))
+        categories = tuple(field for field in free if field.name in names)
         terms_by_categories.setdefault(categories, []).append(place)
 
     row, term_of = np.zeros(len(fit.solution.coef)), np.array([own.term for own in design.columns])
     for categories, terms in terms_by_categories.items():
-        shape = [own.width for own in categories]
+        shape = [len(levels[field]) for field in categories]
         block = Block.of_columns({Field("", "number"): np.zeros(prod(shape))})
         block = with_values(fit, block, {**numbers, **first_levels, **cell})
-        for own, codes in zip(categories, np.indices(shape).reshape(-1, block.size), strict=True):
-            block.columns.update(level_columns(fit, own.column, Labels(codes, own.levels)))
+        for field, codes in zip(categories, np.indices(shape).reshape(-1, block.size), strict=True):
+            block.columns.update(level_columns(fit, field, Labels(codes, levels[field])))
+        block = with_values(fit, block, {}, following)
         rows = design_rows(design, block, response=False)
         shares = np.full((block.size, 1), 1 / block.size)
         mean = rows.transpose_times(fit.solution.shift, shares)[:, 0]

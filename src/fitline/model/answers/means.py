@@ -23,7 +23,8 @@ from fitline.model.answers.cells import (
 )
 from fitline.model.answers.hypotheses import Estimates
 from fitline.model.answers.result import Answers
-from fitline.model.predict.linear import Predictor
+from fitline.model.answers.ties import behind, own_names
+from fitline.model.predict.linear import Predictor, smearing_note
 from fitline.stats.multiple import ADJUSTMENTS, adjusted
 from fitline.tables.display import cell_text
 from fitline.tables.result import Table
@@ -78,10 +79,11 @@ def linear_means(
     return rows @ fit.solution.coef.hi[:, 0] + offsets + effect, rows
 
 
-def with_remarks(fit: Fit, note: str, *cells: Cell) -> str:
+def with_remarks(fit: Fit, scale: str, note: str, *cells: Cell) -> str:
     """The note of an answer, with what should be said of the cells that it rests on."""
     remarks = (remark for cell in cells for remark in _remarks(fit, cell))
-    return "; ".join(filter(None, dict.fromkeys((note, *remarks))))
+    smearing = smearing_note(fit) if scale == "original" else ""
+    return "; ".join(filter(None, dict.fromkeys((note, *remarks, smearing))))
 
 
 def _remarks(fit: Fit, cell: Cell) -> Iterator[str]:
@@ -92,12 +94,18 @@ def _remarks(fit: Fit, cell: Cell) -> Iterator[str]:
             low, high = fit.design.range_of(field)
             if not low <= value <= high:
                 yield f"extrapolation in {field.name}"
-        for derived in spec.parts.derived:
-            is_tied = derived.name != field.name and field.name in names_behind(derived)
-            if is_tied and any(own.name == derived.name for own in spec.predictor_fields):
-                yield f"{derived.name} is held fixed"
-        if any(key.name == field.name for key in spec.absorbed):
-            yield f"the absorbed effect of {field.name} is held fixed"
+        if not spec.parts.derived and not spec.absorbed:
+            continue
+        own = own_names(spec) - {other.name for other in cell}
+        for lag in (column for column in spec.parts.derived if column.function == "lag"):
+            if lag.name in own and field.name in names_behind(lag):
+                yield f"{lag.name} is held fixed"
+        for source in behind(spec, field.name):
+            if source in own:
+                yield f"{source} is held fixed"
+        for key in spec.absorbed:
+            if field.name in names_behind(spec.node(key.name)):
+                yield f"the absorbed effect of {key.name} is held fixed"
 
 
 def means_table(fit: Fit, of: Asked, by: Asked, scale: str, means: Mapping[str, float]) -> Answers:
@@ -119,7 +127,9 @@ def means_table(fit: Fit, of: Asked, by: Asked, scale: str, means: Mapping[str, 
             "ci_high": high,
         }
     names = cell_columns([*outer, *inner], cells)
-    notes = [with_remarks(fit, note, cell) for note, cell in zip(found.notes, cells, strict=True)]
+    notes = [
+        with_remarks(fit, scale, note, cell) for note, cell in zip(found.notes, cells, strict=True)
+    ]
     columns = names | columns | {"note": notes}
     return Answers(columns, quantity(fit, scale), list(names)[: len(outer)])
 
@@ -171,7 +181,7 @@ def contrasts_table(
         margins = critical * columns["se"]
         columns["ci_low"], columns["ci_high"] = found.values - margins, found.values + margins
         columns["note"] = [
-            with_remarks(fit, note, cells[i], cells[j])
+            with_remarks(fit, scale, note, cells[i], cells[j])
             for note, i, j in zip(found.notes, a, b, strict=True)
         ]
         parts.append(Table(cell_columns(outer, [group] * len(pairs)) | labels | columns))

@@ -7,9 +7,10 @@ import numpy as np
 
 from fitline.formula.expressions import text_of
 from fitline.methods.state import Fit
-from fitline.model.answers.cells import category_of, predictors
+from fitline.model.answers.cells import category_of, predictors, sharing_a_term
 from fitline.model.answers.means import quantity
 from fitline.model.answers.result import Answers
+from fitline.model.answers.ties import date_parts, followers, steps
 from fitline.render.text import SECONDS_IN, rounded_text
 from fitline.tables.block import Field
 from fitline.tables.parse.dates import DAY
@@ -48,11 +49,15 @@ def _response_words(fit: Fit) -> str:
 
 
 def _caveat(fit: Fit, field: Field) -> str:
-    terms = [term for term in fit.design.terms if any(field.name in f.column_names for f in term)]
-    factors = [factor for term in terms for factor in term]
-    if partners := dict.fromkeys(n for f in factors for n in f.column_names if n != field.name):
+    if partners := sharing_a_term(fit, field):
         return f" The effect depends on {' and '.join(partners)}: see the pictures."
-    if any(f.arguments and not (f.is_straight and f.text == field.name) for f in factors):
+    spec = fit.design.spec
+    following = followers(spec, [field.name], date_parts(spec))
+    names = {field.name, *(column.name for column in following)}
+    factors = [factor for factor in spec.factors if names.intersection(factor.column_names)]
+    is_bent = any(f.arguments and not (f.is_straight and f.text in names) for f in factors)
+    is_bent |= any(own.name != f"scale({text_of(spec.node(field.name))})" for own in following)
+    if is_bent and field.kind != "category":
         return " The effect changes along a curve: see the pictures."
     return ""
 
@@ -71,7 +76,14 @@ def _changes(fit: Fit, field: Field, slopes: Slopes) -> Iterator[tuple[str, floa
         (row,) = slopes(field.name, scale, ends=(1.0, 0.0))
         yield f"With {field.name} 1 and not 0", 1.0, row
     else:
-        (row,), (step, words) = slopes(field.name, scale), _step(fit, field)
+        spec, (step, words) = fit.design.spec, _step(fit, field)
+        jumps = steps(spec, field.name)
+        if seasons := [name for name in jumps if name in date_parts(spec)]:
+            words += f", at the same {' and '.join(seasons)}"
+        if jumps == seasons:
+            (row,) = slopes(field.name, scale)
+        else:  # a derivative would miss the rows that cross a threshold
+            (row,), step = slopes(field.name, scale, step=step), 1.0
         yield f"With {field.name} {words}", step, row
 
 

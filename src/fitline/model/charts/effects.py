@@ -12,7 +12,8 @@ from fitline.checks.subject import Subject
 from fitline.core.arrays import Array, scatter
 from fitline.formula.expressions import text_of
 from fitline.methods.state import Fit
-from fitline.model.answers.cells import level_columns, predictors
+from fitline.model.answers.cells import followed, level_columns, predictors, sharing_a_term
+from fitline.model.answers.ties import date_parts, followers, own_names, steps
 from fitline.model.charts.residuals import notable_rows, sample_note
 from fitline.model.predict.linear import Predictor
 from fitline.model.remedies.held_out import typical
@@ -61,11 +62,7 @@ def effect_charts(fit: Fit, frame: ModelFrame, subject: Subject | CannotRun) -> 
 
 def _partners(fit: Fit, field: Field, fields: list[Field]) -> list[Field]:
     """The predictors that share a term with this one, the categories first."""
-    shared: set[str] = set()
-    for term in fit.design.terms:
-        names = {name for factor in term for name in factor.column_names}
-        if field.name in names:
-            shared |= names - {field.name}
+    shared = sharing_a_term(fit, field)
     partners = [other for other in fields if other.name in shared]
     return sorted(partners, key=lambda other: other.kind != "category")
 
@@ -95,22 +92,34 @@ class _Sample:
         series: _Series,
         interval: str | None = None,
         scale: str = "response",
+        rows: Array | None = None,
     ) -> dict[str, Array]:
+        """If the values are those of some `rows`, so are the parts of a date."""
         held = self.block.columns | series.held
         columns = {key: typical(column, len(values)) for key, column in held.items()}
         columns[field] = values
         for category in self.fit.design.categories:
             labels = cast(Labels, columns[category.column])
             columns |= level_columns(self.fit, category.column, labels)
+        spec, asked = self.fit.design.spec, {field.name, *(key.name for key in series.held)}
+        if rows is not None:
+            columns |= {key: self.block[key][rows] for key in self.parts_of(field)}
+        following = followers(spec, asked | own_names(spec), asked | date_parts(spec))
         interval = interval if self.fit.has_errors else None
         predictor = Predictor(self.fit, interval, 0.95, scale, forecast=False, mean_effect=True)
-        return predictor(Block.of_columns(columns))
+        return predictor(followed(self.fit, Block.of_columns(columns), following))
+
+    def parts_of(self, field: Field) -> list[Field]:
+        spec = self.fit.design.spec
+        names = date_parts(spec).intersection(steps(spec, field.name))
+        return [key for key in self.block.columns if key.name in names]
 
     def linear(self, field: Field, series: _Series) -> Array:
         """The fit at each row of the series, on the scale of the residuals."""
         if not len(series.rows):
             return np.empty(0)
-        return self.predict(field, self.block[field][series.rows], series, scale="link")["fit"]
+        values = self.block[field][series.rows]
+        return self.predict(field, values, series, scale="link", rows=series.rows)["fit"]
 
     def series_of(self, partner: Field | None) -> list[_Series]:
         if partner is None:
@@ -172,7 +181,7 @@ def _effect_chart(
     sample: _Sample, field: Field, partner: Field | None, partners: list[Field]
 ) -> Chart:
     fit, all_series = sample.fit, sample.series_of(partner)
-    alone, ticks = len(fit.design.spec.predictor_fields) == 1, _ticks(sample, field)
+    alone, ticks = _count_of_inputs(fit) == 1, _ticks(sample, field)
     layers: list[Layer] = []
     for place, series in enumerate(all_series):
         if ticks is None:
@@ -201,6 +210,16 @@ def _effect_chart(
         x_seconds=None if ticks else SECONDS_IN.get(field.kind),
         legend_title=partner.name if partner else "",
     )
+
+
+def _count_of_inputs(fit: Fit) -> int:
+    """The predictors, exposures and absorbed effects."""
+    spec = fit.design.spec
+    others = set(spec.predictor_fields) - {
+        *spec.number_fields,
+        *(c.column for c in spec.categories),
+    }
+    return len(predictors(fit)) + len(others)
 
 
 def _ticks(sample: _Sample, field: Field) -> list[str] | None:
@@ -244,9 +263,12 @@ def _curve_layers(sample: _Sample, field: Field, series: _Series, *, alone: bool
     low, high = fit.design.range_of(field)
     if series.held and len(np.unique(x)) > 1:  # a level's curve is unknown beyond its own rows
         low, high = x.min(), x.max()
-    grid = np.linspace(low, high, 200)
+    grid, rows = np.linspace(low, high, 200), None
+    if len(x) and sample.parts_of(field):  # an even grid would skip over hours and weekdays
+        grid, firsts = np.unique(x, return_index=True)
+        rows = series.rows[firsts]
     intervals = ("prediction", "confidence") if alone and not fit.likelihood else ("confidence",)
-    bands = [sample.predict(field, grid, series, interval) for interval in intervals]
+    bands = [sample.predict(field, grid, series, interval, rows=rows) for interval in intervals]
     shades = [Band(grid, own["low"], own["high"], series.colour) for own in bands if "low" in own]
     line = Line(grid, bands[-1]["fit"], accent=True, series=series.colour, label=series.label)
     linear, residuals = sample.linear(field, series), sample.residuals[series.rows]
@@ -278,7 +300,7 @@ def _interaction_reading(
                 held.levels[0] if isinstance(held, Labels) else value_text(held[0], other.kind, 4)
             )
             sentences.append(f"The effect also depends on {other.name}, here {value}.")
-    if len(fit.design.spec.predictor_fields) > 1 + len(partners):
+    if _count_of_inputs(fit) > 1 + len(partners):
         sentences.append("The other predictors are held at typical values.")
     return " ".join(sentences)
 

@@ -16,6 +16,7 @@ from fitline.formula.specification import Specification
 from fitline.methods.fitting import learn_design
 from fitline.model.classification.examples import Encoding
 from fitline.model.classification.imputing import Imputer, KeepingGaps, as_kind
+from fitline.model.one_series import require_one_series
 from fitline.passes.model_frame import ModelFrame
 from fitline.tables.block import Labels, is_missing
 from fitline.tables.reading import Reading
@@ -47,6 +48,7 @@ def prepare(
         return as_kind(KeepingGaps, spec) if impute else spec
 
     frame = ModelFrame.of_formula(formula, data, roles, reading, labelled=True, adapted=adapted)
+    require_one_series(frame)
     name = frame.spec.response_fields[0].name
     counts = frame.survey.levels[name]
     _require_classes(name, counts, frame.spec.kinds[name] == "number")

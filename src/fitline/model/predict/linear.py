@@ -31,6 +31,16 @@ def require_interval(interval: str | None, level: float, scale: str) -> None:
         raise OptionError("level needs an interval: 'confidence' or 'prediction'.")
 
 
+def smearing_note(fit: Fit) -> str:
+    """What keeps a mean in the response's own units from being that of one fit to all the rows."""
+    is_exact = fit.smearing is not None and not fit.rough_smearing
+    if is_exact or fit.likelihood or not is_curved(fit.design):
+        return ""
+    if fit.smearing is None:
+        return "approximate: this older model takes its residuals to be normal"
+    return "approximate: the residuals from before an update are estimated"
+
+
 @dataclass(frozen=True)
 class Predictor:
     """With `forecast`, a model of AR(1) errors carries its last residual forward.
@@ -111,6 +121,8 @@ class Predictor:
                 impossible = notes.usable & np.isfinite(linear) & np.isnan(answers["fit"])
                 cause = "link" if likelihood else "transform"
                 notes.add(impossible, f"the {cause} gives no positive mean here", fatal=True)
+            if self.scale == "original" and (remark := smearing_note(self.fit)):
+                notes.add(notes.usable, remark)
             notes.blank_overflows(answers["fit"])
             answers["fit"][np.isinf(answers["fit"])] = np.nan
             if self.interval:

@@ -18,6 +18,7 @@ from fitline.methods.fitting import refit
 from fitline.methods.smearing import own_units
 from fitline.methods.state import Fit
 from fitline.model.diagnosis import subject_of
+from fitline.model.one_series import require_one_series
 from fitline.model.remedies import held_out
 from fitline.passes.model_frame import ModelFrame
 from fitline.passes.regression import ResidualBlock
@@ -49,6 +50,7 @@ class Trial:
     def _refitted(self, changes: Mapping[str, Any]) -> Trial | None:
         try:
             fit, frame = refit(self.fit, self.frame, changes)
+            require_one_series(frame)
         except FitlineError:
             return None
         loses_rows = fit.tally.used < self.fit.tally.used - fit.tally.perfect

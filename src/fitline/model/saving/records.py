@@ -68,7 +68,7 @@ _SUMMARY = Keys(Summary, "gram count log_weight exact", noise="sum_error", blur=
 _SOLUTION = Keys(
     Solution, "shift coef kept rss", root="inverse_cholesky", delicate="needs_extended_precision"
 )
-_FIT = Keys(Fit, "df blind", own_spread="own_cov_factor")
+_FIT = Keys(Fit, "df blind", later="rough_smearing", own_spread="own_cov_factor")
 _MEANING = Keys(Meaning, "kind unit decimal date_order zone clock codes largest")
 _READ_SETTINGS = Keys(ReadSettings, "missing level_case as_in_format_1")
 

@@ -1,0 +1,112 @@
+"""Without `order`, lag() takes the row above. Refuse that where the rows are not one series."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+import numpy as np
+
+from fitline.core.arrays import Array
+from fitline.errors import DataError, FitlineError, quoted
+from fitline.formula.expressions import Derived
+from fitline.passes.local import stream
+from fitline.passes.model_frame import ModelFrame
+from fitline.tables.block import Block, Field, Labels, is_missing
+from fitline.tables.source import Source
+
+_HEAD_ROWS = 60_000
+_YEAR = re.compile(r"years?|yr", re.IGNORECASE)
+_FINER = re.compile(
+    r"mon|m$|q$|qtr|qua|w(ee)?k|day|hour|hr|min|sec|time|period|season|half|sem", re.IGNORECASE
+)
+
+
+def require_one_series(frame: ModelFrame) -> None:
+    spec = frame.spec
+    lags = [own.name for own in spec.parts.derived if own.function == "lag"]
+    if not lags or "order" in spec.roles or frame.dataset.is_subset:
+        return
+    if sign := next(_signs_of_groups(frame), None):
+        several = "give order= for the time and panel= for the column that tells them apart"
+        if spec.labelled and not spec.outcomes:  # classify has no panel
+            several = "add the lagged column to the table"
+        raise DataError(
+            f"{lags[0]} would take each value from the row above, but {sign}. If the table holds "
+            f"several series, {several}. If it is one series, give order= alone."
+        )
+
+
+def _signs_of_groups(frame: ModelFrame) -> Iterator[str]:
+    spec = frame.spec
+
+    def may_group(column: Field) -> bool:
+        is_derived = isinstance(spec.node(column.name), Derived)
+        return not is_derived and column.name != spec.roles.get("by")
+
+    for key in filter(may_group, spec.keys):
+        yield f"the rows are grouped by {quoted(key.name)}"
+    times = _times(frame)
+    runs_on = any(_is_monotonic(steps) and steps.all() for steps in map(np.diff, times.values()))
+    if runs_on and frame.survey.tally.total <= _HEAD_ROWS:
+        return
+    for column in filter(may_group, (own.column for own in spec.categories)):
+        if _comes_in_runs(frame, column):
+            yield f"the rows come in runs of {quoted(column.name)}"
+    has_finer = any(_FINER.match(name) for name in frame.source.names if name not in times)
+    for name, values in times.items():
+        steps = np.diff(values)
+        if len(np.unique(values)) > len(values) / 2 or not steps.any():
+            continue
+        if not _is_monotonic(steps):
+            if abs(np.sign(steps[steps != 0]).mean()) >= 1 / 3:
+                yield f"{quoted(name)} starts again, as in a panel"
+        elif not has_finer:
+            yield f"{quoted(name)} has repeated values, as in a panel"
+
+
+def _is_monotonic(steps: Array) -> bool:
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _comes_in_runs(frame: ModelFrame, column: Field) -> bool:
+    """Whether each level's rows lie together, within the first group of any `by`."""
+    by = frame.spec.role_field("by")
+    group = [] if by is None else [next(iter(frame.survey.levels[by.name]))]
+    runs: list[str] = []
+    for block in frame.dataset.blocks():
+        labels: Labels = block[column]
+        codes = labels.codes if by is None else labels.codes[block[by].codes_in(group) == 0]
+        for code in codes[np.diff(codes, prepend=-1) != 0]:
+            if runs[-1:] != [labels.levels[code]]:
+                runs.append(labels.levels[code])
+            if len(runs) > len(frame.survey.levels[column.name]):
+                return False
+    return len(runs) == len(set(runs)) > 1
+
+
+def _times(frame: ModelFrame) -> dict[str, Array]:
+    """The first values of the table's dates and years, within the first group of any `by`."""
+    source, by, times = frame.source, frame.spec.role_field("by"), {}
+    for name in filter(None, source.names):
+        with suppress(FitlineError):  # a column that the model does not use may hold anything
+            meaning = source.meaning(name)
+            is_year = meaning.kind in ("number", "labelled") and _YEAR.fullmatch(name)
+            if is_year or (meaning.kind in ("days", "seconds") and meaning.zone):
+                field = Field(name, "number" if is_year else meaning.kind)
+                head = _head(source, [field] if by is None else [field, by])
+                keep = ~is_missing(head[field])
+                if by is not None:
+                    keep &= head[by].codes == head[by].codes[0]
+                if keep.sum() > max(2, 0.9 * head.size if by is None else 0):
+                    times[name] = head[field][keep]
+    return times
+
+
+def _head(source: Source, fields: list[Field]) -> Block:
+    blocks = []
+    with closing(stream(source, fields, lambda block: None)) as reading:  # type: ignore[type-var]
+        for block, _ in reading:
+            blocks.append(block)
+            if block.start + block.size >= _HEAD_ROWS:
+                break
+    return Block.joined(blocks)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fitline.core.arrays import Array
 from fitline.formula.design import Design
-from fitline.formula.expressions import Expression, nodes_in, text_of
+from fitline.formula.expressions import Expression, text_of
 from fitline.formula.untransform import Inverse, untransformed
 from fitline.passes.regression import Regression, ResidualBlock
 
@@ -19,9 +19,7 @@ BINS = 2 * _REACH + 1
 
 
 def own_units(design: Design) -> tuple[Expression, Inverse]:
-    spec = design.spec
-    lows = (design.ranges.get(text_of(own), (0.0,))[0] for own in nodes_in(spec.response))
-    return untransformed(spec.response, spec.learned or {}, min(lows) >= 0)
+    return untransformed(design.spec.response, design.spec.learned or {}, design.ranges)
 
 
 def _across_range(design: Design) -> Array:
@@ -42,17 +40,14 @@ def is_reversed(design: Design) -> bool:
 
 def residual_points(regression: Regression) -> Array:
     """Points and their shares: two for each narrow bin, with its mean and variance."""
-    width = (regression.rss / regression.count) ** 0.5 / _BINS_TO_SIGMA or 1.0
+    sigma = (regression.rss / regression.count) ** 0.5
 
     def sums(part: ResidualBlock) -> Array:
-        bins = _REACH + np.clip(np.rint(part.weighted_residuals / width), -_REACH, _REACH)
+        bins = bins_of(part.weighted_residuals, sigma)
         powers = (None, part.residuals, part.residuals**2)
-        return np.array([np.bincount(bins.astype(np.intp), own, 2 * _REACH + 1) for own in powers])
+        return np.array([np.bincount(bins, own, BINS) for own in powers])
 
-    count, total, squares = (found := regression.reduce(sums))[:, found[0] > 0]
-    mean = total / count
-    spread = np.sqrt(np.maximum(squares / count - mean**2, 0.0))
-    return np.array([np.append(mean - spread, mean + spread), np.tile(count / count.sum() / 2, 2)])
+    return points_of(regression.reduce(sums))
 
 
 def bins_of(residuals: Array, sigma: Array | float) -> Array:

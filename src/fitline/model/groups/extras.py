@@ -14,6 +14,7 @@ from fitline.core.arrays import Array
 from fitline.formula.bases.polynomial import Polynomial
 from fitline.formula.design import Design
 from fitline.formula.expressions import Name
+from fitline.formula.matrix import design_rows
 from fitline.methods.smearing import BINS, bins_of, is_curved, own_units, points_of
 from fitline.methods.state import Fit
 from fitline.model.groups.batch import Batch
@@ -40,8 +41,7 @@ class Extras:
         is_transformed = own_units(design)[0] != spec.response
         if not batch.names or not (others or is_transformed):
             return Extras(columns, {}, None)
-        stack, solved = batch.stack(), batch.solutions
-        scales = np.sqrt(solved.rss / solved.rows)
+        scales = np.sqrt(batch.solutions.rss / batch.solutions.rows)
 
         def sums(block: Block) -> tuple[Array, Pile[_Bins]]:
             groups = block[by].codes_by(batch.rows)
@@ -50,8 +50,7 @@ class Extras:
             totals = np.array([np.bincount(groups, block[own], len(scales)) for own in others])
             bins = np.empty(0, np.intp), np.empty((3, 0))
             if is_transformed and block.size:
-                residuals = spec.response_values(block) - stack.predict(block, groups)["fit"]
-                weights = spec.weights(block)
+                residuals, weights = _residuals(batch, block, groups), spec.weights(block)
                 weighted = residuals if weights is None else residuals * np.sqrt(weights)
                 keys = groups.astype(np.intp) * BINS + bins_of(weighted, scales[groups])
                 bins = _summed(keys, np.array([np.ones(block.size), residuals, residuals**2]))
@@ -71,6 +70,14 @@ class Extras:
             return replace(fit, totals=totals)
         start, stop = np.searchsorted(self.bins[0], [row * BINS, (row + 1) * BINS])
         return replace(fit, totals=totals, smearing=points_of(self.bins[1][:, start:stop]))
+
+
+def _residuals(batch: Batch, block: Block, groups: Array) -> Array:
+    rows, solved = design_rows(batch.design, block), batch.solutions
+    matrix, residuals = rows.matrix(), rows.targets[:, 0] - solved.at_shift[groups]
+    for slopes, place in zip(solved.coef.T[1:], batch.design.selected, strict=True):
+        residuals -= slopes[groups] * (matrix[:, place] - batch.shifts[:, place][groups])
+    return residuals
 
 
 def _plain_columns(design: Design) -> dict[str, int]:

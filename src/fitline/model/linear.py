@@ -210,7 +210,7 @@ class Model(FittedModel):
     def _means(self) -> dict[str, float]:
         fit = self._fit
         totals = fit.totals
-        if self._spec.averaged_fields and not totals:  # an older file
+        if any(field.name not in totals for field in self._spec.averaged_fields):  # an older file
             totals = self._training_frame("means").survey.totals
         return {name: total / fit.tally.used for name, total in totals.items()}
 

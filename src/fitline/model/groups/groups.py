@@ -23,8 +23,8 @@ from fitline.model.describing import printed_columns, rows_line
 from fitline.model.groups.apart import group_frames
 from fitline.model.groups.batch import Batch, fit_together
 from fitline.model.groups.checks import flagged_and_note, verdicts_of
-from fitline.model.groups.extras import Extras
 from fitline.model.groups.prediction import GroupPredictor, Stack
+from fitline.model.groups.smearing import ResidualBins, residual_bins
 from fitline.model.linear import Model
 from fitline.model.predict.linear import Predictor, require_interval
 from fitline.model.saving import records
@@ -69,7 +69,7 @@ class Groups(FittedModel):
         self._fits: dict[str, Fit | str] = {}  # a fit, or the reason that there is none
         self._frames: dict[str, ModelFrame | str] = {}
         self._batch: Batch | None = None
-        self._extras: Extras | None = None
+        self._bins: ResidualBins | None = None
 
     @staticmethod
     def _of(frame: ModelFrame, options: Options) -> Groups:
@@ -79,7 +79,7 @@ class Groups(FittedModel):
         groups = Groups(frame.spec, options, survey.tally, frame.read_settings, notes, names, frame)
         groups._batch = None if options.panel else fit_together(frame, options, names)
         if groups._batch is not None:
-            groups._extras = Extras.of(groups._batch, Field(by, "category"))
+            groups._bins = residual_bins(groups._batch, Field(by, "category"))
 
         if apart := [name for _, name in groups._not_batched()]:
             groups._frames = dict(group_frames(frame, apart))
@@ -102,9 +102,9 @@ class Groups(FittedModel):
         return [(place, self.names[place]) for place in places.tolist()]
 
     def _fit_of(self, name: str) -> Fit | str:
-        if name not in self._fits and self._batch is not None and self._extras is not None:
+        if name not in self._fits and self._batch is not None:
             fit, row = self._batch.fit_of(name), self._batch.rows[name]
-            self._fits[name] = self._extras.added_to(fit, row)
+            self._fits[name] = fit if self._bins is None else self._bins.added_to(fit, row)
         return self._fits[name]
 
     def __getitem__(self, name: Any) -> Model:
@@ -131,7 +131,7 @@ class Groups(FittedModel):
             "_fits": fits,
             "_frames": {},
             "_batch": None,
-            "_extras": None,
+            "_bins": None,
         }
 
     def _apart(self) -> list[tuple[int, Model | str]]:

@@ -55,6 +55,22 @@ def test_euclidean_searches_are_exact(n, p, kind, algorithm):
         assert model._voter.index._compiled.axes is not None
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("seed", range(12))
+def test_tree_and_brute_force_agree_to_the_bit_on_tied_rows(seed, metric):
+    r = np.random.default_rng(seed)
+    n, p, k = int(10 ** r.uniform(1.7, 4.5)), r.integers(1, 10), r.choice([1, 5, 16, 17, 40])
+    X = 0.1 * r.integers(r.choice([1, 2, 10, 1000], p), size=(n + 50, p))
+    tree, brute = (
+        KNeighborsRegressor(k, algorithm=algorithm, metric=metric, leaf_size=leaf_size)
+        .fit(X[:n], X[:n, 0])
+        .kneighbors(X[n:])
+        for algorithm, leaf_size in (("kd_tree", r.choice([1, 7, 30])), ("brute", 30))
+    )
+    assert (tree[0] == brute[0]).all()
+    assert (tree[1] == brute[1]).all()
+
+
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 @pytest.mark.parametrize(
     "metric", ["cityblock", "chebyshev", "minkowski", "cosine", "hamming", "mahalanobis"]
@@ -182,3 +198,11 @@ def test_a_function_must_give_some_neighbour_weight(kind):
         model.predict([[50.0]])
     infinite = kind(3, weights=lambda distances: np.where(distances == 0, np.inf, 1))
     assert infinite.fit(X, y).predict([[3.0]]) == [1]
+
+
+def test_a_constant_column_has_no_say_in_standardised_distances():
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    padded = np.column_stack((X, np.full(50, 0.1)))
+    model = KNeighborsRegressor(metric="seuclidean").fit(padded, X[:, 0])
+    direct = cdist(X + 1, X, "seuclidean", V=X.var(axis=0, ddof=1))
+    close(model.kneighbors(padded + 1)[0], np.sort(direct)[:, :5])

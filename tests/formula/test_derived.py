@@ -101,3 +101,48 @@ def test_a_lag_counts_gaps_within_each_unit():
 def test_mistakes_are_named(formula, error, message, table):
     with pytest.raises(error, match=message):
         fitline.fit(formula, table)
+
+
+ZONED = 'y ~ weekday(t) + I(hour(t)^2) + I(t >= "2024-04-01")'
+
+
+def zoned(zone):
+    """Across the start of summer time, with the same clock times in a table that has no zone."""
+    times = pd.Series(pd.date_range("2024-03-10", periods=200, freq="5h", tz=zone)).drop(7)
+    table = simulated(200)[["y"]].assign(t=times)
+    return table, table.assign(t=table.t.dt.tz_localize(None))
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "Europe/London", "America/St_Johns"])
+@pytest.mark.parametrize("form", ["frame", "parquet", "csv", "text"])
+def test_zoned_times_go_by_their_own_clock(zone, form, tmp_path):
+    table, local = zoned(zone)
+    table.to_csv(tmp_path / "csv", index=False)
+    table.to_parquet(tmp_path / "parquet")
+    forms = {name: tmp_path / name for name in ("csv", "parquet")}
+    forms |= {"frame": table, "text": pd.read_csv(tmp_path / "csv")}
+    fitline.fit(ZONED, forms[form]).save(tmp_path / "m.json")
+    model, expected = fitline.load(tmp_path / "m.json"), fitline.fit(ZONED, local)
+    close(model.coefficients["estimate"], expected.coefficients["estimate"])
+    for data in forms.values():
+        close(model.predict(data)["fit"], expected.predict(local)["fit"])
+    with pytest.raises(DataError, match="no time zone"):
+        model.predict(local)
+
+
+def test_later_times_in_utc_take_the_fitted_zone():
+    table, _ = zoned("Europe/Berlin")
+    in_utc = table.assign(t=table.t.dt.tz_convert("UTC"))
+    for fitted in (table, in_utc):
+        model = fitline.fit(ZONED, fitted)
+        close(model.predict(in_utc)["fit"], model.predict(table)["fit"])
+    with pytest.raises(DataError, match="local offset"):
+        fitline.fit(ZONED, table.dropna().astype({"t": str})).predict(in_utc)
+
+
+def test_a_question_about_a_zoned_time():
+    table, _ = zoned("Europe/Berlin")
+    model = fitline.fit(f"{ZONED} + t", table)
+    close(model.means({"t": table.t[100:110]})["estimate"], model.predict(table[100:110])["fit"])
+    with pytest.raises(OptionError, match="needs its offset"):
+        model.means({"t": "2024-04-01"})

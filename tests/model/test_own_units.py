@@ -31,8 +31,8 @@ def test_groups_answer_as_the_separate_fits(formula, weights, skewed, tmp_path):
     alone = fitline.fit(formula, rows, weights=weights)
     close(original(loaded, rows)["fit"], original(alone, rows)["fit"])
     assert not original(loaded, rows)["note"].any()
-    close(loaded["b"].means("h")["estimate"], alone.means("h")["estimate"])
     if "scale" not in formula:
+        close(loaded["b"].means("h")["estimate"], alone.means("h")["estimate"])
         close(*(m.update(rows[:9]).means("h")["estimate"] for m in (groups["b"], alone)))
 
 

@@ -35,10 +35,10 @@ def predict(arguments: Namespace) -> None:
         options["threshold"] = shares.get("", shares)
     if unknown := options.keys() - inspect.signature(model._predictor).parameters.keys():
         raise OptionError(f"--{min(unknown)} does not apply to this kind of model.")
-    predictor, source = model._predictor(**options), model._new_rows(arguments.files, reading)
+    asked, source = model._predictor(**options), model._new_rows(arguments.files, reading)
     kind = predictions_of(source.names)
     guard_outputs(arguments, output=kind)
-    predictor = model._suited(predictor, source)
+    predictor = model._suited(asked, source)
     if arguments.json:
         print(json_text({"predictions": plain(answers_as_table(source, predictor))}))
     else:

@@ -71,7 +71,7 @@ def with_derived(
 
 
 class DerivedSource(Source):
-    """`learned` holds what new rows keep: each scale's centre and size, and the clock of lags."""
+    """`learned` holds what new rows keep: each scale's centre and size, zones, the lags' clock."""
 
     def __init__(
         self,
@@ -91,10 +91,11 @@ class DerivedSource(Source):
 
     @property
     def notes(self) -> Sequence[str]:  # type: ignore[override]
-        dates = (own for own in self.derived.values() if own.function in DATE_PARTS)
-        zones = (self.meaning(self.resolve(_name(own.arguments[0]))).zone for own in dates)
-        in_utc = any(zone not in (None, "none") for zone in zones)
-        utc = ["Parts of times that have a zone are taken in UTC."] if in_utc else []
+        names = (
+            _name(own.arguments[0]) for own in self.derived.values() if own.function in DATE_PARTS
+        )
+        in_utc = any(self.learned.get(_zone_key(name)) == "UTC" for name in names)
+        utc = ["The times are in UTC, and so are their hours and days."] if in_utc else []
         return [*self.table.notes, *utc]
 
     @property
@@ -200,8 +201,38 @@ class DerivedSource(Source):
                 self.learned[column.name] = self._centre_and_size(column)
             centre, size = self.learned[column.name]
             return lambda block: (values(block) - centre) / size
-        unit = self._seconds_in_unit(_name(first), column)
-        return lambda block: _date_part(values(block) * unit, function)
+        unit, offsets = self._seconds_in_unit(_name(first), column), self._offsets(first, inputs)
+        return lambda block: _date_part(values(block) * unit + offsets(block), function)
+
+    def _offsets(self, node: Expression | str, inputs: dict[Field, None]) -> _Recipe:
+        """The seconds by which each time's own clock is ahead of UTC.
+
+        Times are often stored in UTC, whatever their clock. Those take the zone that was fitted.
+        """
+        name, key = _name(node), _zone_key(_name(node))
+        meaning = self.meaning(self.resolve(name))
+        if key not in self.learned and meaning.zone in ("utc", "offset"):
+            self.learned[key] = "UTC" if meaning.zone == "utc" else meaning.zone_name
+        zone, is_later = self.learned.get(key, "UTC"), key in self.given
+        if zone == "UTC":
+            return lambda block: 0.0
+        times, unit = self._expression(node, inputs), DAY if meaning.kind == "days" else 1.0
+        written = self._column(Field(name, "offset"), inputs)
+
+        def offsets(block: Block) -> Array:
+            in_utc = (written(block) == 0) & ~np.isnan(times(block))
+            if in_utc.any() and _is_named(zone):
+                fitted = _zone_offsets(times(block) * unit, zone)
+                return np.where(in_utc, fitted, written(block))
+            if in_utc.any() and is_later and zone != "+00:00":
+                raise DataError(
+                    f"Column {quoted(name)}, {block.place(int(in_utc.argmax()))}: the time is in "
+                    f"UTC, and the model goes by local times, such as those at {zone}. Write it "
+                    "with its local offset."
+                )
+            return written(block)
+
+        return offsets
 
     def _seconds_in_unit(self, name: str, user: Derived) -> float:
         kind = self.kind(self.resolve(name))
@@ -216,7 +247,12 @@ class DerivedSource(Source):
             if not is_date and column.function in ("==", "!="):
                 labels = self._column(Field(_name(left), "category"), inputs)
                 return partial(_has_level, labels, right, column.function == "==")
-            right = Number(_moment(right) / self._seconds_in_unit(_name(left), column))
+            moment, unit = _moment(right), self._seconds_in_unit(_name(left), column)
+            times = self._expression(left, inputs)
+            offsets = (lambda block: 0.0) if has_zone(right) else self._offsets(left, inputs)
+            return lambda block: _holds(
+                column.function, times(block) + offsets(block) / unit, moment / unit
+            )
         sides = [self._expression(side, inputs) for side in (left, right)]
         return lambda block: _holds(column.function, *(side(block) for side in sides))
 
@@ -293,12 +329,21 @@ def recomputed(column: Derived, spec: Specification, block: Block) -> dict[Field
     if function == "scale":
         centre, size = (spec.learned or {})[column.name]
         return {spec.number_field(column.name): (spec.values(first, block) - centre) / size}
+    zone = (spec.learned or {}).get(_zone_key(first.name) if isinstance(first, Name) else "", "UTC")
     if function in DATE_PARTS:
-        values = _date_part(spec.values(first, block) * unit, function)
+        if zone != "UTC" and not _is_named(zone):
+            raise OptionError(
+                f"{quoted(_name(first))} has offsets but no named time zone, so {column.name} is "
+                "unknown at other times. Use predict, with the offset of each time."
+            )
+        seconds = spec.values(first, block) * unit
+        values = _date_part(seconds + _zone_offsets(seconds, zone), function)
     elif not isinstance(others[0], str):
         values = _holds(function, spec.values(first, block), spec.values(others[0], block))
     elif spec.kinds[_name(first)] in ("days", "seconds"):
-        values = _holds(function, spec.values(first, block), _moment(others[0]) / unit)
+        times = spec.values(first, block)
+        offsets = _zone_offsets(times * unit, "UTC" if has_zone(others[0]) else zone)
+        values = _holds(function, times + offsets / unit, _moment(others[0]) / unit)
     else:
         field = Field(_name(first), "category")
         labels = block.columns.get(field) or _as_labels(spec.values(first, block), "")
@@ -331,14 +376,40 @@ def _name(node: Expression | str) -> str:
     return node.name
 
 
+def _zone_key(name: str) -> str:
+    return f"zone of {name}"
+
+
+def _zone_offsets(seconds: Array, zone: str) -> Array | float:
+    if zone == "UTC":
+        return 0.0
+    from fitline.tables.read.arrow import utc_offsets  # Arrow is slow to import
+
+    return utc_offsets(seconds, zone)
+
+
+def _is_named(zone: str) -> bool:
+    """An offset such as +01:00 does not tell of summer time."""
+    return zone[0] not in "+-"
+
+
+def has_zone(text: str) -> bool:
+    """Of text that `iso_seconds` reads."""
+    return _iso_time(text.strip()).tzinfo is not None
+
+
+def _iso_time(text: str) -> datetime:
+    while re.fullmatch(r"\d{4}(-\d\d)?", text):
+        text += "-01"
+    return datetime.fromisoformat(text)
+
+
 def iso_seconds(text: str) -> float:
     """The seconds since 1970 of an ISO date or time, or of the start of a year or a month.
 
     A time with no zone is in UTC. Any other text is a ValueError.
     """
-    while re.fullmatch(r"\d{4}(-\d\d)?", text):
-        text += "-01"
-    moment = datetime.fromisoformat(text)
+    moment = _iso_time(text)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 

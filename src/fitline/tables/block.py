@@ -15,7 +15,10 @@ from fitline.errors import quoted
 
 # "days" and "seconds" are dates and times, counted from 1970. "labelled" numbers are a category
 # unless they are used in arithmetic. "verbatim" is a column left as it is, and "text" its cells.
-Kind = Literal["number", "days", "seconds", "boolean", "labelled", "category", "verbatim", "text"]
+# "offset" is how many seconds the clock of each time is ahead of UTC.
+Kind = Literal[
+    "number", "days", "seconds", "boolean", "labelled", "category", "verbatim", "text", "offset"
+]
 NUMERIC_KINDS = ("number", "days", "seconds")
 
 
@@ -53,9 +56,9 @@ class Labels:
     def renamed(self, rename: Callable[[str], str | None]) -> Labels:
         """Give each level a new name. Levels may merge, and None makes one missing."""
         names: list[Any] = [rename(level) for level in self.levels]
-        if names == self.levels:
-            return self
         levels = [name for name in dict.fromkeys(names) if name is not None]
+        if names == levels == self.levels:
+            return self
         return Labels(Labels(self.codes, names).codes_in(levels), levels)
 
     def codes_in(self, levels: Sequence[str]) -> Array:
@@ -63,7 +66,7 @@ class Labels:
         return self.codes_by(places_of(levels))
 
     def codes_by(self, places: Mapping[str, int]) -> Array:
-        return np.array([*map(places.get, self.levels, repeat(-1)), -1], np.int32)[self.codes]
+        return np.array([*map(places.get, self.levels, repeat(-1)), -1], np.int32).take(self.codes)
 
     def counts(self) -> dict[str, int]:
         tally = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:].tolist()

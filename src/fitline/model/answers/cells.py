@@ -18,7 +18,7 @@ from fitline.formula.matrix import design_rows
 from fitline.formula.specification import Specification
 from fitline.methods.state import Fit
 from fitline.model.answers.ties import behind, date_parts, followers, own_names, sources_of
-from fitline.passes.derived import iso_seconds, recomputed
+from fitline.passes.derived import has_zone, iso_seconds, recomputed
 from fitline.render.text import SECONDS_IN, value_text
 from fitline.tables.block import Block, Field, Labels
 from fitline.tables.names import loosely
@@ -142,6 +142,17 @@ def value_of(fit: Fit, field: Field, value: Any) -> Any:
         return label(value)
     if not np.isfinite(number := _as_number(value, field)):
         raise OptionError(f"{quoted(value)} is no value for {quoted(field.name)}.")
+    meaning = fit.read_settings.meanings.get(field.name)
+    if (
+        field.kind in SECONDS_IN
+        and meaning
+        and meaning.zone == "offset"
+        and not has_zone(str(value))
+    ):
+        raise OptionError(
+            f"The times of {quoted(field.name)} have a zone, so {quoted(value)} needs its offset "
+            "too, as in 2025-01-31T09:00+01:00."
+        )
     return number
 
 

@@ -26,6 +26,7 @@ class Meaning:
     """None stands where nothing has shown it. See `Evidence` for the values.
 
     `largest` is the size of the largest percentage, by which fractions can be told from them.
+    `zone_name` is that of a typed column; for text, it is the offset nearest to UTC, as in +01:00.
     """
 
     kind: Kind
@@ -36,6 +37,7 @@ class Meaning:
     clock: str | None = None
     codes: str | None = None
     largest: float | None = None
+    zone_name: str | None = None
 
     def completed_by(self, other: Meaning | None) -> Meaning:
         if other is None:

@@ -58,7 +58,7 @@ class TypedSource(ParsedSource):
             )
         if kind == "number":
             return Meaning(kind, unit="", codes="by value")
-        return Meaning(kind, zone=arrow.zone_of(sample))
+        return Meaning(kind, zone=arrow.zone_of(sample), zone_name=getattr(sample.type, "tz", None))
 
     def largest(self, name: str) -> float:
         if self.holds_text(name):
@@ -80,7 +80,7 @@ class TypedSource(ParsedSource):
     def block_rows(self, fields: Sequence[Field]) -> int:
         """Each block names its levels anew, so with very many levels the blocks are larger."""
         crowded = any(self._has_many_values(f.name) for f in fields if f.kind == "category")
-        most = 4 * BLOCK_ROWS if crowded else BLOCK_ROWS
+        most = 8 * BLOCK_ROWS if crowded else BLOCK_ROWS
         return max(1024, min(most, _BLOCK_CELLS // (len(fields) or 1)))
 
     def _has_many_values(self, name: str) -> bool:
@@ -100,6 +100,9 @@ class TypedSource(ParsedSource):
         is_arrow = not isinstance(column, np.ndarray)
         if is_arrow and (arrow.is_text(column) or pa.types.is_dictionary(column.type)):
             return self.parser.convert(field, arrow.labels_of(column), places)
+        if field.kind == "offset":
+            zone = getattr(column.type, "tz", None) if is_arrow else None
+            return arrow.utc_offsets(arrow.numbers_of(column), zone or "UTC")
         if field.kind == "text":
             return Labels(np.full(len(column), -1), [])
         if field.kind in ("category", "boolean"):
@@ -107,7 +110,8 @@ class TypedSource(ParsedSource):
             missing = self.parser.plan.missing_levels
             labels = arrow.labels_of(values)
             respelled = self.parser.respellings(field.name, arrow.kind_of(values) or "category")
-            if missing.isdisjoint(labels.levels) and not respelled:
+            repeats = labels.levels.count("0") > 1  # Arrow tells -0.0 from 0.0
+            if missing.isdisjoint(labels.levels) and not respelled and not repeats:
                 return labels
             return labels.renamed(lambda n: None if n in missing else respelled.get(n, n))
         temporal = is_arrow and pa.types.is_temporal(column.type)
@@ -117,5 +121,6 @@ class TypedSource(ParsedSource):
             raise DataError(
                 f"Column {quoted(field.name)} holds {found}, where the model has {wanted}."
             )
-        values = self.parser.plan.blanked(values)
-        return values / DAY if field.kind == "days" else values
+        if temporal or (is_arrow and pa.types.is_boolean(column.type)):
+            return values / DAY if field.kind == "days" else values
+        return self.parser.plan.blanked(values)

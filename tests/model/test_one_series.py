@@ -23,6 +23,7 @@ def panel():
         ("y ~ lag(x) | firm", {"by": "h"}, lambda t: t, "grouped by 'firm'"),
         ("y ~ lag(x) + firm", {}, lambda t: t.drop(columns="year"), "runs of 'firm'"),
         ("y ~ lag(x)", {}, lambda t: t, "'year' starts again"),
+        ("y ~ lag(x)", {}, lambda t: t.rename(columns={"year": "Time"}), "'Time' starts again"),
         ("y ~ lag(x)", {}, lambda t: t.sort_values("year"), "'year' has repeated"),
     ],
 )

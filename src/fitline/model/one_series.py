@@ -16,6 +16,8 @@ from fitline.tables.source import Source
 
 _HEAD_ROWS = 60_000
 _YEAR = re.compile(r"years?|yr", re.IGNORECASE)
+_COUNTER = re.compile(r"t|time|period|wave|visit", re.IGNORECASE)
+_CALENDAR = re.compile(r"y(ea)?r|date|mon|w(ee)?k|day", re.IGNORECASE)
 _FINER = re.compile(
     r"mon|m$|q$|qtr|qua|w(ee)?k|day|hour|hr|min|sec|time|period|season|half|sem", re.IGNORECASE
 )
@@ -60,7 +62,7 @@ def _signs_of_groups(frame: ModelFrame) -> Iterator[str]:
         if not _is_monotonic(steps):
             if abs(np.sign(steps[steps != 0]).mean()) >= 1 / 3:
                 yield f"{quoted(name)} starts again, as in a panel"
-        elif not has_finer:
+        elif not has_finer and not _COUNTER.fullmatch(name):
             yield f"{quoted(name)} has repeated values, as in a panel"
 
 
@@ -85,14 +87,16 @@ def _comes_in_runs(frame: ModelFrame, column: Field) -> bool:
 
 
 def _times(frame: ModelFrame) -> dict[str, Array]:
-    """The first values of the table's dates and years, within the first group of any `by`."""
+    """The first values of the table's times, within the first group of any `by`."""
     source, by, times = frame.source, frame.spec.role_field("by"), {}
+    # Beside a calendar, a column called time is that of the day, and starts again in any series.
+    named = _YEAR if any(map(_CALENDAR.match, source.names)) else _COUNTER
     for name in filter(None, source.names):
         with suppress(FitlineError):  # a column that the model does not use may hold anything
             meaning = source.meaning(name)
-            is_year = meaning.kind in ("number", "labelled") and _YEAR.fullmatch(name)
-            if is_year or (meaning.kind in ("days", "seconds") and meaning.zone):
-                field = Field(name, "number" if is_year else meaning.kind)
+            is_count = meaning.kind in ("number", "labelled") and named.fullmatch(name)
+            if is_count or (meaning.kind in ("days", "seconds") and meaning.zone):
+                field = Field(name, "number" if is_count else meaning.kind)
                 head = _head(source, [field] if by is None else [field, by])
                 keep = ~is_missing(head[field])
                 if by is not None:

@@ -79,7 +79,7 @@ def _changes(fit: Fit, field: Field, slopes: Slopes) -> Iterator[tuple[str, floa
         spec, (step, words) = fit.design.spec, _step(fit, field)
         jumps = steps(spec, field.name)
         if seasons := [name for name in jumps if name in date_parts(spec)]:
-            words += f", at the same {' and '.join(seasons)}"
+            words += f", leaving aside {' and '.join(seasons)}"
         if jumps == seasons:
             (row,) = slopes(field.name, scale)
         else:  # a derivative would miss the rows that cross a threshold

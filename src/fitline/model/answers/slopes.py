@@ -181,8 +181,10 @@ def _sums(
     )
     weights = spec.weights(block) if is_count and fit.options.weights else np.ones(block.size)
     sums[0], per_unit = weights.sum(), weights
-    if step:  # a rise of the date is told for the same season
-        held |= date_parts(spec)
+    if step:  # the parts of a date are told apart, and a condition that never changed is unknown
+        held |= date_parts(spec) | {
+            own.column.name for own in fit.design.categories if own.width == 1
+        }
         ends = block[field] + step, block[field]
     elif ends is None:
         held.update(steps(spec, field.name))

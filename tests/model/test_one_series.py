@@ -1,5 +1,6 @@
 """Rows with no order: lags stay out of panels, and fitted rows are not forecasts."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -68,6 +69,8 @@ def test_the_fitted_rows_are_no_forecasts(run, tmp_path):
     model = fitline.load(saved)
     for rows in (old, old[["x"]], old[:5]):
         close(model.predict(rows)["fit"], fitted.fitted[: len(rows)])
+    spread = fitline.fit("y ~ x", dd.from_pandas(old, npartitions=3), errors="ar1")
+    close(spread.predict(old)["fit"], fitted.fitted, 1e-6)
     assert model.predict(new)["note"][0].startswith("forecast, step 1")
     close(model.predict(table)["fit"], np.append(fitted.fitted, model.predict(new)["fit"]))
     old.to_csv(tmp_path / "t.csv", index=False)

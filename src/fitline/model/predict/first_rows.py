@@ -30,7 +30,8 @@ class Checksum(NamedTuple):
 
 
 def checksums_of(frame: ModelFrame) -> list[Checksum]:
-    return list(_checksums(frame.spec, next(frame.dataset.blocks()).take(slice(_MOST_ROWS))))
+    head = frame.dataset.reduce(lambda block: block.take(slice(_MOST_ROWS)), lambda first, _: first)
+    return list(_checksums(frame.spec, head))
 
 
 def _checksums(spec: Specification, block: Block) -> Iterator[Checksum]:

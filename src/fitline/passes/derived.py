@@ -28,6 +28,7 @@ from fitline.formula.expressions import (
     evaluate,
     names_in,
 )
+from fitline.formula.specification import Specification
 from fitline.passes.clock import Clock, Timeline, learn_clock
 from fitline.passes.dask.cluster import dataset_for
 from fitline.passes.keys import Numbering
@@ -70,7 +71,7 @@ def with_derived(
 
 
 class DerivedSource(Source):
-    """`learned` holds what new rows keep: each scale's centre and size, and the clock of lags."""
+    """`learned` holds what new rows keep: each scale's centre and size, zones, the lags' clock."""
 
     def __init__(
         self,
@@ -90,10 +91,11 @@ class DerivedSource(Source):
 
     @property
     def notes(self) -> Sequence[str]:  # type: ignore[override]
-        dates = (own for own in self.derived.values() if own.function in DATE_PARTS)
-        zones = (self.meaning(self.resolve(_name(own.arguments[0]))).zone for own in dates)
-        in_utc = any(zone not in (None, "none") for zone in zones)
-        utc = ["Parts of times that have a zone are taken in UTC."] if in_utc else []
+        names = (
+            _name(own.arguments[0]) for own in self.derived.values() if own.function in DATE_PARTS
+        )
+        in_utc = any(self.learned.get(_zone_key(name)) == "UTC" for name in names)
+        utc = ["The times are in UTC, and so are their hours and days."] if in_utc else []
         return [*self.table.notes, *utc]
 
     @property
@@ -199,8 +201,38 @@ class DerivedSource(Source):
                 self.learned[column.name] = self._centre_and_size(column)
             centre, size = self.learned[column.name]
             return lambda block: (values(block) - centre) / size
-        unit = self._seconds_in_unit(_name(first), column)
-        return lambda block: _date_part(values(block) * unit, function)
+        unit, offsets = self._seconds_in_unit(_name(first), column), self._offsets(first, inputs)
+        return lambda block: _date_part(values(block) * unit + offsets(block), function)
+
+    def _offsets(self, node: Expression | str, inputs: dict[Field, None]) -> _Recipe:
+        """The seconds by which each time's own clock is ahead of UTC.
+
+        Times are often stored in UTC, whatever their clock. Those take the zone that was fitted.
+        """
+        name, key = _name(node), _zone_key(_name(node))
+        meaning = self.meaning(self.resolve(name))
+        if key not in self.learned and meaning.zone in ("utc", "offset"):
+            self.learned[key] = "UTC" if meaning.zone == "utc" else meaning.zone_name
+        zone, is_later = self.learned.get(key, "UTC"), key in self.given
+        if zone == "UTC":
+            return lambda block: 0.0
+        times, unit = self._expression(node, inputs), DAY if meaning.kind == "days" else 1.0
+        written = self._column(Field(name, "offset"), inputs)
+
+        def offsets(block: Block) -> Array:
+            in_utc = (written(block) == 0) & ~np.isnan(times(block))
+            if in_utc.any() and _is_named(zone):
+                fitted = _zone_offsets(times(block) * unit, zone)
+                return np.where(in_utc, fitted, written(block))
+            if in_utc.any() and is_later and zone != "+00:00":
+                raise DataError(
+                    f"Column {quoted(name)}, {block.place(int(in_utc.argmax()))}: the time is in "
+                    f"UTC, and the model goes by local times, such as those at {zone}. Write it "
+                    "with its local offset."
+                )
+            return written(block)
+
+        return offsets
 
     def _seconds_in_unit(self, name: str, user: Derived) -> float:
         kind = self.kind(self.resolve(name))
@@ -209,20 +241,20 @@ class DerivedSource(Source):
         return DAY if kind == "days" else 1.0
 
     def _condition(self, column: Derived, inputs: dict[Field, None]) -> _Recipe:
-        test, (left, right) = _TESTS[column.function], column.arguments
+        left, right = column.arguments
         if isinstance(right, str):
             is_date = self.kind(self.resolve(_name(left))) in ("days", "seconds")
             if not is_date and column.function in ("==", "!="):
                 labels = self._column(Field(_name(left), "category"), inputs)
                 return partial(_has_level, labels, right, column.function == "==")
-            right = Number(_moment(right) / self._seconds_in_unit(_name(left), column))
+            moment, unit = _moment(right), self._seconds_in_unit(_name(left), column)
+            times = self._expression(left, inputs)
+            offsets = (lambda block: 0.0) if has_zone(right) else self._offsets(left, inputs)
+            return lambda block: _holds(
+                column.function, times(block) + offsets(block) / unit, moment / unit
+            )
         sides = [self._expression(side, inputs) for side in (left, right)]
-
-        def holds(block: Block) -> Array:
-            a, b = (side(block) for side in sides)
-            return np.where(np.isnan(a) | np.isnan(b), np.nan, test(a, b))
-
-        return holds
+        return lambda block: _holds(column.function, *(side(block) for side in sides))
 
     def _centre_and_size(self, column: Derived) -> list[float]:
         """The mean and the standard deviation of all the values, as in R."""
@@ -254,9 +286,10 @@ class DerivedSource(Source):
         lag = int(asked[0].value) if asked and isinstance(asked[0], Number) else 1
         fields = {name: self._number_field(name) for name in names_in(node)}
         order = self._number_field(self.roles["order"]) if "order" in self.roles else None
-        name = self.roles.get("panel") or self.roles.get("by")
-        panel = None if name is None else Field(name, "category")
-        keys = [key for key in (panel, order) if key is not None]
+        groups = [
+            Field(self.roles[own], "category") for own in ("panel", "by") if own in self.roles
+        ]
+        keys = groups if order is None else [*groups, order]
         wanted = list(dict.fromkeys((*fields.values(), *keys)))
         blocks = [block for block, _ in stream(self, wanted, lambda block: None)]
         result = np.full(sum(block.size for block in blocks), np.nan)
@@ -267,7 +300,9 @@ class DerivedSource(Source):
             rows = rows.keep(~is_missing(rows[key]))
         if not rows.size:
             return result
-        units = None if panel is None else Numbering.of(LocalDataset.of_block(rows), panel)
+        if len(groups) > 1:  # each group has its own part of a unit's series
+            rows.columns[groups[0]] = _cells([rows[key] for key in groups])
+        units = Numbering.of(LocalDataset.of_block(rows), groups[0]) if groups else None
         timeline = Timeline(None if order is None else Clock(order), units)
         rows = rows.take(np.lexsort(timeline.marks(rows).T[::-1]))
         marks = timeline.marks(rows)
@@ -284,6 +319,43 @@ class DerivedSource(Source):
             found = timeline.lags(marks, apart) == lag
             result[numbers[apart:][found]] = values[:-apart][found]
         return result
+
+
+def recomputed(column: Derived, spec: Specification, block: Block) -> dict[Field, Any]:
+    """A scale, a condition or a part of a date, in each form, from its sources in the block."""
+    function, (first, *others) = column.function, column.arguments
+    assert not isinstance(first, str)
+    unit = DAY if isinstance(first, Name) and spec.kinds[first.name] == "days" else 1.0
+    if function == "scale":
+        centre, size = (spec.learned or {})[column.name]
+        return {spec.number_field(column.name): (spec.values(first, block) - centre) / size}
+    zone = (spec.learned or {}).get(_zone_key(first.name) if isinstance(first, Name) else "", "UTC")
+    if function in DATE_PARTS:
+        if zone != "UTC" and not _is_named(zone):
+            raise OptionError(
+                f"{quoted(_name(first))} has offsets but no named time zone, so {column.name} is "
+                "unknown at other times. Use predict, with the offset of each time."
+            )
+        seconds = spec.values(first, block) * unit
+        values = _date_part(seconds + _zone_offsets(seconds, zone), function)
+    elif not isinstance(others[0], str):
+        values = _holds(function, spec.values(first, block), spec.values(others[0], block))
+    elif spec.kinds[_name(first)] in ("days", "seconds"):
+        times = spec.values(first, block)
+        offsets = _zone_offsets(times * unit, "UTC" if has_zone(others[0]) else zone)
+        values = _holds(function, times + offsets / unit, _moment(others[0]) / unit)
+    else:
+        field = Field(_name(first), "category")
+        labels = block.columns.get(field) or _as_labels(spec.values(first, block), "")
+        values = _has_level(lambda _: labels, others[0], function == "==", block)
+    columns: dict[Field, Any] = {spec.number_field(column.name): values}
+    if any(category.column.name == column.name for category in spec.categories):
+        columns[Field(column.name, "category")] = _as_labels(values, function)
+    return columns
+
+
+def _holds(function: str, left: Any, right: Any) -> Array:
+    return np.where(np.isnan(left) | np.isnan(right), np.nan, _TESTS[function](left, right))
 
 
 def repeated_times(purpose: str, roles: Mapping[str, str]) -> DataError:
@@ -304,14 +376,40 @@ def _name(node: Expression | str) -> str:
     return node.name
 
 
+def _zone_key(name: str) -> str:
+    return f"zone of {name}"
+
+
+def _zone_offsets(seconds: Array, zone: str) -> Array | float:
+    if zone == "UTC":
+        return 0.0
+    from fitline.tables.read.arrow import utc_offsets  # Arrow is slow to import
+
+    return utc_offsets(seconds, zone)
+
+
+def _is_named(zone: str) -> bool:
+    """An offset such as +01:00 does not tell of summer time."""
+    return zone[0] not in "+-"
+
+
+def has_zone(text: str) -> bool:
+    """Of text that `iso_seconds` reads."""
+    return _iso_time(text.strip()).tzinfo is not None
+
+
+def _iso_time(text: str) -> datetime:
+    while re.fullmatch(r"\d{4}(-\d\d)?", text):
+        text += "-01"
+    return datetime.fromisoformat(text)
+
+
 def iso_seconds(text: str) -> float:
     """The seconds since 1970 of an ISO date or time, or of the start of a year or a month.
 
     A time with no zone is in UTC. Any other text is a ValueError.
     """
-    while re.fullmatch(r"\d{4}(-\d\d)?", text):
-        text += "-01"
-    moment = datetime.fromisoformat(text)
+    moment = _iso_time(text)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 

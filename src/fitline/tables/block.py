@@ -15,7 +15,10 @@ from fitline.errors import quoted
 
 # "days" and "seconds" are dates and times, counted from 1970. "labelled" numbers are a category
 # unless they are used in arithmetic. "verbatim" is a column left as it is, and "text" its cells.
-Kind = Literal["number", "days", "seconds", "boolean", "labelled", "category", "verbatim", "text"]
+# "offset" is how many seconds the clock of each time is ahead of UTC.
+Kind = Literal[
+    "number", "days", "seconds", "boolean", "labelled", "category", "verbatim", "text", "offset"
+]
 NUMERIC_KINDS = ("number", "days", "seconds")
 
 

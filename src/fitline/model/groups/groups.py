@@ -24,6 +24,7 @@ from fitline.model.groups.apart import group_frames
 from fitline.model.groups.batch import Batch, fit_together
 from fitline.model.groups.checks import flagged_and_note, verdicts_of
 from fitline.model.groups.prediction import GroupPredictor, Stack
+from fitline.model.groups.smearing import ResidualBins, residual_bins
 from fitline.model.linear import Model
 from fitline.model.predict.linear import Predictor, require_interval
 from fitline.model.saving import records
@@ -68,6 +69,7 @@ class Groups(FittedModel):
         self._fits: dict[str, Fit | str] = {}  # a fit, or the reason that there is none
         self._frames: dict[str, ModelFrame | str] = {}
         self._batch: Batch | None = None
+        self._bins: ResidualBins | None = None
 
     @staticmethod
     def _of(frame: ModelFrame, options: Options) -> Groups:
@@ -75,7 +77,9 @@ class Groups(FittedModel):
         names = sorted_levels(list({*survey.levels[by], *survey.lost}), frame.declared_orders()[by])
         notes = frame.notes() + survey.tally.notes()
         groups = Groups(frame.spec, options, survey.tally, frame.read_settings, notes, names, frame)
-        groups._batch = fit_together(frame, options, names)
+        groups._batch = None if options.panel else fit_together(frame, options, names)
+        if groups._batch is not None:
+            groups._bins = residual_bins(groups._batch, Field(by, "category"))
 
         if apart := [name for _, name in groups._not_batched()]:
             groups._frames = dict(group_frames(frame, apart))
@@ -99,7 +103,8 @@ class Groups(FittedModel):
 
     def _fit_of(self, name: str) -> Fit | str:
         if name not in self._fits and self._batch is not None:
-            self._fits[name] = self._batch.fit_of(name)
+            fit, row = self._batch.fit_of(name), self._batch.rows[name]
+            self._fits[name] = fit if self._bins is None else self._bins.added_to(fit, row)
         return self._fits[name]
 
     @cached_property
@@ -126,7 +131,12 @@ class Groups(FittedModel):
 
     def __getstate__(self) -> dict[str, Any]:
         fits = {name: self._fit_of(name) for name in self.names}
-        return super().__getstate__() | {"_fits": fits, "_frames": {}, "_batch": None}
+        return super().__getstate__() | {
+            "_fits": fits,
+            "_frames": {},
+            "_batch": None,
+            "_bins": None,
+        }
 
     def _apart(self) -> list[tuple[int, Model | str]]:
         fits = [(place, self._fits[name]) for place, name in self._not_batched()]

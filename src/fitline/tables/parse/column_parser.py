@@ -12,7 +12,7 @@ from fitline.errors import DataError, quoted
 from fitline.tables.block import Field, Kind, Labels, Places
 from fitline.tables.names import formula_hint, formula_name, twin_key
 from fitline.tables.parse.cell_readers import BadCell, NotAValue, number_reader, time_reader
-from fitline.tables.parse.dates import DAY
+from fitline.tables.parse.dates import DAY, nearest_offset, utc_offset
 from fitline.tables.parse.evidence import TRUTHS, Evidence, decimals_of
 from fitline.tables.parse.meaning import Meaning, ReadPlan, Unsettled
 from fitline.tables.parse.numbers import WrittenNumber, label, number_label, read_number
@@ -88,7 +88,10 @@ class ColumnParser:
             order = None if None in moments else earlier.date_order
         clock = earlier.clock if earlier.clock in ("h:m", "m:s") else evidence.clock
         order, clock = plan.date_order or order, plan.clock or clock
-        return Meaning(evidence.kind, date_order=order, zone=evidence.zone, clock=clock)
+        zone, zone_name = evidence.zone, None
+        if zone == "offset":
+            zone_name = nearest_offset(evidence.dates)
+        return Meaning(evidence.kind, date_order=order, zone=zone, clock=clock, zone_name=zone_name)
 
     def _borrowed_marks(self, name: str) -> set[str]:
         if self.plan.decimal or self.evidence(name).decimal:
@@ -174,6 +177,8 @@ class ColumnParser:
         if field.kind in ("category", "boolean"):
             self._require_known_levels(field.name, text)
             return text.renamed(self._level_namer(field.name))
+        if field.kind == "offset":
+            return np.array([*map(utc_offset, text.levels), 0], float)[text.codes]
         read = self._reader(field)
         values = np.full(len(text.levels) + 1, np.nan)
         for code, level in enumerate(text.levels):

@@ -1,6 +1,7 @@
 """Dates and times as people write them, as seconds since 1970."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ _DATE = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ](?:[01]\d|2[0-3]):\d\d:\d\d)?", re.ASCII)
+_OFFSET = re.compile(r":[\d.]+\s?(?:[ap]m\s?)?([-+])(\d\d):?(\d\d)?\s*$", re.ASCII | re.IGNORECASE)
 _YEAR = r"(?:1[5-9]|2[01])\d\d"
 _MONTH = re.compile(rf"({_YEAR})-(\d\d)|([a-z]{{3,9}})[- ]({_YEAR})", re.ASCII)
 _CLOCK = re.compile(
@@ -95,6 +97,19 @@ def read_date(cell: str) -> WrittenDate | None:
         return _certain(mdy if dmy is None else dmy, zone, short)
     ymd = _seconds(a, b, c, time) if short and len(a) == 2 else None
     return None if dmy is mdy is ymd is None else WrittenDate(dmy, mdy, ymd, zone, short)
+
+
+def utc_offset(cell: str) -> int:
+    """The seconds by which a written time is ahead of UTC; 0 if it does not say."""
+    if (match := _OFFSET.search(cell)) is None:
+        return 0
+    seconds = int(match[2]) * 3600 + int(match[3] or 0) * 60
+    return -seconds if match[1] == "-" else seconds
+
+
+def nearest_offset(cells: Iterable[str]) -> str:
+    minutes = min(map(utc_offset, cells), key=abs) // 60
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
 def _time_of_day(match: re.Match[str]) -> tuple[float, str] | None:

@@ -133,6 +133,21 @@ def zone_of(column: Any) -> str | None:
     return "none" if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type) else None
 
 
+def utc_offsets(seconds: Array, zone: str) -> Array:
+    """How many seconds the zone's clock is ahead of UTC at these times."""
+    from pyarrow import compute
+
+    counts = np.floor(np.nan_to_num(seconds, posinf=0, neginf=0)).astype(np.int64)
+    times = of_values(counts, np.ones(len(counts), bool)).view(pa.timestamp("s", zone))
+    try:
+        return (_values(compute.local_timestamp(times), np.int64, 0) - counts).astype(float)
+    except pa.ArrowInvalid:
+        raise DataError(
+            f"The time zone {quoted(zone)} is unknown on this computer. Give the local times with "
+            "no zone."
+        ) from None
+
+
 def representative_sample(column: Any, size: int) -> Any:
     """Values from all over the column, with none missing; of times, those not at midnight first."""
     column = column.drop_null() if column.null_count else column

@@ -58,7 +58,7 @@ class TypedSource(ParsedSource):
             )
         if kind == "number":
             return Meaning(kind, unit="", codes="by value")
-        return Meaning(kind, zone=arrow.zone_of(sample))
+        return Meaning(kind, zone=arrow.zone_of(sample), zone_name=getattr(sample.type, "tz", None))
 
     def largest(self, name: str) -> float:
         if self.holds_text(name):
@@ -100,6 +100,9 @@ class TypedSource(ParsedSource):
         is_arrow = not isinstance(column, np.ndarray)
         if is_arrow and (arrow.is_text(column) or pa.types.is_dictionary(column.type)):
             return self.parser.convert(field, arrow.labels_of(column), places)
+        if field.kind == "offset":
+            zone = getattr(column.type, "tz", None) if is_arrow else None
+            return arrow.utc_offsets(arrow.numbers_of(column), zone or "UTC")
         if field.kind == "text":
             return Labels(np.full(len(column), -1), [])
         if field.kind in ("category", "boolean"):

@@ -177,9 +177,12 @@ def test_groups_that_span_blocks_equal_separate_fits(
             same_fit(loaded[name].update(new.assign(shop=name)), longer)
 
 
-def test_a_loaded_group_gives_the_means_of_its_own_fit(tmp_path):
-    table, formula = simulated(600).assign(shop=lambda t: t.t % 3), "y ~ log(x) + z + g"
-    fitline.fit(formula, table, by="shop", weights="w").save(tmp_path / "groups.json")
+@pytest.mark.parametrize("formula", ["y ~ log(x) + z + g", "y ~ scale(x) + I(z > 0) + g"])
+def test_a_loaded_group_gives_the_means_of_its_own_fit(formula, tmp_path):
+    table = simulated(600).assign(shop=lambda t: t.t % 3, z=lambda t: t.z - t.z.median())
+    groups = fitline.fit(formula, table, by="shop", weights="w")
+    groups.save(tmp_path / "groups.json")
     loaded = fitline.load(tmp_path / "groups.json")[1]
     alone = fitline.fit(formula, table[table.shop == 1], weights="w")
     close(loaded.means("g")["estimate"], alone.means("g")["estimate"], 1e-10)
+    close(groups.predict(table[table.shop == 1])["fit"], alone.fitted, 1e-10)

@@ -87,8 +87,7 @@ def influence_table(fit: Fit, frame: ModelFrame) -> Table:
     rss = np.nan if subject.perfect else regression.rss
     df, scale = regression.df_resid, regression.scale
     objective, solution = fit.objective, fit.solution
-    regression = fit.regression(frame.dataset)
-    rows_of, extra_df = regression.rows_of, regression.extra_df
+    rows_of, extra_df = fit.regression(frame.dataset).rows_of, regression.extra_df
     changed, spec, in_family = bool(fit.penalty or fit.ar1), fit.design.spec, bool(fit.likelihood)
     measure = partial(influence_columns, rss=rss, df_resid=df, scale=scale, extra_df=extra_df)
     if subject.likelihood:

@@ -21,7 +21,7 @@ from fitline.core.solvers.grouped import (
 from fitline.core.solvers.least_squares import Goal, solve
 from fitline.core.summary.rows import Rows
 from fitline.formula.design import Design
-from fitline.formula.expressions import Name, text_of
+from fitline.formula.expressions import text_of
 from fitline.formula.matrix import design_rows
 from fitline.methods.least_squares import fit_of
 from fitline.methods.options import Options
@@ -92,7 +92,7 @@ class Batch:
         attempt, tally = solve(summary, Goal(True, design.selected)), group_tally(self.frame, name)
         fit = fit_of(attempt, summary, replace(design, ranges=ranges), self.options, tally, {})
         settings = self._one_group.read_settings
-        names = (field.name for field in _totalled(design))
+        names = (field.name for field in design.spec.averaged_fields)
         totals = dict(zip(names, self.totals[row].tolist(), strict=True))
         return replace(
             fit, totals=totals, read_settings=settings, reading_notes=self._reading_notes
@@ -100,7 +100,9 @@ class Batch:
 
     def stack(self) -> Stack:
         spec, solved = self.design.spec, self.solutions
-        own = [list(spec.ranged).index(text_of(Name(field.name))) for field in spec.number_fields]
+        own = [
+            list(spec.ranged).index(text_of(spec.node(field.name))) for field in spec.number_fields
+        ]
         coef = np.column_stack((solved.at_shift, solved.coef[:, 1:]))
         shifts = self.shifts.take(self.design.selected, axis=1)
         return Stack(self.design, self.rows, shifts, coef, self.ranges.take(own, axis=1))
@@ -121,7 +123,7 @@ def fit_together(frame: ModelFrame, options: Options, names: Sequence[str]) -> B
         numbers = [spec.values(expression, block) for expression in spec.ranged.values()]
         with np.errstate(invalid="ignore"):
             ranges = group_ranges(numbers, codes, groups)
-        totals = [np.bincount(codes, block[field], groups) for field in _totalled(design)]
+        totals = [np.bincount(codes, block[field], groups) for field in design.spec.averaged_fields]
         return _Outline(
             first_rows(columns, codes, groups), ranges, np.reshape(totals, (-1, groups))
         )
@@ -149,16 +151,12 @@ def fit_together(frame: ModelFrame, options: Options, names: Sequence[str]) -> B
 
 def _shared_design(frame: ModelFrame, options: Options, groups: int) -> Design | None:
     spec = one_group_spec(frame.spec)
-    plain = replace(options, by=None, weights=None, order=None) == Options()
+    plain = not options.panel and replace(options, by=None, weights=None, order=None) == Options()
     if not (plain and spec.intercept and is_shared(Design(spec, spec.factors, {}))):
         return None
     design = Design.learn(frame.sample()._replace(spec=spec))
     width = len(design.columns) + 2
     return design if width <= _MOST_COLUMNS and width**2 * groups <= _MOST_CELLS else None
-
-
-def _totalled(design: Design) -> list[Field]:
-    return [field for field in design.spec.predictor_fields if field.kind != "category"]
 
 
 def _for_all(groups: int, sums: _Pair) -> Array:

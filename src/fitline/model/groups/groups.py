@@ -77,7 +77,7 @@ class Groups(FittedModel):
         names = sorted_levels(list({*survey.levels[by], *survey.lost}), frame.declared_orders()[by])
         notes = frame.notes() + survey.tally.notes()
         groups = Groups(frame.spec, options, survey.tally, frame.read_settings, notes, names, frame)
-        groups._batch = None if options.panel else fit_together(frame, options, names)
+        groups._batch = fit_together(frame, options, names)
         if groups._batch is not None:
             groups._bins = residual_bins(groups._batch, Field(by, "category"))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fitline.checks.finding import ALARM, CannotRun, Finding, percent, verdict
 from fitline.checks.subject import Subject
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, long_dot
 from fitline.formula.bases.polynomial import polynomials_in
 from fitline.formula.design import Design
 from fitline.formula.expressions import Expression
@@ -148,19 +148,26 @@ def _ladders(subject: Subject, degrees: dict[str, int]) -> Iterator[_Ladder]:
 def _added_powers(regression: Regression, ladders: Sequence[_Ladder]) -> list[Test | None]:
     """For each ladder, the test of its next two powers; None if they add nothing to the model."""
 
+    centres, scales = np.array([(ladder.centre, ladder.scale) for ladder in ladders]).T[:, :, None]
+
     def powers(part: ResidualBlock) -> Array:
+        u = np.array([ladder.values(part) for ladder in ladders])
+        u -= centres
+        u *= scales
         added = np.empty((len(ladders), 2, len(part.rows)))
-        for pair, ladder in zip(added, ladders, strict=True):
-            u = (ladder.values(part) - ladder.centre) * ladder.scale
-            np.multiply(u if ladder.degree == 1 else u**ladder.degree, u, out=pair[0])
-            np.multiply(pair[0], u, out=pair[1])
+        np.square(u, out=added[:, 0])
+        for place, ladder in enumerate(ladders):
+            if ladder.degree > 1:
+                added[place, 0] *= u[place] ** (ladder.degree - 1)
+        np.multiply(added[:, 0], u, out=added[:, 1])
         return added.reshape(2 * len(ladders), -1)
 
     def sums(part: ResidualBlock) -> tuple[Array, ...]:
-        added = powers(part).reshape(len(ladders), 2, -1)
+        added = powers(part)
         weighted = added if part.rows.weights is None else added * part.weights
-        along = part.project(added.reshape(2 * len(ladders), -1).T)
-        return np.einsum("aim,ajm->aij", weighted, added), weighted @ part.residuals, along
+        pairs = (own.reshape(len(ladders), 2, -1) for own in (weighted, added))
+        with_residuals = long_dot(weighted, part.residuals).reshape(-1, 2)
+        return np.einsum("aim,ajm->aij", *pairs), with_residuals, part.project(added.T)
 
     own, with_residuals, along = regression.sums(sums, width=2 * len(ladders))
     between = np.zeros((2 * len(ladders),) * 2)

@@ -1,5 +1,9 @@
 """The statistics of residuals that form one series: Durbin-Watson and Breusch-Godfrey."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from fitline.core.arrays import Array
@@ -20,11 +24,11 @@ def serial_statistics(regression: Regression) -> dict[str, float]:
             np.eye(3)[1:],
             rank + 1,
         )
-        along = lagged.sums[0][:-1, -1]
+        along, product = lagged.sums[0][:-1, -1], lagged.sums[0][-1, -1]
+        first, last = lagged.head[0, -1], lagged.tail[-1, -1]
     else:
-        lagged = _lagged_residuals(regression, 1)
-        along = _lag_along_columns(regression)
-    product, first, last = lagged.sums[0][-1, -1], lagged.head[0, -1], lagged.tail[-1, -1]
+        run = regression.reduce(_Run.of)
+        along, product, first, last = run.along, run.product, run.first, run.last
     durbin_watson = float((2 * rss - first**2 - last**2 - 2 * product) / rss)
     # Breusch and Godfrey regress the residuals on the columns and the residual before.
     beyond = max(rss - last**2 - along @ along, 1e-15 * rss)
@@ -32,7 +36,7 @@ def serial_statistics(regression: Regression) -> dict[str, float]:
     if n <= _EXACT_ROWS:
         p = _exact_p(regression, durbin_watson)
     else:
-        mean, variance = _moments(lagged, n) if narrow else _moments_by_rows(regression)
+        mean, variance = _moments(lagged, n) if narrow else _limiting_moments(run, regression)
         p = float(normal_lower((durbin_watson - mean) / variance**0.5))
     return {
         "lag1_correlation": float(product / rss),
@@ -64,40 +68,57 @@ def _moments(lagged: Lagged, n: int) -> tuple[float, float]:
     return mean, 2 * (second - first * mean) / ((n - rank) * (n - rank + 2))
 
 
-def _lag_along_columns(regression: Regression) -> Array:
-    """Q' (the residuals one row earlier), without forming Q."""
+@dataclass(frozen=True)
+class _Run:
+    """Consecutive rows of a large fit, for which Q is not formed.
 
-    def project(part: ResidualBlock) -> tuple[Array, Array, float]:
-        """With the first row of Q and the last residual, which meet those of the neighbours."""
+    With e the residuals one row earlier, `along` is Q'e and `product` is their product with the
+    residuals. `changes` and `leverage` are sums of squares of some rows of Q, differenced or not.
+    """
+
+    along: Array
+    product: float
+    first: float
+    last: float
+    first_row: Array  # of Q, which meets the last residual of the run before
+    changes: float
+    leverage: float
+
+    @staticmethod
+    def of(part: ResidualBlock) -> _Run:
+        residuals, some = part.weighted_residuals, part[:1000].basis()
+        earlier = np.append(0.0, residuals[:-1])
         # A separated row has no weight, and so no part in Q.
-        roots = np.sqrt(np.where(part.weights > 0, part.weights, 1.0))
-        earlier = np.append(0.0, part.weighted_residuals[:-1]) / roots
-        return (
-            part.project(earlier[:, None])[:, 0],
-            part[:1].basis()[0],
-            part.weighted_residuals[-1],
+        roots = 1.0 if part.rows.weights is None else np.sqrt(part.weights + (part.weights == 0))
+        return _Run(
+            along=part.project((earlier / roots)[:, None])[:, 0],
+            product=earlier @ residuals,
+            first=residuals[0],
+            last=residuals[-1],
+            first_row=some[0].copy(),
+            changes=np.square(np.diff(some, axis=0)).sum(),
+            leverage=np.square(some[1:]).sum(),
         )
 
-    return regression.reduce(project, lambda a, b: (a[0] + b[0] + a[2] * b[1], a[1], b[2]))[0]
+    def __add__(self, later: _Run) -> _Run:
+        return replace(
+            self,
+            along=self.along + later.along + self.last * later.first_row,
+            product=self.product + later.product + self.last * later.first,
+            last=later.last,
+            changes=self.changes + later.changes,
+            leverage=self.leverage + later.leverage,
+        )
 
 
-def _moments_by_rows(regression: Regression) -> tuple[float, float]:
-    """For a large fit: the mean of d from a run in each block, and its limiting variance."""
-
-    def differences(part: ResidualBlock) -> Array:
-        run = part[:1000].basis()
-        return np.array([np.square(np.diff(run, axis=0)).sum(), np.square(run[1:]).sum()])
-
-    changes, leverage = regression.reduce(differences)
+def _limiting_moments(run: _Run, regression: Regression) -> tuple[float, float]:
+    """For a large fit: the mean of d from some rows of each block, and its limiting variance."""
     n, rank, df = regression.count, regression.solution.rank, regression.df_resid
-    return (2 * (n - 1) - rank * changes / leverage) / df, 4 / df
-
-
-def _lagged_residuals(regression: Regression, lags: int) -> Lagged:
-    each_lag = np.eye(lags + 1)[1:]
-    return regression.lagged(lambda part: part.weighted_residuals[:, None], each_lag, 1)
+    return (2 * (n - 1) - rank * run.changes / run.leverage) / df, 4 / df
 
 
 def correlations(regression: Regression, lags: int) -> Array:
     """The autocorrelations of the residuals at lags 1 to `lags`."""
-    return _lagged_residuals(regression, lags).sums[:, 0, 0] / regression.rss
+    each_lag = np.eye(lags + 1)[1:]
+    lagged = regression.lagged(lambda part: part.weighted_residuals[:, None], each_lag, 1)
+    return lagged.sums[:, 0, 0] / regression.rss

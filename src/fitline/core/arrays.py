@@ -59,3 +59,8 @@ def read_only(array: Array) -> Array:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def long_dot(left: Array | Sparse, right: Array | Sparse) -> Any:
+    """left @ right, both dense or both sparse. `@` keeps the GIL wherever the result is small."""
+    return left.dot(right)

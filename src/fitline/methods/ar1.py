@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, long_dot
 from fitline.core.search import minimise
 from fitline.core.solvers.cholesky import inverse_cholesky
 from fitline.core.solvers.degree import log_likelihood
@@ -53,7 +53,9 @@ class _Likelihood:
             gaps = steps(earlier, later)
             # Differences, so that nothing cancels as phi nears 1.
             both = np.hstack((later[:, 2:] - earlier[:, 2:], earlier[:, 2:]))[gaps == 1]
-            return both.T @ both, np.array([len(gaps) - len(both), (gaps[gaps < np.inf] - 1).sum()])
+            return long_dot(both.T, both), np.array(
+                [len(gaps) - len(both), (gaps[gaps < np.inf] - 1).sum()]
+            )
 
         pairs = self._over_pairs(of_neighbours)
         self.neighbours, (self.gaps, self.skipped) = pairs.total
@@ -86,7 +88,7 @@ class _Likelihood:
             for place, phi in enumerate(phis):
                 carried, weights = _carried(phi, gaps)
                 rows = (later - carried[:, None] * earlier) * np.sqrt(weights)[:, None]
-                sums[place], logs[place] = rows.T @ rows, np.log(weights).sum()
+                sums[place], logs[place] = long_dot(rows.T, rows), np.log(weights).sum()
             return sums, logs
 
         sums, logs = self._over_pairs(of_gaps).total if self.gaps else (0.0, 0.0)

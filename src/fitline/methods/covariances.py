@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from fitline.core.arrays import Array, scatter
+from fitline.core.arrays import Array, long_dot, scatter
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
 from fitline.errors import DataError, OptionError, quoted
@@ -110,7 +110,7 @@ def weighted_gram(regression: Regression, factors: Scores, exact: bool) -> Array
 
     def products(part: ResidualBlock) -> Array:
         basis = part.basis()
-        return basis.T @ (basis * factors(part)[:, None])
+        return long_dot(basis.T, basis * factors(part)[:, None])
 
     solution = regression.solution
     # Sums of x itself would square its condition.

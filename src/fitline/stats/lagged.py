@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from fitline.core.arrays import Array
+from fitline.core.arrays import Array, long_dot
 
 Total = TypeVar("Total")
 Lags = Callable[[Array, int], Array]
@@ -54,7 +54,7 @@ def _panel_sums(marks: Array, rows: Array, kernels: Array, lags: Lags) -> Array:
     for apart in range(1, min(count, len(rows))):
         weights = padded[:, np.minimum(lags(marks, apart), count).astype(np.intp)]
         earlier[:, apart:] += weights[:, :, None] * rows[:-apart]
-    return rows.T @ earlier
+    return long_dot(rows.T, earlier)
 
 
 def _sums(rows: Array, kernels: Array, in_panel: Lags | None) -> Array:
@@ -64,12 +64,12 @@ def _sums(rows: Array, kernels: Array, in_panel: Lags | None) -> Array:
     for total, kernel in zip(sums, kernels, strict=True):
         lags = np.flatnonzero(kernel[: len(rows)])
         if len(lags) == 1:
-            total += kernel[lags[0]] * (rows[lags[0] :].T @ rows[: len(rows) - lags[0]])
+            total += kernel[lags[0]] * long_dot(rows[lags[0] :].T, rows[: len(rows) - lags[0]])
         elif len(lags):
             earlier = np.zeros_like(rows)
             for lag in lags:
                 earlier[lag:] += kernel[lag] * rows[: len(rows) - lag]
-            total += rows.T @ earlier
+            total += long_dot(rows.T, earlier)
     return sums
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fitline.core.arrays import Array, Sparse, is_constant, slices
+from fitline.core.arrays import Array, Sparse, is_constant, long_dot, slices
 from fitline.core.runtime.threads import map_spans
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.quadratic import Quadratic
@@ -100,7 +100,7 @@ def column_moments(x: Array | Sparse, weights: Array | None, centred: bool) -> t
         for piece in slices(span.stop - span.start, 50_000 // p):
             with np.errstate(all="ignore"):  # the caller looks for what is not finite
                 block, own = x[span][piece] - origin, share[span][piece]
-                total += own @ block, own @ np.square(block, out=block)
+                total += long_dot(own, block), long_dot(own, np.square(block, out=block))
         return total
 
     with np.errstate(all="ignore"):

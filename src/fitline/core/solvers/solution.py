@@ -11,6 +11,7 @@ from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Centring
 
 _BLOCK_CELLS = 200_000
+_NARROW_CELLS = 600_000  # for products with few columns, whose steps are otherwise too short
 
 
 @dataclass(frozen=True)
@@ -89,10 +90,13 @@ class Solution:
         many_sparse = rows.sparse is not None and rows.sparse.shape[1] > 64
         if many_sparse and not self.needs_extended_precision:
             return self._sparse_variances(rows, root.hi)
-        result = np.empty(len(rows))
+        result = np.zeros(len(rows))
+        mostly_levels = len(rows) > 5000 and rows.width > 2 * rows.dense_width
+        if mostly_levels and rows.has_one_category() and not self.needs_extended_precision:
+            result, root = _split_off_levels(rows, root.hi)
         for span in self._spans(rows, root):
             whitened = self.apply(rows[span], root)
-            result[span] = np.einsum("ij,ij->i", whitened, whitened)
+            result[span] += np.einsum("ij,ij->i", whitened, whitened)
         return result
 
     def _sparse_variances(self, rows: Rows, root: Array) -> Array:
@@ -116,10 +120,26 @@ class Solution:
         if self.needs_extended_precision:
             parts = (self.apply(rows[s], root).T @ right[s] for s in self._spans(rows, root))
             return sum(parts, np.zeros((self.rank, right.shape[1])))
-        spans = slices(len(rows), _BLOCK_CELLS // (1 + rows.dense_width))
+        spans = slices(len(rows), _NARROW_CELLS // (rows.dense_width + right.shape[1]))
         sums = (rows[span].transpose_times(self.shift, right[span]) for span in spans)
         return root.hi.T @ sum(sums, np.zeros((len(root), right.shape[1])))
 
     def _spans(self, rows: Rows, right: DoubleDouble) -> list[slice]:
         width = 1 + rows.dense_width + right.shape[1]
-        return list(slices(len(rows), max(64, _BLOCK_CELLS // width)))
+        quick = right.shape[1] == 1 and not self.needs_extended_precision
+        cells = _NARROW_CELLS if quick else _BLOCK_CELLS
+        return list(slices(len(rows), max(64, cells // width)))
+
+
+def _split_off_levels(rows: Rows, root: Array) -> tuple[Array, DoubleDouble]:
+    """Part of each row's variance, and a narrower root that gives the rest.
+
+    Turned so that the dense columns reach only the first of its own, the root has the others
+    for the one category. Their length depends on the level alone.
+    """
+    assert rows.sparse is not None
+    split = 1 + rows.dense_width
+    turned = root @ np.linalg.qr(root[:split].T, mode="complete")[0]
+    by_level = np.square(turned[split:, split:]).sum(axis=1)
+    narrow = DoubleDouble.of(np.ascontiguousarray(turned[:, :split]))
+    return rows.sparse.data**2 * by_level.take(rows.sparse.indices), narrow

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fitline.core.arrays import Array, power_of_two_above
+from fitline.core.arrays import Array, long_dot, power_of_two_above
 
 Operand: TypeAlias = "DoubleDouble | Array | float"
 
@@ -185,8 +185,8 @@ def _assembled(leading: Array, middle: Array, small: Array, tail: Array) -> Doub
 
 def gram_of_slices(first: Any, second: Any, rest: Any) -> DoubleDouble:
     """A A' from the slices of A, dense or sparse."""
-    exact_products = first @ first.T, first @ second.T, second @ second.T
-    products = *exact_products, (first + second + rest / 2) @ rest.T
+    pairs = (first, first), (first, second), (second, second), (first + second + rest / 2, rest)
+    products = (long_dot(left, right.T) for left, right in pairs)
     leading, middle, small, tail = (p if type(p) is np.ndarray else p.toarray() for p in products)
     return _assembled(leading, middle + middle.T, small, tail + tail.T)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from fitline.core.arrays import Array, power_of_two_above
+from fitline.core.arrays import Array, long_dot, power_of_two_above
 from fitline.core.summary import double_double
 from fitline.core.summary.double_double import DoubleDouble
 from fitline.core.summary.rows import Rows
@@ -24,13 +24,13 @@ def fast_gram(rows: Rows, centring: Centring) -> Array:
         if thin is not None:
             thin = _with_data(thin, thin.data * root.repeat(np.diff(thin.indptr)))
     if thin is None:
-        return block @ block.T
+        return long_dot(block, block.T)
     gram = np.empty((1 + len(centring.shift),) * 2)
     full = np.concatenate((np.arange(split), np.arange(1 + p, len(gram))))
-    gram[np.ix_(full, full)] = block @ block.T
+    gram[np.ix_(full, full)] = long_dot(block, block.T)
     gram[split : 1 + p, full] = cross = thin.T @ block.T
     gram[full, split : 1 + p] = cross.T
-    if thin.nnz == len(rows) == np.count_nonzero(np.diff(thin.indptr)):  # one category: diagonal
+    if rows.has_one_category():  # its own products are diagonal
         gram[split : 1 + p, split : 1 + p] = 0.0
         own = np.arange(split, 1 + p)
         gram[own, own] = np.bincount(thin.indices, thin.data**2, len(own))

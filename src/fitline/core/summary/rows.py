@@ -9,13 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fitline.core.arrays import Array, Sparse
+from fitline.core.arrays import Array, Sparse, long_dot
 from fitline.core.runtime.jit_budget import JitBudget
 from fitline.core.summary.double_double import DoubleDouble, rounded
 
 Result = TypeVar("Result")
 Piece = Array | DoubleDouble
-COLUMN_JIT_BUDGET = JitBudget(250_000_000)  # in dense cells; NumPy is only some times slower here
+COLUMN_JIT_BUDGET = JitBudget(
+    600_000_000
+)  # in cells times a vector, where NumPy is not much slower
 _LEAST_COMPILED_ROWS = 8192
 
 
@@ -65,9 +67,9 @@ class Rows:
             [piece[index] for piece in self.dense],
             self.targets[index],
             None if self.weights is None else self.weights[index],
-            None if self.sparse is None else self.sparse[index],
+            _taken(self.sparse, index),
             self.computed,
-            None if self.sparse_low is None else self.sparse_low[index],
+            _taken(self.sparse_low, index),
         )
 
     def on_some(self, work: Callable[[Rows], Result]) -> Result:
@@ -121,6 +123,10 @@ class Rows:
         dense = [column for piece in self.dense for column in rounded(piece).T]
         return dense if self.sparse is None else [*dense, *self.sparse.T.toarray(order="C")]
 
+    def has_one_category(self) -> bool:
+        """Whether each row has one sparse entry."""
+        return self.sparse is not None and bool((np.diff(self.sparse.indptr) == 1).all())
+
     def within(self, limit: float) -> Array:
         """Which rows have no predictor of this size, or NaN."""
         result = np.ones(len(self), bool)
@@ -130,14 +136,17 @@ class Rows:
             result &= abs(self.sparse).sum(axis=1) < limit
         return result
 
-    def suits_column_kernel(self, budget: JitBudget = COLUMN_JIT_BUDGET) -> bool:
-        """Whether there are many rows, held as columns of float64, and compiling now pays."""
+    def suits_column_kernel(self, budget: JitBudget = COLUMN_JIT_BUDGET, gain: float = 1) -> bool:
+        """Whether there are many rows, held as columns of float64, and compiling now pays.
+
+        `gain` is what the kernel saves on each cell, in the budget's units.
+        """
         by_column = all(
             isinstance(piece, np.ndarray) and piece.dtype == np.float64 and piece.strides[0] == 8
             for piece in self.dense
         )
         cells = len(self) * (self.dense_width + 4 * (self.sparse is not None))
-        return len(self) >= _LEAST_COMPILED_ROWS and by_column and not budget.covers(cells)
+        return len(self) >= _LEAST_COMPILED_ROWS and by_column and not budget.covers(gain * cells)
 
     def times(self, shift: Array, right: Array) -> Array:
         """[1, columns - shift] @ right."""
@@ -160,8 +169,19 @@ class Rows:
 
     def transpose_times(self, shift: Array, right: Array) -> Array:
         """[1, columns - shift]' @ right."""
-        product = self.shifted(shift) @ right
+        product = long_dot(self.shifted(shift), right)
         return product if self.sparse is None else np.concatenate((product, self.sparse.T @ right))
+
+
+def _taken(matrix: Sparse | None, index: slice | Array) -> Sparse | None:
+    """Some rows. SciPy's own slice would look at each entry's column."""
+    if matrix is None or not isinstance(index, slice) or index.step is not None:
+        return None if matrix is None else matrix[index]
+    start, stop, _ = index.indices(matrix.shape[0])
+    starts = matrix.indptr[start : max(start, stop) + 1]
+    entries = slice(starts[0], starts[-1])
+    parts = matrix.data[entries].copy(), matrix.indices[entries].copy(), starts - starts[0]
+    return type(matrix)(parts, shape=(len(starts) - 1, matrix.shape[1]))
 
 
 def _sparse_times(matrix: Sparse, right: DoubleDouble) -> DoubleDouble:

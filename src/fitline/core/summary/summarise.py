@@ -67,8 +67,10 @@ def _method(rows: Rows, size: int, exact: bool) -> tuple[Callable[..., Array | D
     if _suits_kernel(rows, size, exact):
         return (_compiled_exact_gram if exact else _compiled_gram), 262_144
     # A formula is read from a table first, which leaves less for the kernel to gain.
-    budget = FAST_JIT_BUDGET if rows.computed is None else COLUMN_JIT_BUDGET
-    if not exact and size == rows.width + 2 <= _KERNEL_COLUMNS and rows.suits_column_kernel(budget):
+    budget, gain = (FAST_JIT_BUDGET, 1) if rows.computed is None else (COLUMN_JIT_BUDGET, 4)
+    has_one_target = size == rows.width + 2
+    may_suit = not exact and has_one_target and size <= _KERNEL_COLUMNS
+    if may_suit and rows.suits_column_kernel(budget, gain):
         return _compiled_column_gram, 262_144
     if not exact:
         thin = size - rows.dense_width

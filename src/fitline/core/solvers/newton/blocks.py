@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fitline.core.arrays import Array, Sparse
+from fitline.core.arrays import Array, Sparse, long_dot
 from fitline.core.solvers.newton.losses import Curvature, Loss
 from fitline.core.summary.rows import Rows
 
@@ -91,5 +91,5 @@ def _sums(values: Array, x: Array | Sparse) -> Array:
 
 
 def _gram(matrix: Array | Sparse) -> Array:
-    gram = matrix @ matrix.T
+    gram = long_dot(matrix, matrix.T)
     return gram if isinstance(gram, np.ndarray) else gram.toarray()

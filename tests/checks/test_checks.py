@@ -259,3 +259,18 @@ def test_cooks_distance_counts_absorbed_effects_as_it_does_dummies(family):
         )
     )
     close(absorbed, dummies, 1e-6)
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_large_fits_have_the_leverages_and_serial_statistics_of_small_ones(weights, monkeypatch):
+    table = simulated(12_000).assign(shop=lambda t: (t.t * 7 % 11).astype(str) + "s")
+    formula, root = "y ~ x + z + shop", np.sqrt(table.w.to_numpy() if weights else 1.0)
+    small = fitline.fit(formula, table, weights=weights).check(remedies=False)["autocorrelation"]
+    monkeypatch.setattr("fitline.checks.serial_correlation._MOMENT_ROWS", 0)
+    monkeypatch.setattr(typed, "BLOCK_ROWS", 5500)
+    model = fitline.fit(formula, table, weights=weights)
+    large = model.check(remedies=False)["autocorrelation"]
+    for name in ("durbin_watson", "breusch_godfrey", "lag1_correlation"):
+        close(large.statistics[name], small.statistics[name], 1e-9)
+    X = smf.ols(formula, table.assign(z=table.z - table.z.mean())).exog
+    close(model.influence()["hat"], np.square(np.linalg.qr((X.T * root).T)[0]).sum(axis=1), 1e-9)

@@ -146,3 +146,16 @@ def test_a_question_about_a_zoned_time():
     close(model.means({"t": table.t[100:110]})["estimate"], model.predict(table[100:110])["fit"])
     with pytest.raises(OptionError, match="needs its offset"):
         model.means({"t": "2024-04-01"})
+
+
+def test_a_condition_names_a_level_whose_case_was_merged():
+    table = {"y": [1, 5, 2, 6, 3, 7], "g": ["No", "Yes", "no", "YES", "No", "yes"]}
+    model = fitline.fit('y ~ I(g == "Yes")', table, reading=fitline.Reading(level_case="merge"))
+    close(model.coefficients["estimate"], [2, 4])
+    close(model.predict({"g": ["yEs"]})["fit"], [6])
+    table["x"] = [1, 2, 4, 3, 5, 9]
+    by_condition, by_level = (
+        fitline.fit(formula, table, reading=fitline.Reading(level_case="merge")).means("g")
+        for formula in ('y ~ g + x:I(g == "Yes")', "y ~ g * x")
+    )
+    close(by_condition["estimate"], by_level["estimate"])

@@ -62,5 +62,8 @@ def read_only(array: Array) -> Array:
 
 
 def long_dot(left: Array | Sparse, right: Array | Sparse) -> Any:
-    """left @ right, both dense or both sparse. `@` keeps the GIL wherever the result is small."""
+    """left @ right for vectors or matrices, both dense or both sparse, over many rows.
+
+    `@` itself keeps the GIL wherever the result is small.
+    """
     return left.dot(right)

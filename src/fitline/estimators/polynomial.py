@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from fitline.core import MAX_DEGREE
 from fitline.core.arrays import Array, slices
-from fitline.core.runtime.threads import ordered_map
+from fitline.core.runtime.threads import blas_for, ordered_map
 from fitline.core.solvers.degree import CRITERIA
 from fitline.errors import RankWarning, require_choice, require_number
 from fitline.estimators import inputs
@@ -90,7 +90,10 @@ class PolynomialRegression(Regressor, BaseEstimator):  # type: ignore[misc]
             survey = survey_of(spec, dataset)
             sample = Sample(spec, survey, {}, dataset.reduce, options.max_degree, False)
             design = learn_design(sample)
-            self._fit = fit_least_squares(dataset, design, options, survey.tally)
+            with blas_for(len(X) * len(design.columns) ** 2):
+                self._fit = fit_least_squares(
+                    dataset, design, options, survey.tally, statistics=False
+                )
             self._report(spec.intercept)
         return self
 

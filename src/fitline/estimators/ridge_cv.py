@@ -96,7 +96,7 @@ class RidgeCV(RoutesToSplitter, LinearRegressor):
                     inputs.require_finite(self, X, y)
                     solved, paths, scores = self._search_wide(X, rows, alphas, splits)
             else:
-                with inputs.naming_bad_values(self, X, y):
+                with inputs.naming_bad_values(self, X, y), blas_for(len(rows) * rows.width**2):
                     solved, paths, scores = self._search_tall(X, rows, alphas, splits)
             if self.store_cv_results and y.ndim == 1:
                 self.cv_results_: Array = self.cv_results_[:, 0]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fitline.core.arrays import spread_sample
+from fitline.core.runtime.threads import blas_for
 from fitline.core.solvers.least_squares import Goal, solve
 from fitline.errors import DataError, OptionError, counted
 from fitline.formula.bases.basis import Sample
@@ -60,14 +61,19 @@ def fit_frame(frame: ModelFrame, options: Options) -> Fit:
     design = learn_design(frame.sample(options.max_degree, options.shrinks))
     if design.smooth_terms:
         require_options_for("s(x)", options)
-    fit = replace(
-        fit_design(frame, design, options, objective),
-        totals=frame.survey.totals,
-        read_settings=frame.read_settings,
-        reading_notes=tuple(frame.notes()),
-    )
+    with blas_for(frame.survey.tally.used * len(design.columns) ** 2):
+        fit = replace(
+            fit_design(frame, design, options, objective),
+            totals=frame.survey.totals,
+            read_settings=frame.read_settings,
+            reading_notes=tuple(frame.notes()),
+        )
+        return _with_errors(fit, frame, covariance)
 
-    series = frame.series("errors='ar1'") if options.errors else None
+
+def _with_errors(fit: Fit, frame: ModelFrame, covariance: Covariance) -> Fit:
+    """With what the residuals give: their correlation, a sandwich, and points to smear over."""
+    series = frame.series("errors='ar1'") if fit.options.errors else None
     if series is not None:
         fit = fit_ar1(fit, series, frame.timeline)
     if isinstance(covariance, Sandwich):

@@ -47,8 +47,10 @@ def fit_least_squares(
     tally: Tally,
     objective: Objective = LEAST_SQUARES,
     absorb: Callable[[Summariser], tuple[Summariser, Summary]] | None = None,
+    *,
+    statistics: bool = True,
 ) -> Fit:
-    """Of the objective's first rows."""
+    """Of the objective's first rows. Without `statistics`, only the coefficients must be right."""
     summariser = objective.first_rows(Summariser.of(dataset, design))
     searches: dict[str, DegreeSearch] = {}
     if absorb is None:
@@ -61,10 +63,12 @@ def fit_least_squares(
 
     chosen = with_degrees(design, searches) if searches else design
     change = BasisChange(chosen)
-    summary, attempt = summariser.refine(summary, goal_for(change))
+    summary, attempt = summariser.refine(summary, replace(goal_for(change), statistics=statistics))
     if unsound := change.unsound_terms(attempt.solution.kept):
         plainer = replace(design, centred=design.centred - unsound).without_overflow()
-        return fit_least_squares(dataset, plainer, options, tally, objective, absorb)
+        return fit_least_squares(
+            dataset, plainer, options, tally, objective, absorb, statistics=statistics
+        )
     return fit_of(attempt, summary, chosen, options, tally, searches)
 
 

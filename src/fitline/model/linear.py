@@ -12,6 +12,7 @@ import numpy as np
 from fitline.checks.box_cox import BoxCox, box_cox
 from fitline.checks.finding import CannotRun, Plan
 from fitline.core.arrays import Array
+from fitline.core.runtime.threads import blas_for
 from fitline.errors import DataError, OptionError, require_number
 from fitline.formula.expressions import Name, text_of
 from fitline.formula.matrix import rows_per_block
@@ -401,7 +402,8 @@ class Model(FittedModel):
 
     @cached_property
     def _mended(self) -> tuple[Plan | None, Trial]:
-        return plan_for(self._trial)
+        with blas_for(self.rows.used * len(self._fit.design.columns) ** 2):
+            return plan_for(self._trial)
 
     def check(self, *, remedies: bool | None = None) -> Findings:
         """Look for the classic problems of a regression, and for one plan that mends them.
@@ -416,7 +418,8 @@ class Model(FittedModel):
         """
         self._checked_frame("check")
         stages = Stages(self._trial)
-        findings = Findings(list(map(replace, self._trial.findings)), lambda: self._mended[0])
+        with blas_for(self.rows.used * len(self._fit.design.columns) ** 2):
+            findings = Findings(list(map(replace, self._trial.findings)), lambda: self._mended[0])
         for finding in map(findings.__getitem__, findings.flagged):
             finding.trial = partial(remedy_for, stages, finding)
         small = self.rows.used * len(self._fit.design.reported) <= _REMEDY_CELLS

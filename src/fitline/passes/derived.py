@@ -34,6 +34,7 @@ from fitline.passes.dask.cluster import dataset_for
 from fitline.passes.keys import Numbering
 from fitline.passes.local import LocalDataset, stream
 from fitline.tables.block import NUMERIC_KINDS, Block, Field, Kind, Labels, is_missing
+from fitline.tables.names import twin_key
 from fitline.tables.parse.dates import DAY
 from fitline.tables.parse.meaning import Meaning
 from fitline.tables.parse.numbers import number_label
@@ -118,6 +119,9 @@ class DerivedSource(Source):
 
     def holds_text(self, name: str) -> bool:
         return name not in self.derived and self.table.holds_text(name)
+
+    def merges_case(self) -> bool:
+        return self.table.merges_case()
 
     def largest(self, name: str) -> float:
         return self.table.largest(name)
@@ -246,7 +250,8 @@ class DerivedSource(Source):
             is_date = self.kind(self.resolve(_name(left))) in ("days", "seconds")
             if not is_date and column.function in ("==", "!="):
                 labels = self._column(Field(_name(left), "category"), inputs)
-                return partial(_has_level, labels, right, column.function == "==")
+                level = twin_key(right) if self.merges_case() else right
+                return partial(_has_level, labels, level, column.function == "==")
             moment, unit = _moment(right), self._seconds_in_unit(_name(left), column)
             times = self._expression(left, inputs)
             offsets = (lambda block: 0.0) if has_zone(right) else self._offsets(left, inputs)
@@ -321,7 +326,9 @@ class DerivedSource(Source):
         return result
 
 
-def recomputed(column: Derived, spec: Specification, block: Block) -> dict[Field, Any]:
+def recomputed(
+    column: Derived, spec: Specification, block: Block, merges_case: bool
+) -> dict[Field, Any]:
     """A scale, a condition or a part of a date, in each form, from its sources in the block."""
     function, (first, *others) = column.function, column.arguments
     assert not isinstance(first, str)
@@ -347,7 +354,8 @@ def recomputed(column: Derived, spec: Specification, block: Block) -> dict[Field
     else:
         field = Field(_name(first), "category")
         labels = block.columns.get(field) or _as_labels(spec.values(first, block), "")
-        values = _has_level(lambda _: labels, others[0], function == "==", block)
+        level = twin_key(others[0]) if merges_case else others[0]
+        values = _has_level(lambda _: labels, level, function == "==", block)
     columns: dict[Field, Any] = {spec.number_field(column.name): values}
     if any(category.column.name == column.name for category in spec.categories):
         columns[Field(column.name, "category")] = _as_labels(values, function)

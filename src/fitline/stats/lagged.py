@@ -54,7 +54,7 @@ def _panel_sums(marks: Array, rows: Array, kernels: Array, lags: Lags) -> Array:
     for apart in range(1, min(count, len(rows))):
         weights = padded[:, np.minimum(lags(marks, apart), count).astype(np.intp)]
         earlier[:, apart:] += weights[:, :, None] * rows[:-apart]
-    return long_dot(rows.T, earlier)
+    return rows.T @ earlier
 
 
 def _sums(rows: Array, kernels: Array, in_panel: Lags | None) -> Array:

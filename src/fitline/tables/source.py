@@ -68,6 +68,10 @@ class Source(ABC):
         """For a remote source: a function that reads a share of the rows, and the shares."""
         raise NotImplementedError
 
+    @abstractmethod
+    def merges_case(self) -> bool:
+        """Whether levels are read as their `twin_key`."""
+
     def holds_text(self, name: str) -> bool:
         """Whether the column's numbers or dates are read from text."""
         return self.is_text
@@ -125,6 +129,9 @@ class ParsedSource(Source):
     """A source that is one table, whose text one parser reads."""
 
     parser: ColumnParser
+
+    def merges_case(self) -> bool:
+        return self.parser.plan.level_case == "merge"
 
     def holds_text(self, name: str) -> bool:
         return True

@@ -200,8 +200,9 @@ def level_columns(fit: Fit, field: Field, labels: Labels) -> dict[Field, Array |
 def followed(fit: Fit, block: Block, following: Sequence[Derived]) -> Block:
     """The block with these columns derived anew."""
     block = replace(block, columns=dict(block.columns))
+    merges_case = fit.read_settings.level_case == "merge"
     for column in following:
-        block.columns.update(recomputed(column, fit.design.spec, block))
+        block.columns.update(recomputed(column, fit.design.spec, block, merges_case))
     return block
 
 

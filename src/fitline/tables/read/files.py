@@ -105,6 +105,9 @@ class Files(Source):
         own = self._settled.get(name) or self._first.meaning(name)
         return own.completed_by(self._seen.get(name))
 
+    def merges_case(self) -> bool:
+        return self.plan.level_case == "merge"
+
     def largest(self, name: str) -> float:
         return self._first.largest(name)
 

@@ -69,6 +69,9 @@ class Partitions(Source):
     def meaning(self, name: str) -> Meaning:
         return self._sampled(name).meaning(name)
 
+    def merges_case(self) -> bool:
+        return self.plan.level_case == "merge"
+
     def largest(self, name: str) -> float:
         return self._sampled(name).largest(name)
 

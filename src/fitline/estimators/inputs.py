@@ -239,9 +239,8 @@ def _surely_finite(values: Any) -> bool:
     """True if the values are finite, or nearly always: a large sum may overflow."""
     if values.size < 1000:
         return bool(np.isfinite(values).all())
-    with np.errstate(all="ignore"):
-        flat = values.ravel(order="K") if values.flags.forc else None
-        return bool(np.isfinite(values.sum() if flat is None else flat @ flat))
+    with np.errstate(all="ignore"):  # not a product: BLAS's threads would spin on after it
+        return bool(np.isfinite(values.sum()))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fitline.core.arrays import Array, Sparse, is_constant, long_dot, slices
-from fitline.core.runtime.threads import map_spans
+from fitline.core.runtime.threads import blas_for, map_spans
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.quadratic import Quadratic
 from fitline.core.summary.centred_rows import minus_columns, offsets, sparse_moments
@@ -103,6 +103,6 @@ def column_moments(x: Array | Sparse, weights: Array | None, centred: bool) -> t
                 total += long_dot(own, block), long_dot(own, np.square(block, out=block))
         return total
 
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), blas_for(4 * x.size):
         first, second = np.sum(map_spans(sums, n, 100_000 // p), axis=0)
         return origin + first * centred, np.maximum(second - first**2 * centred, 0.0)

@@ -10,6 +10,7 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.classify.neighbours.metrics import METRICS
 from fitline.core.classify.scores import auc
+from fitline.core.runtime.threads import blas_for
 from fitline.errors import OptionError, listed, quoted, require_choice, require_number
 from fitline.formula.matrix import rows_per_block
 from fitline.model.classification import learners
@@ -110,7 +111,9 @@ def classify(
         "neighbors": Method(partial(learners.neighbours, metric=metric), sizes),
     }
     weights = _class_weights(class_weight, encoding, frame)
-    return _best_of({name: methods[name] for name in names}, frame, encoding, score, weights, notes)
+    tried = {name: methods[name] for name in names}
+    with blas_for(rows * encoding.width**2):
+        return _best_of(tried, frame, encoding, score, weights, notes)
 
 
 def _roles(groups: str | None, order: str | None) -> dict[str, str]:

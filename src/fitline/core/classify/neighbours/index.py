@@ -9,7 +9,7 @@ from fitline.core.arrays import Array, Sparse, slices, spread_sample
 from fitline.core.classify.neighbours.metrics import SQUARES, Metric
 from fitline.core.classify.neighbours.pairwise import BlockScan, Pairwise
 from fitline.core.runtime.jit_budget import JitBudget
-from fitline.core.runtime.threads import ordered_map, thread_count
+from fitline.core.runtime.threads import ordered_map, single_threaded_blas, thread_count
 from fitline.errors import DataError, counted
 
 Result = TypeVar("Result")
@@ -48,7 +48,7 @@ def _is_thin(x: Array) -> bool:
     """Whether the rows crowd together, in clusters or on a surface, as they would in 4 columns."""
     sample = x[spread_sample(len(x), 400)].astype(float)
     sample -= sample.mean(axis=0)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), single_threaded_blas():
         lengths = np.square(sample).sum(axis=1)
         squares = lengths[:, None] + lengths - 2 * sample @ sample.T
         np.fill_diagonal(squares, np.inf)

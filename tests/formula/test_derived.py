@@ -35,7 +35,7 @@ MADE = {
     "year(date)": lambda t: t.date.dt.year,
     "month(date)": lambda t: t.date.dt.month.astype("category"),
     "quarter(date)": lambda t: t.date.dt.quarter.astype("category"),
-    "weekday(date)": lambda t: t.date.dt.weekday.astype("category"),
+    "weekday(date)": lambda t: t.date.dt.day_of_week.astype("category"),
     "sin(2 * pi * hour(date)/24)": lambda t: np.sin(2 * np.pi * t.date.dt.hour / 24),
 }
 

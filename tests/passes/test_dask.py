@@ -135,6 +135,15 @@ def test_the_command_line_lets_workers_read_files(client, table, run, tmp_path):
     assert remote["findings"]["leverage"]["message"] == local["findings"]["leverage"]["message"]
 
 
+def test_the_dot_leaves_out_an_id(client, table):
+    rows = table[["g", "z"]].assign(number=np.arange(len(table)))  # which gives the class away
+    frame = dd.from_delayed([dask.delayed(rows[:0]), dask.delayed(rows)], meta=rows[:0])
+    remote, local = (
+        fitline.classify("g ~ .", data, method="least-squares") for data in (frame, rows)
+    )
+    close(remote.predict(rows[["z"]])["share_b"], local.predict(rows[["z"]])["share_b"], 1e-8)
+
+
 def test_a_function_can_be_passed_on_whatever_its_tasks_have_done_to_it():
     caches = {}
 

@@ -122,3 +122,9 @@ def test_one_fit(tmp_path, form, n, seed):
     predictions = fitline.load(tmp_path / "m.json").predict(path)["fit"]
     close(np.sort(predictions), np.sort(expected.predict(table)["fit"]))
     same_fit(model.update(path), fitline.fit(FORMULA, pd.concat([table, table])))
+
+
+def test_an_ods_workbook(tmp_path):
+    table = made_up_table(np.random.default_rng(0), 60)
+    table.to_excel(tmp_path / "table.ods", index=False)
+    same_fit(fitline.fit(FORMULA, tmp_path / "table.ods"), fitline.fit(FORMULA, table))

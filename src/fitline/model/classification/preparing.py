@@ -1,9 +1,8 @@
 """From a formula and a table to the rows and the columns that a classifier may use."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,9 @@ from fitline.methods.fitting import learn_design
 from fitline.model.classification.examples import Encoding
 from fitline.model.classification.imputing import Imputer, KeepingGaps, as_kind
 from fitline.model.one_series import require_one_series
+from fitline.passes.dask.tasks import first_result
 from fitline.passes.model_frame import ModelFrame
-from fitline.tables.block import Labels, is_missing
+from fitline.tables.block import Block, Labels, is_missing
 from fitline.tables.reading import Reading
 from fitline.tables.source import Source, tasks_by_name
 
@@ -94,14 +94,24 @@ def _identifiers(spec: Specification, source: Source) -> list[str]:
     unnamed = set(spec.dot) - set(parse(spec.formula).names)
     columns = [f for f in spec.predictor_fields if f.name in unnamed]
     columns = [f for f in columns if f.kind in ("number", "category")]
-    if not columns or source.is_remote:
+    if not columns:
         return []
+
+    def in_first(blocks: Iterator[Block]) -> list[str] | None:
+        block = next((block for block in blocks if block.size), None)
+        if block is None:
+            return None
+        return [f.name for f in columns if _is_identifier(f.name, block[f])]
+
     try:
-        blocks = [task() for task in islice(tasks_by_name(source, columns), 1)]
+        if source.is_remote:
+            read, shares = source.shares(columns)
+            found = first_result(lambda share: in_first(read(share)), [(own,) for own in shares])
+        else:
+            found = in_first(task() for task in tasks_by_name(source, columns))
     except DataError:  # the first pass meets it again, and says where it is
         return []
-    found = {f.name for block in blocks for f in columns if _is_identifier(f.name, block[f])}
-    return [name for name in spec.dot if name in found]
+    return [name for name in spec.dot if name in (found or ())]
 
 
 def _is_identifier(name: str, column: Array | Labels) -> bool:

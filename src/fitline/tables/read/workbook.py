@@ -28,6 +28,7 @@ from fitline.tables.read.cells import CellSource, LineRun
 from fitline.tables.source import Task
 
 Position = tuple[int, int]  # a row and a column, counted from 0
+_Merges = list[tuple[Position, Position]]  # the first and last cell of each
 
 _SEARCHED_ROWS = 400
 _LITERALS = re.compile(r'"[^"]*"|\\.|[_*].')
@@ -54,13 +55,21 @@ def _rows(book: Any, name: str, count: int | None = None) -> list[list[Any]]:
     return sheet.to_python(skip_empty_area=False, nrows=count)
 
 
+def _sheet_and_merges(book: Any, name: str) -> tuple[Any, _Merges]:
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:  # an ods file
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges
+
+
 class Sheet(CellSource):
     def __init__(self, title: str, path: str, plan: ReadPlan, wanted: Collection[str]) -> None:
         try:
             with open(path, "rb") as stream:
                 self._book = book = CalamineWorkbook.from_filelike(stream)
             self._sheet = _chosen_sheet(book, plan.sheet, title)
-            sheet = book.get_sheet_by_name(self._sheet, load_merged_cells=True)
+            sheet, merges = _sheet_and_merges(book, self._sheet)
             values = sheet.to_python(skip_empty_area=False)
         except (CalamineError, OSError) as error:
             raise DataError(f"Cannot read {title} as a workbook: {error}.") from None
@@ -72,7 +81,7 @@ class Sheet(CellSource):
         filled = 0
         if header is not None:
             _show_percentages(rows, values, percentages, header, plan)
-            filled = _fill_merged(rows, sheet, header)
+            filled = _fill_merged(rows, merges, header)
 
         super().__init__(header, self._lines, plan, "")
         self.notes = [*self.notes, *plan.unused(["encoding"], f"{title}, a workbook")]
@@ -142,12 +151,8 @@ def _show_percentages(
             rows[row][column] = _text(float(Decimal(repr(value)) * 100)) + "%"
 
 
-def _fill_merged(rows: list[list[str]], sheet: Any, header: Header) -> int:
+def _fill_merged(rows: list[list[str]], merges: _Merges, header: Header) -> int:
     """Only the first of some merged cells holds their value. Gives the number of the others."""
-    try:
-        merges = sheet.merged_cell_ranges
-    except MergedCellsNotSupported:
-        return 0
     filled = 0
     for (top, left), (bottom, right) in merges:
         if header.line <= top < len(rows) and left < len(rows[top]) and (shown := rows[top][left]):

@@ -48,7 +48,8 @@ _SHARED_DOC = """Rows tied at the k-th distance share the places that are left. 
         `w` for Minkowski; `V` for "seuclidean"; or the keywords of a function.
     algorithm : "auto", "kd_tree" or "brute", default "auto"
     leaf_size : int, default 30
-        These two change the speed only. "ball_tree" gives the k-d tree.
+        These two change the speed only. "ball_tree" gives the k-d tree, which serves up to 31
+        columns.
     n_jobs
         Accepted for scikit-learn's sake. All cores are used.
 

@@ -76,3 +76,10 @@ def test_a_mended_model_keeps_the_units_of_the_response(run, tmp_path):
     table[["x"]].to_csv(tmp_path / "t.csv", index=False)
     first = run("predict", saved, tmp_path / "t.csv")[1].splitlines()[1]
     close(float(first.split(",")[1]), expected[0])
+
+
+def test_uneven_weights_leave_the_smearing_exact(skewed):
+    table = skewed.assign(w=np.exp(3 * np.random.default_rng(2).normal(size=len(skewed))))
+    model = fitline.fit("log(y) ~ x", table, weights="w")
+    expected = np.exp(model.fitted) * np.exp(model.residuals).mean()
+    close(original(model, table)["fit"], expected, 1e-4)

@@ -38,12 +38,15 @@ def is_reversed(design: Design) -> bool:
     return bool(first > last)
 
 
-def residual_points(regression: Regression) -> Array:
+def residual_points(regression: Regression, is_weighted: bool) -> Array:
     """Points and their shares: two for each narrow bin, with its mean and variance."""
-    sigma = (regression.rss / regression.count) ** 0.5
+    squares = regression.rss
+    if is_weighted:  # each row counts once, so the bins must be narrow before weighting
+        squares = regression.reduce(lambda part: np.square(part.residuals).sum())
+    sigma = (squares / regression.count) ** 0.5
 
     def sums(part: ResidualBlock) -> Array:
-        bins = bins_of(part.weighted_residuals, sigma)
+        bins = bins_of(part.residuals, sigma)
         powers = (None, part.residuals, part.residuals**2)
         return np.array([np.bincount(bins, own, BINS) for own in powers])
 

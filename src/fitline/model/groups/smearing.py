@@ -39,16 +39,25 @@ def residual_bins(batch: Batch, by: Field) -> ResidualBins | None:
     spec = batch.design.spec
     if not batch.names or own_units(batch.design)[0] == spec.response:
         return None
-    sigmas = np.sqrt(batch.solutions.rss / batch.solutions.rows)
 
-    def of_block(block: Block) -> Pile[ResidualBins]:
+    def grouped_residuals(block: Block) -> tuple[Array, Array]:
         groups = block[by].codes_by(batch.rows).astype(np.intp)
         if (groups < 0).any():
             block, groups = block.take(np.flatnonzero(groups >= 0)), groups[groups >= 0]
-        residuals, weights = _residuals(batch, block, groups), spec.weights(block)
-        weighted = residuals if weights is None else residuals * np.sqrt(weights)
-        keys = groups * BINS + bins_of(weighted, sigmas[groups])
-        bins = _summed(keys, [np.ones(block.size), residuals, residuals**2])
+        return groups, _residuals(batch, block, groups)
+
+    def squares_of(block: Block) -> Array:
+        groups, residuals = grouped_residuals(block)
+        return np.bincount(groups, residuals**2, len(batch.solutions.rss))
+
+    is_weighted = "weights" in spec.roles
+    squares = batch.frame.dataset.reduce(squares_of) if is_weighted else batch.solutions.rss
+    sigmas = np.sqrt(squares / batch.solutions.rows)
+
+    def of_block(block: Block) -> Pile[ResidualBins]:
+        groups, residuals = grouped_residuals(block)
+        keys = groups * BINS + bins_of(residuals, sigmas[groups])
+        bins = _summed(keys, [np.ones(len(keys)), residuals, residuals**2])
         return Pile((bins,), _joined, lambda own: len(own.keys), 1_000_000)
 
     return batch.frame.dataset.reduce(of_block).total()

@@ -81,3 +81,12 @@ def test_seasons_that_recur_are_forecasts():
     table = simulated(48).assign(q=np.tile([1, 2, 3, 4], 12))
     model = fitline.fit("y ~ q", table, errors="ar1")
     assert model.predict(table[["q"]])["note"][0].startswith("forecast")
+
+
+def test_a_long_series_needs_no_order():
+    when = pd.date_range("2000-01-01", periods=70_000, freq="h")
+    y = np.random.default_rng(0).normal(size=len(when))
+    table = pd.DataFrame({"when": when, "year": when.year, "late": when.year > 2003, "y": y})
+    assert fitline.fit("y ~ lag(y) + late", table).rows.used == len(table) - 1
+    with pytest.raises(DataError, match="starts again"):
+        fitline.fit("y ~ lag(y)", pd.concat([table, table])[["when", "y"]])

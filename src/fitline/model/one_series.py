@@ -1,7 +1,7 @@
 """Without `order`, lag() takes the row above. Refuse that where the rows are not one series."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 
 import numpy as np
@@ -34,7 +34,8 @@ def require_one_series(frame: ModelFrame) -> None:
             several = "add the lagged column to the table"
         raise DataError(
             f"{lags[0]} would take each value from the row above, but {sign}. If the table holds "
-            f"several series, {several}. If it is one series, give order= alone."
+            f"several series, {several}. If it is one series, give order= alone: a column of "
+            "row numbers will do."
         )
 
 
@@ -47,9 +48,11 @@ def _signs_of_groups(frame: ModelFrame) -> Iterator[str]:
 
     for key in filter(may_group, spec.keys):
         yield f"the rows are grouped by {quoted(key.name)}"
-    times = _times(frame)
-    runs_on = any(_is_monotonic(steps) and steps.all() for steps in map(np.diff, times.values()))
-    if runs_on and frame.survey.tally.total <= _HEAD_ROWS:
+    times = _times(frame, frame.source.names, _HEAD_ROWS)
+    running = [name for name, values in times.items() if _runs_on(values)]
+    if running and (total := frame.survey.tally.total) > _HEAD_ROWS:  # it may start again later
+        times |= _times(frame, running, total)
+    if any(_runs_on(times[name]) for name in running):
         return
     for column in filter(may_group, (own.column for own in spec.categories)):
         if _comes_in_runs(frame, column):
@@ -64,6 +67,10 @@ def _signs_of_groups(frame: ModelFrame) -> Iterator[str]:
                 yield f"{quoted(name)} starts again, as in a panel"
         elif not has_finer and not _COUNTER.fullmatch(name):
             yield f"{quoted(name)} has repeated values, as in a panel"
+
+
+def _runs_on(times: Array) -> bool:
+    return _is_monotonic(steps := np.diff(times)) and bool(steps.all())
 
 
 def _is_monotonic(steps: Array) -> bool:
@@ -86,18 +93,18 @@ def _comes_in_runs(frame: ModelFrame, column: Field) -> bool:
     return len(runs) == len(set(runs)) > 1
 
 
-def _times(frame: ModelFrame) -> dict[str, Array]:
+def _times(frame: ModelFrame, names: Sequence[str], rows: int) -> dict[str, Array]:
     """The first values of the table's times, within the first group of any `by`."""
     source, by, times = frame.source, frame.spec.role_field("by"), {}
     # Beside a calendar, a column called time is that of the day, and starts again in any series.
     named = _YEAR if any(map(_CALENDAR.match, source.names)) else _COUNTER
-    for name in filter(None, source.names):
+    for name in filter(None, names):
         with suppress(FitlineError):  # a column that the model does not use may hold anything
             meaning = source.meaning(name)
             is_count = meaning.kind in ("number", "labelled") and named.fullmatch(name)
             if is_count or (meaning.kind in ("days", "seconds") and meaning.zone):
                 field = Field(name, "number" if is_count else meaning.kind)
-                head = _head(source, [field] if by is None else [field, by])
+                head = _head(source, [field] if by is None else [field, by], rows)
                 keep = ~is_missing(head[field])
                 if by is not None:
                     keep &= head[by].codes == head[by].codes[0]
@@ -106,11 +113,11 @@ def _times(frame: ModelFrame) -> dict[str, Array]:
     return times
 
 
-def _head(source: Source, fields: list[Field]) -> Block:
+def _head(source: Source, fields: list[Field], rows: int) -> Block:
     blocks = []
     with closing(stream(source, fields, lambda block: None)) as reading:  # type: ignore[type-var]
         for block, _ in reading:
             blocks.append(block)
-            if block.start + block.size >= _HEAD_ROWS:
+            if block.start + block.size >= rows:
                 break
     return Block.joined(blocks)

@@ -90,3 +90,12 @@ def test_a_long_series_needs_no_order():
     assert fitline.fit("y ~ lag(y) + late", table).rows.used == len(table) - 1
     with pytest.raises(DataError, match="starts again"):
         fitline.fit("y ~ lag(y)", pd.concat([table, table])[["when", "y"]])
+
+
+def test_fitted_rows_are_known_though_the_fit_dropped_some():
+    table = simulated(100)[["x", "y", "w"]]
+    table["y"] += 9 * np.sin(np.arange(100) / 5)
+    table.loc[1, "w"], table.loc[2, "w"], table.loc[50, "y"] = 0.0, np.nan, np.nan
+    model = fitline.fit("y ~ x", table, errors="ar1", weights="w")
+    for rows in (table, table[["x"]]):
+        assert not any("forecast" in note for note in model.predict(rows)["note"])

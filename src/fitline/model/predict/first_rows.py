@@ -4,7 +4,7 @@ Only checksums of its first rows are kept.
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
@@ -30,19 +30,29 @@ class Checksum(NamedTuple):
 
 
 def checksums_of(frame: ModelFrame) -> list[Checksum]:
-    head = frame.dataset.reduce(lambda block: block.take(slice(_MOST_ROWS)), lambda first, _: first)
-    return list(_checksums(frame.spec, head))
-
-
-def _checksums(spec: Specification, block: Block) -> Iterator[Checksum]:
+    spec, block = frame.spec, _first_rows(frame, True)
     # A few different responses do not recur by chance.
-    firsts = np.sort(np.unique(spec.response_values(block), return_index=True)[1])
+    with np.errstate(all="ignore"):
+        firsts = np.sort(np.unique(spec.response_values(block), return_index=True)[1])
     rows = int(firsts[_ENOUGH_VALUES - 1]) + 1 if len(firsts) >= _ENOUGH_VALUES else block.size
-    yield Checksum(True, rows, _digest(block, _fields(spec, True), rows))
+    found = [Checksum(True, rows, _digest(block, _fields(spec, True), rows))]
     # Seasons do recur, so predictors alone must include one that seldom repeats.
+    block = _first_rows(frame, False)
     enough = max(_ENOUGH_VALUES, 0.6 * block.size)
     if any(len(np.unique(block[field].round(9))) >= enough for field in spec.number_fields):
-        yield Checksum(False, block.size, _digest(block, _fields(spec, False), block.size))
+        found.append(Checksum(False, block.size, _digest(block, _fields(spec, False), block.size)))
+    return found
+
+
+def _first_rows(frame: ModelFrame, with_response: bool) -> Block:
+    """As `predict` will see them, which keeps those that the fit dropped for other columns."""
+    dataset, fields = frame.dataset, _fields(frame.spec, with_response)
+    head = dataset.reduce(lambda block: block.take(slice(_MOST_ROWS)), lambda first, _: first)
+    is_whole = frame.survey.tally.used == frame.survey.tally.total
+    if not fields or is_whole or dataset.is_subset or dataset.is_remote:
+        return head
+    seen = _complete_rows(frame.source, fields, head.size)
+    return head if seen is None else seen.take(slice(head.size))
 
 
 def starts_as_fitted(spec: Specification, checksums: Sequence[Checksum], source: Source) -> bool:

@@ -44,8 +44,8 @@ def change_in_estimates(old: Fit, new: Fit) -> str:
         return f"The coefficients then give {ratio}s."
     if response != text_of(old.design.spec.response):
         return (
-            f"Coefficients and predictions are then for {response}; predict with scale='original' "
-            f"gives the mean of {text_of(own_units(new.design)[0])}."
+            f"Coefficients are then for {response}. Predictions are of the mean of "
+            f"{text_of(own_units(new.design)[0])} after mend, and otherwise with scale='original'."
         )
     before, after = _by_name(old), _by_name(new)
     common = [name for name in after if name in before]

@@ -134,3 +134,10 @@ def test_a_table_that_ends_in_a_label_and_a_note_is_not_overwritten(run, penguin
     (own := tmp_path / "labels.csv").write_text(text := "id,label,note\n1,cat,blurred\n")
     status, _, err = run("predict", tmp_path / "m.json", penguins, "-o", own)
     assert status == 1 and "was not overwritten" in err and own.read_text() == text
+
+
+def test_predict_replaces_round_predictions_beside_an_escaped_heading(run, tmp_path):
+    (table := tmp_path / "t.csv").write_text("x,+/-,y\n1,1,3\n2,1,5\n3,1,7\n4,1,9\n")
+    run("fit", table, "y ~ x", "--save", saved := tmp_path / "m.json")
+    for _ in range(2):
+        assert run("predict", saved, table, "-o", tmp_path / "p.csv")[0] == 0

@@ -52,8 +52,12 @@ def _holds_predictions(inputs: Collection[str], path: Path) -> bool:
         return False
     # Round numbers may be a user's own, unless they stand beside the columns that are predicted.
     is_computed = any(len(number) >= _COMPUTED for number in numbers)
-    copied = {name.removesuffix("_input") for name in names[:start]}
-    return is_computed or not numbers or copied == {name.removesuffix("_input") for name in inputs}
+    return is_computed or not numbers or _unmarked(names[:start]) == _unmarked(inputs)
+
+
+def _unmarked(names: Collection[str]) -> set[str]:
+    """Without what writing adds to a name that is taken, or that a spreadsheet would run."""
+    return {name.removesuffix("_input").replace("'", "") for name in names}
 
 
 def _head(path: Path) -> list[Sequence[str]]:

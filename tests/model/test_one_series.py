@@ -99,3 +99,12 @@ def test_fitted_rows_are_known_though_the_fit_dropped_some():
     model = fitline.fit("y ~ x", table, errors="ar1", weights="w")
     for rows in (table, table[["x"]]):
         assert not any("forecast" in note for note in model.predict(rows)["note"])
+
+
+def test_a_series_is_refitted_after_its_file_has_gone(tmp_path):
+    table = simulated(50)[["x", "y"]]
+    table.loc[3, "y"] = np.nan
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    model = fitline.fit("y ~ x", path, errors="ar1")
+    path.unlink()
+    close(model.refit().fitted, model.fitted)

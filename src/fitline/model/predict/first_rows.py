@@ -51,7 +51,10 @@ def _first_rows(frame: ModelFrame, with_response: bool) -> Block:
     is_whole = frame.survey.tally.used == frame.survey.tally.total
     if not fields or is_whole or dataset.is_subset or dataset.is_remote:
         return head
-    seen = _complete_rows(frame.source, fields, head.size)
+    try:
+        seen = _complete_rows(frame.source, fields, head.size)
+    except DataError:  # a refit has its rows, even if their file has gone
+        return head
     return head if seen is None else seen.take(slice(head.size))
 
 

@@ -128,3 +128,11 @@ def test_a_group_is_checked_whole_wherever_its_rows_lie():
     table.loc[59_999:, "y"] = table.y[59_999:].cumsum()
     finding = fitline.fit("y ~ x + day", table, by="g")["late"].check()["autocorrelation"]
     assert finding.flagged and "In order of day" in finding.message
+
+
+def test_a_wave_is_not_bent():
+    r, t = np.random.default_rng(0), np.arange(240) / 12
+    y = np.exp(2 * np.sin(2 * np.pi * t)) + r.normal(0, 0.3, len(t))
+    findings = fitline.fit("y ~ sin(2 * pi * t)", {"t": t, "y": y}).check()
+    assert findings["nonlinearity"].flagged
+    assert "s(sin" not in str(findings.plan)

@@ -75,6 +75,11 @@ def clear_gain(trial: Trial, for_each_row: float) -> float:
     return max(CLEAR_GAIN, for_each_row * trial.fit.tally.used)
 
 
+def _is_wave(text: str) -> bool:
+    """A season's term, which takes its shape from more waves and not from a curve or a product."""
+    return text.startswith(("sin(", "cos("))
+
+
 def _distinct(trial: Trial, text: str) -> int:
     spec = trial.fit.design.spec
     return len(set(spec.values(spec.arguments[text], trial.block).tolist()))
@@ -91,6 +96,8 @@ class ShapeSearch:
         trial, spec = path.trial, path.trial.fit.design.spec
         users = [own for own in trial.fit.design.bases if x in own.argument_texts]
         if any(not isinstance(own, Polynomial) or len(own.arguments) > 1 for own in users):
+            return
+        if _is_wave(x):
             return
         if _can_log(trial, x, self.whole):
             yield _with_log(path, x)
@@ -126,7 +133,7 @@ class ShapeSearch:
         for (factor,) in (term for term in design.terms if len(term) == 1):
             if isinstance(factor, Category) and factor.width <= _WIDEST_PRODUCT:
                 columns[factor] = np.eye(factor.width)[block[factor.column].codes_in(factor.levels)]
-            elif factor.is_straight and not factor.text.startswith(("sin(", "cos(")):  # a season's
+            elif factor.is_straight and not _is_wave(factor.text):
                 values = design.spec.values(factor.arguments[0], block)
                 columns[factor] = (values - values.mean())[:, None]
         gains = {}

@@ -131,8 +131,9 @@ def test_a_group_is_checked_whole_wherever_its_rows_lie():
 
 
 def test_a_wave_is_not_bent():
-    r, t = np.random.default_rng(0), np.arange(240) / 12
-    y = np.exp(2 * np.sin(2 * np.pi * t)) + r.normal(0, 0.3, len(t))
+    r = np.random.default_rng(0)
+    t = r.uniform(0, 20, 240)
+    y = np.tanh(4 * np.sin(2 * np.pi * t)) + r.normal(0, 0.1, len(t))
     findings = fitline.fit("y ~ sin(2 * pi * t)", {"t": t, "y": y}).check()
     assert findings["nonlinearity"].flagged
     assert "s(sin" not in str(findings.plan)

@@ -163,14 +163,16 @@ def cold_fit_command(n: int) -> Race:
     return Race(uncached(race.ours), race.peers)
 
 
-def first_call(name: str, n: int, p: int, cached: bool = True) -> Race:
+def first_call(name: str, n: int, p: int, cached: bool = True, flipped: int = 0) -> Race:
+    """With labels `flipped` the classes overlap, and the perceptrons keep their defaults."""
     home = "sklearn.neighbors" if "Neighbors" in name else "sklearn.linear_model"
-    options = {"Lasso": "0.01", "Perceptron": "max_iter=5"}.get(name, "")
+    options = {"Lasso": "0.01", "Perceptron": "" if flipped else "max_iter=5"}.get(name, "")
 
     def run(module: str) -> Callable[[], float]:
         code = (
             f"import numpy as np; from {module} import {name} as Model\n"
             f"X = np.random.default_rng(0).random(({n}, {p})); y = X[:, 0].round()\n"
+            f"y[:{flipped}] = 1 - y[:{flipped}]\n"
             f"print(Model({options}).fit(X, y).score(X[:1000], y[:1000]))"
         )
         return lambda: float(script(code))
@@ -198,3 +200,5 @@ for _name in ("LinearRegression", "Lasso", "Perceptron", "KNeighborsRegressor"):
     case(f"first call: {_name}, 300 x 10", first_call, _name, 300, 10)
     case(f"first call: {_name}, 300 x 10, nothing cached", first_call, _name, 300, 10, False)
     case(f"first call: {_name}, 1M x 10", first_call, _name, 1_000_000, 10)
+_name = "first call: Perceptron, 300 x 10, overlapping classes, nothing cached"
+case(_name, first_call, "Perceptron", 300, 10, False, 50)

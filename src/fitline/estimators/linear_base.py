@@ -32,8 +32,9 @@ def linear_values(estimator: Any, X: Any) -> Array:
         return X.astype(np.float64) @ coef + estimator.intercept_
     with np.errstate(all="ignore"):
         values = product(X, coef) + estimator.intercept_
-    # A NaN in X reaches the result, unless BLAS skips it for a coefficient of zero.
-    if not coef.all() or not np.isfinite(values).all():
+        # A NaN in X reaches the result, unless BLAS skips it for a coefficient of zero.
+        telling = values if coef.all() else product(X, np.ones(len(coef)))
+    if not np.isfinite(telling).all():
         inputs.require_finite(estimator, X)
     return values
 

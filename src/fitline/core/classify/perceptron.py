@@ -14,6 +14,7 @@ from fitline.core.runtime.threads import product
 from fitline.core.solvers.penalty import Penalty
 from fitline.core.solvers.scaling import Scaling
 
+_EARLY_EPOCHS = 20  # a run that outlasts them is likely to take all, and so is worth compiling
 _SHRINKAGE_OF_A_RUN, _SHORTEST_RUN = 0.02, 32
 # Rows, their classes by `Weights.numbers`, and a step size or weight for each, or one for all.
 Batch = tuple[Array | Sparse, Array, Array]
@@ -74,13 +75,15 @@ class Weights:
         """
         last, lag, seen, mistakes = self.last.copy(), self.lag.copy(), self.seen, [*self.mistakes]
         due, paid = self.due, self.paid
-        for _ in range(epochs):
+        for epoch in range(epochs):
             mistakes.append(0)
+            expected = 1 if epoch < _EARLY_EPOCHS else epochs - epoch
             for x, codes, steps in batches():
                 for order in _runs(order_of(len(codes)), penalty):
                     rows = map(read_only, (codes, steps, order, scaling.inverse_scale))
                     state = *rows, float(scaling.intercept), lag, seen
-                    mistakes[-1] += learn_rows(x, scaling.centre, len(order), last, *state)
+                    count = expected * len(order)
+                    mistakes[-1] += learn_rows(x, scaling.centre, count, last, *state)
                     seen += len(order)
                     if penalty is not None:
                         due += float(penalty.l1) * len(order)

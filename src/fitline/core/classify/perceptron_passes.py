@@ -13,7 +13,7 @@ _DRAW = 1e-12  # of the change that a step would make to the row's own score
 
 
 def learn_rows(x: Array | Sparse, centre: Array, count: int, last: Array, *state: Any) -> int:
-    """The number of mistakes on `count` rows. `state` is the rest of what the passes take.
+    """The number of mistakes. `count` is the rows expected, and `state` the passes' other inputs.
 
     They are given their working arrays, since making one there takes long to compile.
     """

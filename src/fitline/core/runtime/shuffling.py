@@ -5,7 +5,7 @@ import numpy as np
 from fitline.core.arrays import Array
 from fitline.core.runtime.jit_budget import JitBudget, compiled
 
-JIT_BUDGET = JitBudget(200_000)  # in rows
+JIT_BUDGET = JitBudget(400_000)  # in rows
 
 
 def shuffle(order: Array, random: np.random.Generator) -> Array:

@@ -85,8 +85,7 @@ def _with_errors(fit: Fit, frame: ModelFrame, covariance: Covariance) -> Fit:
     if series is not None and fit.ar1:
         fit = replace(fit, ar1=fit.ar1.with_last_row(fit, series))
     if fit.likelihood is None and is_curved(fit.design):
-        points = residual_points(fit.regression(frame.dataset), "weights" in frame.spec.roles)
-        fit = replace(fit, smearing=points)
+        fit = replace(fit, smearing=residual_points(fit.regression(frame.dataset)))
     return fit
 
 

@@ -38,10 +38,11 @@ def is_reversed(design: Design) -> bool:
     return bool(first > last)
 
 
-def residual_points(regression: Regression, is_weighted: bool) -> Array:
+def residual_points(regression: Regression) -> Array:
     """Points and their shares: two for each narrow bin, with its mean and variance."""
     squares = regression.rss
-    if is_weighted:  # each row counts once, so the bins must be narrow before weighting
+    # Each row counts once, so the bins must be narrow before weighting.
+    if "weights" in regression.design.spec.roles:
         squares = regression.reduce(lambda part: np.square(part.residuals).sum())
     sigma = (squares / regression.count) ** 0.5
 

@@ -386,7 +386,7 @@ class Model(FittedModel):
             fit = replace(again, stats=fit.stats, tally=fit.tally)
         require_same_rows(fit, frame)
         if smearing_note(fit):
-            points = residual_points(fit.regression(frame.dataset), "weights" in self._spec.roles)
+            points = residual_points(fit.regression(frame.dataset))
             fit = replace(fit, smearing=points, rough_smearing=False)
         return Model(fit, frame, self._default_scale)
 

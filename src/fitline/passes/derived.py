@@ -6,11 +6,9 @@ To all that follows they are columns like any other.
 from __future__ import annotations
 
 import operator
-import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -33,6 +31,7 @@ from fitline.passes.clock import Clock, Timeline, learn_clock
 from fitline.passes.dask.cluster import dataset_for
 from fitline.passes.keys import Numbering
 from fitline.passes.local import LocalDataset, stream
+from fitline.passes.times import date_part, has_zone, is_named, iso_seconds, zone_offsets
 from fitline.tables.block import NUMERIC_KINDS, Block, Field, Kind, Labels, is_missing
 from fitline.tables.names import twin_key
 from fitline.tables.parse.dates import DAY
@@ -206,7 +205,7 @@ class DerivedSource(Source):
             centre, size = self.learned[column.name]
             return lambda block: (values(block) - centre) / size
         unit, offsets = self._seconds_in_unit(_name(first), column), self._offsets(first, inputs)
-        return lambda block: _date_part(values(block) * unit + offsets(block), function)
+        return lambda block: date_part(values(block) * unit + offsets(block), function)
 
     def _offsets(self, node: Expression | str, inputs: dict[Field, None]) -> _Recipe:
         """The seconds by which each time's own clock is ahead of UTC.
@@ -225,8 +224,8 @@ class DerivedSource(Source):
 
         def offsets(block: Block) -> Array:
             in_utc = (written(block) == 0) & ~np.isnan(times(block))
-            if in_utc.any() and _is_named(zone):
-                fitted = _zone_offsets(times(block) * unit, zone)
+            if in_utc.any() and is_named(zone):
+                fitted = zone_offsets(times(block) * unit, zone)
                 return np.where(in_utc, fitted, written(block))
             if in_utc.any() and is_later and zone != "+00:00":
                 raise DataError(
@@ -251,7 +250,7 @@ class DerivedSource(Source):
             if not is_date and column.function in ("==", "!="):
                 labels = self._column(Field(_name(left), "category"), inputs)
                 level = twin_key(right) if self.merges_case() else right
-                return partial(_has_level, labels, level, column.function == "==")
+                return lambda block: _has_level(labels(block), level, column.function == "==")
             moment, unit = _moment(right), self._seconds_in_unit(_name(left), column)
             times = self._expression(left, inputs)
             offsets = (lambda block: 0.0) if has_zone(right) else self._offsets(left, inputs)
@@ -338,24 +337,24 @@ def recomputed(
         return {spec.number_field(column.name): (spec.values(first, block) - centre) / size}
     zone = (spec.learned or {}).get(_zone_key(first.name) if isinstance(first, Name) else "", "UTC")
     if function in DATE_PARTS:
-        if zone != "UTC" and not _is_named(zone):
+        if zone != "UTC" and not is_named(zone):
             raise OptionError(
                 f"{quoted(_name(first))} has offsets but no named time zone, so {column.name} is "
                 "unknown at other times. Use predict, with the offset of each time."
             )
         seconds = spec.values(first, block) * unit
-        values = _date_part(seconds + _zone_offsets(seconds, zone), function)
+        values = date_part(seconds + zone_offsets(seconds, zone), function)
     elif not isinstance(others[0], str):
         values = _holds(function, spec.values(first, block), spec.values(others[0], block))
     elif spec.kinds[_name(first)] in ("days", "seconds"):
         times = spec.values(first, block)
-        offsets = _zone_offsets(times * unit, "UTC" if has_zone(others[0]) else zone)
+        offsets = zone_offsets(times * unit, "UTC" if has_zone(others[0]) else zone)
         values = _holds(function, times + offsets / unit, _moment(others[0]) / unit)
     else:
         field = Field(_name(first), "category")
         labels = block.columns.get(field) or _as_labels(spec.values(first, block), "")
         level = twin_key(others[0]) if merges_case else others[0]
-        values = _has_level(lambda _: labels, level, function == "==", block)
+        values = _has_level(labels, level, function == "==")
     columns: dict[Field, Any] = {spec.number_field(column.name): values}
     if any(category.column.name == column.name for category in spec.categories):
         columns[Field(column.name, "category")] = _as_labels(values, function)
@@ -388,39 +387,6 @@ def _zone_key(name: str) -> str:
     return f"zone of {name}"
 
 
-def _zone_offsets(seconds: Array, zone: str) -> Array | float:
-    if zone == "UTC":
-        return 0.0
-    from fitline.tables.read.arrow import utc_offsets  # Arrow is slow to import
-
-    return utc_offsets(seconds, zone)
-
-
-def _is_named(zone: str) -> bool:
-    """An offset such as +01:00 does not tell of summer time."""
-    return zone[0] not in "+-"
-
-
-def has_zone(text: str) -> bool:
-    """Of text that `iso_seconds` reads."""
-    return _iso_time(text.strip()).tzinfo is not None
-
-
-def _iso_time(text: str) -> datetime:
-    while re.fullmatch(r"\d{4}(-\d\d)?", text):
-        text += "-01"
-    return datetime.fromisoformat(text)
-
-
-def iso_seconds(text: str) -> float:
-    """The seconds since 1970 of an ISO date or time, or of the start of a year or a month.
-
-    A time with no zone is in UTC. Any other text is a ValueError.
-    """
-    moment = _iso_time(text)
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
 def _moment(text: str) -> float:
     try:
         return iso_seconds(text.strip())
@@ -431,23 +397,9 @@ def _moment(text: str) -> float:
         ) from None
 
 
-def _has_level(labels: _Recipe, level: str, wanted: bool, block: Block) -> Array:
-    column = labels(block)
+def _has_level(column: Labels, level: str, wanted: bool) -> Array:
     found = column.codes_in([level, unicodedata.normalize("NFC", level)]) >= 0
     return np.where(column.codes < 0, np.nan, found == wanted)
-
-
-def _date_part(seconds: Array, part: str) -> Array:
-    days = np.floor(np.nan_to_num(seconds, posinf=0, neginf=0) / DAY).astype(np.int64)
-    if part == "hour":
-        values = seconds % DAY // 3600
-    elif part == "weekday":
-        values = (days + 3) % 7 + 1  # 1970 began on a Thursday
-    else:
-        months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
-        years, month = np.divmod(months, 12)
-        values = {"year": 1970 + years, "quarter": month // 3 + 1, "month": month + 1}[part]
-    return np.where(np.isfinite(seconds), values, np.nan)
 
 
 def _as_labels(numbers: Array, function: str) -> Labels:

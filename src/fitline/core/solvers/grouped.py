@@ -38,10 +38,8 @@ def group_sums(
     present = np.flatnonzero(counts)
     own = codes if len(present) == len(counts) else (np.cumsum(counts > 0) - 1).take(codes)
     shifted = [column - shift.take(codes) for column, shift in zip(columns, shifts.T, strict=True)]
-    sums, products = (
-        np.zeros((len(shifted) + 2, len(shifted) + 1, len(present))),
-        np.empty(len(own)),
-    )
+    sums = np.zeros((len(shifted) + 2, len(shifted) + 1, len(present)))
+    products = np.empty(len(own))
     sums[0, 0] = counts[present] if weights is None else np.bincount(own, weights)
     for i, left in enumerate(shifted, 1):
         weighted = left if weights is None else left * weights

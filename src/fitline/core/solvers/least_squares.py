@@ -80,7 +80,7 @@ def try_solve(summary: Summary, goal: Goal, *, insist: bool = False) -> Attempt 
     needs_low = summary.exact or insist
     gram = summary.gram[square] if needs_low else DoubleDouble.of(summary.gram.hi[square])
     quick = inverse_cholesky(gram.hi)
-    inflation = np.inf if quick is None else _inflation(quick, gram.hi)
+    inflation = np.inf if quick is None else largest_inflation(quick, np.sqrt(gram.hi.diagonal()))
     enough = _REFINABLE if goal.ridge else _WELL_CONDITIONED
     limit = enough if summary.exact else _HOPELESS
     careful = goal.needs_extended_precision or not inflation <= limit
@@ -91,15 +91,15 @@ def try_solve(summary: Summary, goal: Goal, *, insist: bool = False) -> Attempt 
         independent = np.flatnonzero(root.hi.diagonal())
         square = independent[:, None], independent
         kept, gram, root = kept[independent], gram[square], root[square]
-        inflation = _inflation(root.hi, gram.hi)
+        inflation = largest_inflation(root.hi, np.sqrt(gram.hi.diagonal()))
     else:
         return None
     return _attempt(_piloted_on(summary, kept), goal, kept, gram, root, careful, inflation)
 
 
-def _inflation(root: Array, gram: Array) -> float:
+def largest_inflation(root: Array, lengths: Array) -> float:
     """The largest variance inflation factor, which stands in for the condition number."""
-    scaled = root * np.sqrt(gram.diagonal())[:, None]
+    scaled = root * lengths[:, None]
     return float(np.einsum("ij,ij->i", scaled, scaled).max(initial=1.0))
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fitline.core.arrays import Array
-from fitline.core.solvers.least_squares import PROMISED_ERROR, Attempt, Goal
+from fitline.core.solvers.least_squares import PROMISED_ERROR, Attempt, Goal, largest_inflation
 from fitline.core.solvers.solution import Solution
 from fitline.core.summary.rows import Rows
 from fitline.core.summary.summary import Summary
@@ -47,8 +47,8 @@ class RecursiveFit(NamedTuple):
         solution, root = attempt.solution, attempt.solution.inverse_cholesky.hi
         if solution.rank < summary.width + goal.intercept or summary.count < solution.rank + 3:
             return None
-        squares = summary.lengths[: len(root)] ** 2 if goal.intercept else _squares_about_0(summary)
-        inflation = (np.square(root).sum(axis=1) * squares).max()
+        lengths = summary.lengths if goal.intercept else np.append(0.0, summary.uncentred_norms())
+        inflation = largest_inflation(root, lengths[: len(root)])
         if not (inflation <= _MOST_INFLATION and attempt.error < PROMISED_ERROR / 100):
             return None
         sigma, coef = np.sqrt(solution.rss / summary.count), solution.unshifted(solution.coef).hi
@@ -83,7 +83,3 @@ class RecursiveFit(NamedTuple):
         coef = self.coef + self.step
         coef[0] = self.coef[0] + (self.step[0] - self.exact.shift @ self.step[1:])
         return coef
-
-
-def _squares_about_0(summary: Summary) -> Array:
-    return np.append(0.0, summary.uncentred_norms() ** 2)

@@ -15,9 +15,8 @@ from fitline.core.summary.double_double import DoubleDouble, rounded
 
 Result = TypeVar("Result")
 Piece = Array | DoubleDouble
-COLUMN_JIT_BUDGET = JitBudget(
-    600_000_000
-)  # in cells times a vector, where NumPy is not much slower
+# In cells that are multiplied by a vector, where NumPy is not much slower.
+COLUMN_JIT_BUDGET = JitBudget(600_000_000)
 _LEAST_COMPILED_ROWS = 8192
 
 

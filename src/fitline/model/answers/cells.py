@@ -18,7 +18,8 @@ from fitline.formula.matrix import design_rows
 from fitline.formula.specification import Specification
 from fitline.methods.state import Fit
 from fitline.model.answers.ties import behind, date_parts, followers, own_names, sources_of
-from fitline.passes.derived import has_zone, iso_seconds, recomputed
+from fitline.passes.derived import recomputed
+from fitline.passes.times import has_zone, iso_seconds
 from fitline.render.text import SECONDS_IN, value_text
 from fitline.tables.block import Block, Field, Labels
 from fitline.tables.names import loosely

@@ -67,9 +67,9 @@ def _residuals(batch: Batch, block: Block, groups: Array) -> Array:
     if not block.size:
         return np.empty(0)
     rows, solved = design_rows(batch.design, block), batch.solutions
-    matrix, residuals = rows.matrix(), rows.targets[:, 0] - solved.at_shift[groups]
+    columns, residuals = rows.columns(), rows.targets[:, 0] - solved.at_shift[groups]
     for slopes, place in zip(solved.coef.T[1:], batch.design.selected, strict=True):
-        residuals -= slopes[groups] * (matrix[:, place] - batch.shifts[:, place][groups])
+        residuals -= slopes[groups] * (columns[place] - batch.shifts[:, place][groups])
     return residuals
 
 
